@@ -1,0 +1,34 @@
+/* What the commands share. They see only the public header. */
+#pragma once
+#include <sideband.h>
+
+enum { CLI_DONE = 0, CLI_FAILED = 1, CLI_USAGE = 2 };
+
+/* A command line, parsed. */
+typedef struct {
+    int argc; /* the whole line, as typed */
+    char **argv;
+    const char **words; /* what is not an option */
+    int word_count;
+    sb_options *options;  /* the library's options */
+    const sb_option *own; /* the command's own, and for each its value: NULL if absent, "" for a switch */
+    const char *own_values[32];
+} cli_call;
+
+typedef struct {
+    const char *name, *arguments, *summary;
+    const char *examples;
+    int least_words, most_words;
+    unsigned uses;        /* which of the library's options it takes: SB_FOR_... */
+    const sb_option *own; /* ends with a row that has no name; "output" is also -o */
+    sb_status (*run)(const cli_call *call, sb_error *err);
+} cli_command;
+
+/* The value of one of the command's own options. */
+const char *cli_value(const cli_call *call, const char *name);
+/* A context that draws a progress bar on a terminal and stops at Ctrl-C. */
+sb_status cli_context(const cli_call *call, sb_context **context, sb_error *err);
+/* Wipes the progress bar, before printing. */
+void cli_clear_progress(void);
+bool cli_interrupted(void);
+sb_status cli_fail(sb_error *err, sb_status status, const char *format, ...) __attribute__((format(printf, 3, 4)));

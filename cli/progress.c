@@ -1,0 +1,54 @@
+/* The progress bar, and stopping at Ctrl-C. */
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+static atomic_bool interrupted;
+static const char *shown_stage;
+static int shown_percent;
+
+static void note_interrupt(int signal_number)
+{
+    interrupted = true;
+}
+
+bool cli_interrupted(void)
+{
+    return interrupted;
+}
+
+void cli_clear_progress(void)
+{
+    if (shown_stage)
+        fputs("\r\033[K", stderr);
+    shown_stage = NULL;
+}
+
+static bool stay_silent(void *user, const char *stage, double fraction)
+{
+    return !interrupted;
+}
+
+static bool draw_bar(void *user, const char *stage, double fraction)
+{
+    const int percent = (int)(100 * fraction), filled = percent / 4;
+    if (stage != shown_stage || percent != shown_percent)
+        fprintf(stderr, "\r%-12s [%-25.*s] %3d%%\033[K", stage, filled, "#########################", percent);
+    shown_stage = stage;
+    shown_percent = percent;
+    return !interrupted;
+}
+
+sb_status cli_context(const cli_call *call, sb_context **context, sb_error *err)
+{
+    const struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    const sb_status status = sb_context_create(call->options, context, err);
+    if (status == SB_OK)
+        sb_context_on_progress(*context, isatty(STDERR_FILENO) ? draw_bar : stay_silent, NULL);
+    return status;
+}

@@ -1,0 +1,8 @@
+#ifndef SIDEBAND_DEVICES_H
+#define SIDEBAND_DEVICES_H
+
+#include "core.h"
+
+/* ---- Devices ---- */
+
+#endif

@@ -1,0 +1,8 @@
+#ifndef SIDEBAND_QUEUE_H
+#define SIDEBAND_QUEUE_H
+
+#include "core.h"
+
+/* ---- Many scans ---- */
+
+#endif

@@ -1,0 +1,37 @@
+#ifndef SIDEBAND_SESSION_H
+#define SIDEBAND_SESSION_H
+
+#include "core.h"
+
+/* ---- Sessions: redraw a scan as its optics change ---- */
+
+typedef struct sb_session sb_session;
+
+/* Measures the beam and makes the spectra of the options' region resident, as far as the memory limit allows. The
+ * scan must outlive the session. */
+SB_API sb_status sb_session_open(sb_scan *scan, const sb_options *options, sb_session **session, sb_error *err);
+/* Complete optics to start from: the options', the file's and the measured disk, with zero for the rest. */
+SB_API const sb_optics *sb_session_optics(const sb_session *session);
+/* A sentence that says what the session keeps in memory. */
+SB_API const char *sb_session_plan(const sb_session *session);
+/* Shows only a part of the scan from now on; NULL returns to the full field. */
+SB_API sb_status sb_session_crop(sb_session *session, const sb_region *region, sb_error *err);
+
+typedef struct {
+    sb_optics optics; /* the voltage, angles, step and centre stay the session's */
+    sb_method method;
+    int upsample;    /* 0 for auto */
+    bool preview;    /* quick and approximate, with no scores */
+    bool loss;       /* for an exact image */
+    int pixel_share; /* a preview from one bright-field pixel in this many; 0 or 1 for all */
+} sb_view;
+
+typedef struct {
+    sb_image phase;         /* the session's, until its next call */
+    double agreement, loss; /* NaN if not computed */
+} sb_drawing;
+
+SB_API sb_status sb_session_draw(sb_session *session, const sb_view *view, sb_drawing *drawing, sb_error *err);
+SB_API void sb_session_close(sb_session *session);
+
+#endif

@@ -1,0 +1,38 @@
+/* What a context lends to all of its work: threads, a memory budget, and the progress callback. */
+#pragma once
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+typedef struct sb_pool sb_pool;
+
+typedef struct {
+    int threads;
+    sb_pool *pool; /* started on first use */
+    size_t limit_bytes;
+    atomic_size_t used_bytes, peak_bytes;
+    sb_progress progress;
+    void *user;
+    const char *stage;
+    double fraction, polled_s;
+} sb_host;
+
+/* Zero stands for every core, and for a safe share of the free memory. */
+void sb_host_init(sb_host *host, int threads, size_t limit_bytes);
+void sb_host_finish(sb_host *host);
+
+/* A monotonic clock. */
+double sb_now_s(void);
+
+/* Notes how far the work has come, and fails with SB_CANCELLED if the user wants it stopped. For the thread that made
+ * the public call only. `stage` must be a literal. */
+sb_status sb_report(sb_host *host, const char *stage, double fraction, sb_error *err);
+/* The same with no news. */
+sb_status sb_poll(sb_host *host, sb_error *err);
+
+/* `worker` is below host->threads and picks scratch memory; worker 0 is the calling thread. */
+typedef sb_status (*sb_task)(void *job, size_t index, int worker, sb_error *err);
+
+/* Runs tasks 0 to count - 1, started in that order, and polls for cancellation between them. If several fail, the error
+ * is the lowest one's. Tasks must not call it themselves. */
+sb_status sb_parallel(sb_host *host, size_t count, sb_task task, void *job, sb_error *err);

@@ -1,0 +1,100 @@
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/numbers.h"
+
+typedef struct {
+    _Alignas(64) sb_host *host;
+    size_t bytes;
+    void *older; /* in its scope */
+} header;
+
+/* Big blocks are mapped: they come zeroed, can use huge pages, and go straight back to the system. AddressSanitizer
+ * guards only malloc's memory. */
+#ifdef __SANITIZE_ADDRESS__
+static const size_t MAPPED_BYTES = SIZE_MAX;
+#else
+static const size_t MAPPED_BYTES = (size_t)1 << 20;
+#endif
+
+static header *obtain(size_t bytes)
+{
+    void *block = NULL;
+    if (bytes < MAPPED_BYTES)
+        return posix_memalign(&block, _Alignof(header), bytes) == 0 ? memset(block, 0, bytes) : NULL;
+    block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (block == MAP_FAILED)
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+    return block;
+}
+
+void *sb_alloc(sb_host *host, size_t count, size_t item_bytes, const char *what, sb_error *err)
+{
+    const double mib = 1 << 20, wanted_mib = (double)count * (double)item_bytes / mib;
+    if (wanted_mib > 0x1p40) {
+        sb_explain(err, "%s would take %.3g MiB, more than any machine has; check the scan's size", what, wanted_mib);
+        return NULL;
+    }
+    const size_t bytes = count * item_bytes + sizeof(header);
+    const size_t used = atomic_fetch_add(&host->used_bytes, bytes) + bytes;
+    header *block = used <= host->limit_bytes ? obtain(bytes) : NULL;
+    if (!block) {
+        atomic_fetch_sub(&host->used_bytes, bytes);
+        if (used > host->limit_bytes)
+            sb_explain(err,
+                       "no room for %s: that brings the job to %.0f MiB, and the limit is %.0f MiB; raise --memory",
+                       what, (double)used / mib, (double)host->limit_bytes / mib);
+        else
+            sb_explain(err, "the system has no memory for %s (%.0f MiB); close other programs or lower --memory", what,
+                       wanted_mib);
+        return NULL;
+    }
+    for (size_t peak = host->peak_bytes; peak < used && !atomic_compare_exchange_weak(&host->peak_bytes, &peak, used);)
+        continue;
+    *block = (header){.host = host, .bytes = bytes};
+    return block + 1;
+}
+
+void sb_free(void *memory)
+{
+    if (!memory)
+        return;
+    header *block = (header *)memory - 1;
+    atomic_fetch_sub(&block->host->used_bytes, block->bytes);
+    if (block->bytes < MAPPED_BYTES)
+        free(block);
+    else
+        munmap(block, block->bytes);
+}
+
+size_t sb_room_bytes(const sb_host *host)
+{
+    const size_t used = host->used_bytes;
+    return host->limit_bytes - SB_MIN(used, host->limit_bytes);
+}
+
+void *sb_scope_alloc(sb_scope *scope, size_t count, size_t item_bytes, const char *what, sb_error *err)
+{
+    void *memory = sb_alloc(scope->host, count, item_bytes, what, err);
+    if (memory) {
+        ((header *)memory - 1)->older = scope->newest;
+        scope->newest = memory;
+    }
+    return memory;
+}
+
+sb_status sb_scope_end(sb_scope *scope, sb_status status)
+{
+    while (scope->newest) {
+        void *memory = scope->newest;
+        scope->newest = ((header *)memory - 1)->older;
+        sb_free(memory);
+    }
+    return status;
+}

@@ -1,0 +1,6 @@
+#include "sideband.h"
+
+const char *sb_version(void)
+{
+    return SB_VERSION;
+}

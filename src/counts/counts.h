@@ -1,0 +1,54 @@
+/* A scan's counts on a device: repaired, compressed without loss, and readable by pixel or by position. Masks hold a
+ * byte for each pixel or position. */
+#pragma once
+#include "device/count_steps.h"
+#include "io/reader.h"
+
+typedef struct sb_counts sb_counts;
+
+typedef enum { SB_BAD_PIXELS_MEDIAN, SB_BAD_PIXELS_ZERO, SB_BAD_PIXELS_NONE } sb_bad_pixels;
+
+typedef struct {
+    const uint8_t *keep; /* the detector pixels to hold; NULL for all */
+    const uint8_t *bad;  /* those to repair in every frame; may be NULL. Markers are repaired where they occur */
+    sb_bad_pixels repair;
+} sb_load_plan;
+
+/* What loading learns of the repaired counts. */
+typedef struct {
+    int scan[2], detector[2];
+    const double *mean_pattern; /* of every pixel, kept or not */
+    const double *frame_sums;   /* for each position, over every pixel */
+    const uint64_t *markers;    /* for each pixel, how many frames held the type's maximum, NaN or infinity */
+    size_t resident_bytes;
+} sb_count_totals;
+
+/* Reads the whole scan once. If the kept pixels do not fit the device's memory, later calls read the file again, so the
+ * reader must outlive the counts. */
+sb_status sb_counts_load(sb_device *device, sb_reader *reader, const sb_load_plan *plan, sb_counts **counts,
+                         sb_error *err);
+const sb_count_totals *sb_counts_totals(const sb_counts *counts);
+sb_device *sb_counts_device(const sb_counts *counts);
+bool sb_counts_keeps(const sb_counts *counts, const uint8_t *detector_mask);
+void sb_counts_release(sb_counts *counts);
+
+/* Gives a store that holds the first *ready pixels of the list, until the next call: all of them unless memory is
+ * short, and then at least `least`. */
+sb_status sb_counts_stage(sb_counts *counts, const uint32_t *pixels, size_t count, size_t least, const sb_store **store,
+                          size_t *ready, sb_error *err);
+
+/* For each position, the sums over the masked pixels of the counts, of counts * row and of counts * column. */
+sb_status sb_counts_moments(sb_counts *counts, const uint8_t *detector_mask, double *sums, double *row_sums,
+                            double *column_sums, sb_error *err);
+sb_status sb_counts_mean_pattern(sb_counts *counts, const uint8_t *scan_mask, double *pattern, sb_error *err);
+
+/* How far the disk moves, (row, column) on the detector, from the first to the last scan row and column. It is at rest
+ * in the middle of the scan. */
+typedef struct {
+    double along_rows_px[2], along_columns_px[2];
+} sb_drift;
+
+/* New counts, of the pixels in `keep`, with every pattern shifted back bilinearly. They serve sb_counts_stage(),
+ * sb_counts_moments() and sb_counts_mean_pattern(); `counts` must outlive them. */
+sb_status sb_counts_descan(sb_counts *counts, const sb_drift *drift, const uint8_t *keep, sb_counts **steady,
+                           sb_error *err);

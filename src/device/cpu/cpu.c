@@ -1,0 +1,132 @@
+#include "device/cpu/cpu.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "device/fit_steps.h"
+#include "device/narrow_steps.h"
+#include "device/preview_steps.h"
+
+typedef struct {
+    sb_device device;
+    sb_buffer scratch;
+} cpu;
+
+static sb_status allocate(sb_device *device, size_t bytes, const char *what, sb_buffer *buffer, sb_error *err)
+{
+    void *memory = sb_alloc(device->host, bytes, 1, what, err);
+    *buffer = (sb_buffer){memory, memory ? bytes : 0};
+    return memory ? SB_OK : SB_NO_MEMORY;
+}
+
+static void release(sb_device *device, sb_buffer *buffer)
+{
+    sb_free(buffer->handle);
+    *buffer = (sb_buffer){0};
+}
+
+static sb_status clear(sb_device *device, sb_buffer *buffer, sb_error *err)
+{
+    memset(buffer->handle, 0, buffer->bytes);
+    return SB_OK;
+}
+
+static sb_status upload(sb_device *device, sb_buffer *to, size_t offset_bytes, const void *from, size_t bytes,
+                        sb_error *err)
+{
+    memcpy((char *)to->handle + offset_bytes, from, bytes);
+    return SB_OK;
+}
+
+static sb_status download(sb_device *device, const sb_buffer *from, size_t offset_bytes, void *to, size_t bytes,
+                          sb_error *err)
+{
+    memcpy(to, (const char *)from->handle + offset_bytes, bytes);
+    return SB_OK;
+}
+
+static size_t room_bytes(sb_device *device)
+{
+    return sb_room_bytes(device->host);
+}
+
+static sb_status wait_for_nothing(sb_device *device, sb_error *err)
+{
+    return SB_OK;
+}
+
+static void close_cpu(sb_device *device)
+{
+    cpu *self = device->state;
+    release(device, &self->scratch);
+    sb_free(self);
+}
+
+static const sb_memory_steps MEMORY = {allocate,   release,          clear,    upload, download, room_bytes,
+                                       room_bytes, wait_for_nothing, close_cpu};
+
+void *sb_cpu_scratch(sb_device *device, size_t bytes, sb_error *err)
+{
+    sb_buffer *scratch = &((cpu *)device->state)->scratch;
+    if (!scratch->handle || scratch->bytes < bytes) {
+        release(device, scratch);
+        allocate(device, bytes, "the threads' work space", scratch, err);
+    }
+    return scratch->handle;
+}
+
+#define DECLARE_LEVEL(level)                                    \
+    extern const sb_count_steps sb_cpu_count_steps_##level;     \
+    extern const sb_fit_steps sb_cpu_fit_steps_##level;         \
+    extern const sb_image_steps sb_cpu_image_steps_##level;     \
+    extern const sb_preview_steps sb_cpu_preview_steps_##level; \
+    extern const sb_narrow_steps sb_cpu_narrow_steps_##level
+#define LEVEL(level, label)                                                                                            \
+    {                                                                                                                  \
+        .counts = &sb_cpu_count_steps_##level, .fit = &sb_cpu_fit_steps_##level, .image = &sb_cpu_image_steps_##level, \
+        .preview = &sb_cpu_preview_steps_##level, .narrow = &sb_cpu_narrow_steps_##level, .name = {                    \
+            label                                                                                                      \
+        }                                                                                                              \
+    }
+
+DECLARE_LEVEL(baseline);
+
+#ifdef __x86_64__
+DECLARE_LEVEL(avx2);
+DECLARE_LEVEL(avx512);
+static const sb_device LEVELS[] = {LEVEL(baseline, "sse2"), LEVEL(avx2, "avx2"), LEVEL(avx512, "avx512")};
+
+sb_cpu_level sb_cpu_best_level(void)
+{
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+        return SB_CPU_BASELINE;
+    const bool wide = __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vpopcntdq") &&
+                      __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("gfni");
+    return wide ? SB_CPU_AVX512 : SB_CPU_AVX2;
+}
+#else
+static const sb_device LEVELS[] = {LEVEL(baseline, "neon")};
+
+sb_cpu_level sb_cpu_best_level(void)
+{
+    return SB_CPU_BASELINE;
+}
+#endif
+
+sb_status sb_cpu_open(sb_host *host, sb_cpu_level highest, sb_device **device, sb_error *err)
+{
+    cpu *self = NULL;
+    SB_NEW(self, host, 1, "the CPU device", err);
+    const sb_device *level = &LEVELS[SB_MIN(highest, sb_cpu_best_level())];
+    self->device = *level;
+    self->device.memory = &MEMORY;
+    self->device.host = host;
+    self->device.kind = SB_DEVICE_CPU;
+    self->device.state = self;
+    snprintf(self->device.name, sizeof self->device.name, "cpu (%.8s, %d thread%s)", level->name, host->threads,
+             host->threads == 1 ? "" : "s");
+    *device = &self->device;
+    return SB_OK;
+}

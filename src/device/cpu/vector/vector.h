@@ -1,0 +1,168 @@
+/* The vector that the sources in this folder are written over. They are compiled once for each CPU level, with
+ * SB_LEVEL set to its name. The operations are those of math/scalar.h, and a few that only the CPU needs. */
+#pragma once
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#define SB_LANES 16
+#define SB_X86(name) _mm512_##name##_ps
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define SB_LANES 8
+#define SB_X86(name) _mm256_##name##_ps
+#elif defined(__x86_64__)
+#include <emmintrin.h>
+#define SB_LANES 4
+#define SB_X86(name) _mm_##name##_ps
+#else
+#include <arm_neon.h>
+#define SB_LANES 4
+#endif
+
+#define SB_JOIN_(name, level) name##_##level
+#define SB_JOIN(name, level) SB_JOIN_(name, level)
+/* Every name that a source here exports goes through this. */
+#define SB_AT_LEVEL(name) SB_JOIN(name, SB_LEVEL)
+
+typedef float sb_f __attribute__((vector_size(4 * SB_LANES)));
+typedef int32_t sb_i __attribute__((vector_size(4 * SB_LANES)));
+#define SB_FN static inline __attribute__((always_inline))
+#define SB_UNROLL _Pragma("GCC unroll 16")
+#define SB_CONST const
+
+SB_FN sb_f sb_splat(float x)
+{
+    return x - (sb_f){0};
+}
+
+SB_FN sb_f sb_load(const float *from)
+{
+    sb_f x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+SB_FN void sb_put(float *to, sb_f x)
+{
+    memcpy(to, &x, sizeof x);
+}
+
+/* 0, 1, 2, ... */
+SB_FN sb_f sb_lane_numbers(void)
+{
+    static const float numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return sb_load(numbers);
+}
+
+SB_FN float sb_lane_sum(sb_f x)
+{
+#if SB_LANES == 16
+    return _mm512_reduce_add_ps(x);
+#else
+    float sum = 0;
+    SB_UNROLL
+    for (int lane = 0; lane < SB_LANES; lane += 2)
+        sum += x[lane] + x[lane + 1];
+    return sum;
+#endif
+}
+
+SB_FN sb_f sb_abs(sb_f x)
+{
+    return (sb_f)((sb_i)x & INT32_MAX);
+}
+
+SB_FN sb_f sb_if_less(sb_f a, sb_f b, sb_f yes, sb_f no)
+{
+#if SB_LANES == 16
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+#else
+    const sb_i less = a < b;
+    return (sb_f)((less & (sb_i)yes) | (~less & (sb_i)no));
+#endif
+}
+
+#ifdef SB_X86
+#define sb_min(a, b) ((sb_f)SB_X86(min)(a, b))
+#define sb_max(a, b) ((sb_f)SB_X86(max)(a, b))
+#define sb_sqrt(x) ((sb_f)SB_X86(sqrt)(x))
+#else
+#define sb_min(a, b) ((sb_f)vminq_f32(a, b))
+#define sb_max(a, b) ((sb_f)vmaxq_f32(a, b))
+#define sb_sqrt(x) ((sb_f)vsqrtq_f32(x))
+#endif
+
+/* The divider is a unit of its own, and idle beside the multipliers. */
+SB_FN sb_f sb_recip(sb_f x)
+{
+    return 1.0f / x;
+}
+
+SB_FN sb_f sb_rsqrt(sb_f x)
+{
+#if SB_LANES == 16
+    const sb_f guess = _mm512_rsqrt14_ps(x);
+#elif defined(SB_X86)
+    const sb_f guess = SB_X86(rsqrt)(x);
+#else
+    const sb_f rough = vrsqrteq_f32(x), guess = rough * (sb_f)vrsqrtsq_f32(x * rough, rough);
+#endif
+    return guess * (1.5f - (0.5f * x) * (guess * guess));
+}
+
+SB_FN sb_f sb_fraction(sb_f x)
+{
+#if SB_LANES == 16
+    return _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif SB_LANES == 8
+    return x - (sb_f)_mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif defined(SB_X86)
+    return x - (sb_f)_mm_cvtepi32_ps(_mm_cvtps_epi32(x));
+#else
+    return x - (sb_f)vrndnq_f32(x);
+#endif
+}
+
+#if SB_LANES == 16
+#define SB_ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
+#define SB_ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+#elif SB_LANES == 8 /* within each half, which is all that AVX2 does in one step */
+#define SB_ZIP_LOW 0, 8, 1, 9, 4, 12, 5, 13
+#define SB_ZIP_HIGH 2, 10, 3, 11, 6, 14, 7, 15
+#else
+#define SB_ZIP_LOW 0, 4, 1, 5
+#define SB_ZIP_HIGH 2, 6, 3, 7
+#endif
+#if defined(__clang__) || __GNUC__ >= 12
+#define SB_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SB_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (sb_i){__VA_ARGS__})
+#endif
+
+/* Swaps rows and lanes. */
+SB_FN void sb_transpose(sb_f rows[SB_LANES])
+{
+    enum { GROUP = SB_LANES == 8 ? 4 : SB_LANES };
+    sb_f next[SB_LANES];
+    SB_UNROLL
+    for (int round = 1; round < GROUP; round *= 2) {
+        SB_UNROLL
+        for (int i = 0; i < SB_LANES / 2; i++) {
+            const int a = i / (GROUP / 2) * GROUP + i % (GROUP / 2);
+            next[2 * i] = SB_SHUFFLE(rows[a], rows[a + GROUP / 2], SB_ZIP_LOW);
+            next[2 * i + 1] = SB_SHUFFLE(rows[a], rows[a + GROUP / 2], SB_ZIP_HIGH);
+        }
+        SB_UNROLL
+        for (int i = 0; i < SB_LANES; i++)
+            rows[i] = next[i];
+    }
+#if SB_LANES == 8
+    SB_UNROLL
+    for (int i = 0; i < 4; i++) {
+        rows[i] = SB_SHUFFLE(next[i], next[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
+        rows[i + 4] = SB_SHUFFLE(next[i], next[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+    }
+#endif
+}

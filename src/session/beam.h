@@ -1,0 +1,18 @@
+/* From a scan to counts that are ready for the fit: the disk measured, its drift taken out, and faults reported. */
+#pragma once
+#include "session/scan.h"
+
+typedef struct {
+    sb_counts *counts; /* holds every bright-field pixel: the scan's own, or `steady` */
+    sb_counts *steady; /* set if drift was taken out */
+    sb_region region;
+} sb_beam;
+
+/* Loads what is needed, and fills the centre and detector step where *optics, which must have the voltage, semiangle
+ * and step, does not know them. Checks the options' region. With a `result`, adds the section "beam", the detector's
+ * warnings, and the images "mean_pattern" and "bad_pixels". */
+sb_status sb_beam_measure(sb_scan *scan, const sb_options *options, sb_optics *optics, sb_beam *beam, sb_result *result,
+                          sb_error *err);
+/* Adds "bright_field", "dark_field" and "icom" over the region, once the orientation is known. */
+sb_status sb_beam_images(sb_scan *scan, const sb_beam *beam, const sb_optics *optics, sb_result *result, sb_error *err);
+void sb_beam_release(sb_beam *beam);

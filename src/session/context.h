@@ -1,0 +1,11 @@
+#pragma once
+#include "device/device.h"
+
+struct sb_context {
+    sb_host host;
+    sb_device_kind wanted;
+    sb_device *cpu;
+};
+
+/* The device for a job that works through this many bytes of counts. The context owns it. */
+sb_status sb_context_device(sb_context *context, double job_bytes, sb_device **device, sb_error *err);

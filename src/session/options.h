@@ -1,0 +1,33 @@
+/* Every option's value. */
+#pragma once
+#include "counts/counts.h"
+#include "device/cpu/cpu.h"
+#include "io/read_options.h"
+
+struct sb_options {
+    sb_device_kind device;
+    sb_cpu_level cpu_level;
+    int threads;         /* 0 for every core */
+    size_t memory_bytes; /* 0 for a share of what is free */
+
+    sb_read_options read;
+    sb_bad_pixels bad_pixels;
+    bool no_descan;
+
+    sb_optics given;       /* by the options themselves, held lens terms included */
+    sb_optics calibration; /* from a file or an earlier result */
+    char calibration_unknown_keys[256];
+    bool step_fills_only; /* the given step is used only where the file has none */
+    double step_factor;
+    bool no_fit, no_tilt;
+    int order;
+
+    sb_region region; /* all zero for the whole scan */
+    sb_method method;
+    int upsample; /* 0 for auto */
+    double strength;
+    bool loss;
+};
+
+/* A copy of the options, or the defaults for NULL. */
+sb_options sb_options_or_defaults(const sb_options *options);

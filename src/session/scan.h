@@ -1,0 +1,16 @@
+/* An open scan: its reader and, once something needs them, its counts. */
+#pragma once
+#include "session/context.h"
+#include "session/options.h"
+
+struct sb_scan {
+    sb_context *context;
+    sb_reader *reader;
+    sb_bad_pixels repair;
+    sb_counts *counts; /* NULL until loaded */
+    uint8_t *bad;      /* flagged and stuck pixels; NULL until loaded */
+};
+
+/* Makes scan->counts hold the bright-field disk with a margin, or with `whole` every pixel. Counts that already do are
+ * kept. `disk` may give the centre and detector step to keep room for, or be NULL. */
+sb_status sb_scan_need(sb_scan *scan, bool whole, const sb_optics *disk, sb_error *err);
