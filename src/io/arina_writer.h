@@ -1,0 +1,20 @@
+/* Writes a scan as an Arina does: X_master.h5, data files of one bitshuffle+LZ4 chunk a frame, and the sidecar X.h5. */
+#pragma once
+#include "base/host.h"
+
+/* Makes frames first to first + count - 1, contiguous and in this machine's byte order. Several threads call it at
+ * once, as tasks of sb_parallel(), for batches that start in order. */
+typedef sb_status (*sb_frame_maker)(void *user, size_t first, size_t count, int worker, void *out, sb_error *err);
+
+typedef struct {
+    sb_scan_info info;      /* its recorded voltage, semiangle and step are written where known */
+    const uint8_t *flagged; /* a byte for each detector pixel, for the pixel mask; may be NULL */
+    sb_frame_maker make;
+    void *user;
+    size_t batch_frames; /* batches start at multiples of this and are no longer; 0 lets the writer choose */
+    const char *stage;   /* for sb_report() */
+    bool overwrite;
+} sb_scan_output;
+
+/* `path` ends in _master.h5. All files appear at the end, the master last, or none does. */
+sb_status sb_arina_write(sb_host *host, const char *path, const sb_scan_output *output, sb_error *err);
