@@ -18,6 +18,8 @@ sb_status sb_result_seal(sb_result *result, const sb_optics *optics, sb_error *e
 
 /* A JSON number, or null for NaN. */
 json_t *sb_json_number(double value);
+/* A JSON string, even from a file name that is not UTF-8: its other bytes become question marks. */
+json_t *sb_json_text(const char *text);
 /* The known values of the optics under calibration.json's keys. */
 json_t *sb_optics_to_json(const sb_optics *optics);
 /* Reads a calibration.json. Its unknown top-level keys are listed in unknown_keys, for a warning. */
