@@ -1,7 +1,12 @@
 #include "session/context.h"
 
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "base/option.h"
+#include "device/gpu/gpu.h"
 #include "session/options.h"
 
 sb_status sb_context_create(const sb_options *options, sb_context **context, sb_error *err)
@@ -13,6 +18,7 @@ sb_status sb_context_create(const sb_options *options, sb_context **context, sb_
         return sb_fail(err, SB_NO_MEMORY, "no memory is left for a context; close other programs");
     sb_host_init(&self->host, chosen.threads, chosen.memory_bytes);
     self->wanted = chosen.device;
+    self->given_limit_bytes = chosen.memory_bytes;
     const sb_status status = sb_cpu_open(&self->host, chosen.cpu_level, &self->cpu, err);
     if (status == SB_OK)
         *context = self;
@@ -27,11 +33,75 @@ void sb_context_on_progress(sb_context *context, sb_progress progress, void *use
     context->host.user = user;
 }
 
+/* SIDEBAND_GPU_MIB makes a card look smaller than it is. */
+static sb_status open_gpu(sb_context *context, sb_device_kind kind, sb_error *err)
+{
+    const char *card = getenv("SIDEBAND_GPU_MIB");
+    int card_mib = 0;
+    if (card && *card && sb_parse_whole(card, 1, INT_MAX, &card_mib, err) != SB_OK)
+        return sb_fail(err, SB_BAD_OPTION, "SIDEBAND_GPU_MIB is \"%s\"; give a whole number of MiB or unset it", card);
+    const sb_gpu_request request = {.kind = kind,
+                                    .only_real = context->wanted == SB_DEVICE_AUTO,
+                                    .limit_bytes = context->given_limit_bytes,
+                                    .card_bytes = (size_t)card_mib << 20};
+    const double start_s = sb_now_s();
+    const sb_status status = sb_gpu_open(&context->host, &request, &context->gpu, err);
+    context->gpu_start_s = sb_now_s() - start_s;
+    return status;
+}
+
+static sb_status open_named_gpu(sb_context *context, sb_error *err)
+{
+    sb_error cause;
+    const sb_status status = context->gpu ? SB_OK : open_gpu(context, context->wanted, &cause);
+    if (status == SB_OK)
+        return SB_OK;
+    return sb_fail(err, status, "--device %s cannot be used: %s", context->wanted == SB_DEVICE_CUDA ? "cuda" : "opencl",
+                   cause.message);
+}
+
+/* Starting a GPU takes on the order of a second, in which each thread of the CPU works through about this many bytes of
+ * counts. Beyond a few threads, reading the file sets the pace. */
+static bool worth_starting_a_gpu(const sb_context *context, double job_bytes)
+{
+    const double bytes_per_thread = 0x1p29;
+    return job_bytes > bytes_per_thread * SB_MIN(context->host.threads, 8);
+}
+
 sb_status sb_context_device(sb_context *context, double job_bytes, sb_device **device, sb_error *err)
 {
-    if (context->wanted != SB_DEVICE_AUTO && context->wanted != SB_DEVICE_CPU)
-        return sb_fail(err, SB_DEVICE, "this build has no GPU back end; use --device cpu");
-    *device = context->cpu;
+    const char *reason = "";
+    if (context->wanted == SB_DEVICE_AUTO) {
+        if (!context->gpu_sought && worth_starting_a_gpu(context, job_bytes)) {
+            sb_error ignored;
+            context->gpu_sought = true;
+            if (open_gpu(context, SB_DEVICE_CUDA, &ignored) != SB_OK)
+                open_gpu(context, SB_DEVICE_OPENCL, &ignored);
+        }
+        if (!context->gpu)
+            reason = context->gpu_sought ? "; no GPU works here, and `sideband devices` says why"
+                                         : "; the scan is too small to be worth starting a GPU";
+    } else if (context->wanted != SB_DEVICE_CPU) {
+        SB_TRY(open_named_gpu(context, err));
+    }
+    *device = context->gpu ? context->gpu : context->cpu;
+    snprintf(context->note, sizeof context->note, "%s%s", (*device)->name, reason);
+    return SB_OK;
+}
+
+const char *sb_context_device_note(const sb_context *context)
+{
+    return context->note;
+}
+
+sb_status sb_context_start_device(sb_context *context, sb_device_info *info, sb_error *err)
+{
+    sb_device *device = NULL;
+    SB_TRY(sb_context_device(context, INFINITY, &device, err));
+    *info = (sb_device_info){.memory_bytes = device->memory->room_bytes(device),
+                             .is_gpu = context->gpu && sb_gpu_traits_of(device)->real,
+                             .start_s = context->gpu ? context->gpu_start_s : 0};
+    snprintf(info->name, sizeof info->name, "%s", device->name);
     return SB_OK;
 }
 
@@ -39,6 +109,8 @@ void sb_context_destroy(sb_context *context)
 {
     if (!context)
         return;
+    if (context->gpu)
+        context->gpu->memory->close(context->gpu);
     if (context->cpu)
         context->cpu->memory->close(context->cpu);
     sb_host_finish(&context->host);

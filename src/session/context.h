@@ -4,7 +4,11 @@
 struct sb_context {
     sb_host host;
     sb_device_kind wanted;
-    sb_device *cpu;
+    size_t given_limit_bytes; /* --memory, or 0 */
+    sb_device *cpu, *gpu;
+    bool gpu_sought; /* by "auto", which looks only once */
+    double gpu_start_s;
+    char note[256];
 };
 
 /* The device for a job that works through this many bytes of counts. The context owns it. */

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "device/device.h"
+#include "device/gpu/gpu.h"
 
 /* Fails the test with the call's message. Needs an sb_error named err in scope. */
 #define assert_ok(call)                             \
@@ -16,5 +16,8 @@
             fail_msg("%s: %s", #call, err.message); \
     } while (0)
 
-/* Each CPU level, then each GPU back end that works here. Checks that the test frees what it allocates. */
+/* Each CPU level, then each GPU back end that works here. Checks that the test frees what it allocates.
+ * SIDEBAND_TEST_DEVICES, such as "cpu" or "cuda,opencl", chooses the kinds; one that it names must work. */
 void on_every_device(void (*test)(sb_device *device));
+/* The same for the GPU back ends alone, each opened with this request. */
+void on_every_gpu(sb_gpu_request request, void (*test)(sb_device *device));

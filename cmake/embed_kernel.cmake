@@ -1,0 +1,36 @@
+# Writes one file of GPU kernels as C arrays: its text for OpenCL and, if BINARY is given, its CUDA binary.
+# cmake -DROOT=src -DSOURCE=device/gpu/kernels/NAME.cl -DNAME=NAME [-DBINARY=file] -DOUTPUT=file.c -P embed_kernel.cmake
+
+# An OpenCL driver cannot see our folders, so each header is pasted in where it is first included.
+file(READ ${ROOT}/${SOURCE} text)
+set(pasted "")
+while(text MATCHES "\n#include \"([^\"]+)\"")
+    set(header ${CMAKE_MATCH_1})
+    string(FIND "${text}" "${CMAKE_MATCH_0}" start)
+    string(LENGTH "${CMAKE_MATCH_0}" length)
+    math(EXPR end "${start} + ${length}")
+    string(SUBSTRING "${text}" 0 ${start} before)
+    string(SUBSTRING "${text}" ${end} -1 after)
+    set(contents "")
+    list(FIND pasted ${header} seen)
+    if(seen EQUAL -1)
+        list(APPEND pasted ${header})
+        file(READ ${ROOT}/${header} contents)
+    endif()
+    set(text "${before}\n${contents}${after}")
+endwhile()
+
+function(append_array name hex)
+    string(REGEX REPLACE "(................................................)" "\\1\n" hex "${hex}")
+    string(REGEX REPLACE "([0-9a-f][0-9a-f])" "\\\\x\\1" hex "${hex}")
+    string(REPLACE "\n" "\"\n\"" hex "${hex}")
+    file(APPEND ${OUTPUT} "_Alignas(16) const unsigned char ${name}[] =\n\"${hex}\";\n")
+endfunction()
+
+file(WRITE ${OUTPUT} "")
+string(HEX "${text}" hex)
+append_array(sb_text_${NAME} "${hex}")
+if(BINARY)
+    file(READ ${BINARY} hex HEX)
+    append_array(sb_binary_${NAME} "${hex}")
+endif()

@@ -1,0 +1,110 @@
+/* A GPU as a device, and what its steps are built from. The steps and their kernels exist once; cuda.c and opencl.c
+ * only carry out the calls in driver.h. All work goes into one queue, and runs in order. */
+#pragma once
+#include "base/numbers.h"
+#include "device/device.h"
+
+typedef struct {
+    sb_device_kind kind;      /* SB_DEVICE_CUDA or SB_DEVICE_OPENCL */
+    bool only_real;           /* refuse an OpenCL device that is no GPU */
+    size_t limit_bytes;       /* use no more of the card than this; 0 for all that is free */
+    size_t card_bytes;        /* act as a card of this size, whose buffers hold a quarter of it; 0 for the real one */
+    const char *cache_folder; /* for compiled programs; NULL for the user's cache */
+} sb_gpu_request;
+
+/* Takes the best device of the kind. Close it with its memory->close(). */
+sb_status sb_gpu_open(sb_host *host, const sb_gpu_request *request, sb_device **device, sb_error *err);
+
+typedef struct {
+    char name[96];
+    size_t memory_bytes, largest_bytes;
+    size_t cache_bytes; /* of the last level */
+    int cores;          /* multiprocessors or compute units */
+    bool real;          /* a GPU, and not a processor that stands in for one */
+    bool shares_memory; /* with the host */
+} sb_gpu_traits;
+
+const sb_gpu_traits *sb_gpu_traits_of(const sb_device *device);
+
+/* ---- Kernels ---- */
+
+/* The most threads in a group that every GPU allows. */
+enum { SB_GPU_THREADS = 256 };
+
+typedef struct {
+    size_t groups;
+    int threads; /* in each group; keep it the same for one kernel, since some drivers compile anew for each */
+} sb_grid;
+
+/* At least `count` threads, in full groups. */
+static inline sb_grid sb_grid_of(size_t count)
+{
+    return (sb_grid){sb_div_up(count, SB_GPU_THREADS), SB_GPU_THREADS};
+}
+
+typedef struct {
+    const void *value;
+    size_t bytes;
+} sb_argument;
+
+/* An argument's type must be the kernel's own: nothing is converted. An empty buffer becomes a null pointer. */
+#define SB_ARG_BUFFER(buffer)             \
+    {                                     \
+        &(buffer)->handle, sizeof(void *) \
+    }
+#define SB_ARG_INT(x)               \
+    {                               \
+        &(int32_t){(int32_t)(x)}, 4 \
+    }
+#define SB_ARG_LONG(x)              \
+    {                               \
+        &(int64_t){(int64_t)(x)}, 8 \
+    }
+#define SB_ARG_FLOAT(x)         \
+    {                           \
+        &(float){(float)(x)}, 4 \
+    }
+#define SB_ARG_STRUCT(pointer)     \
+    {                              \
+        pointer, sizeof *(pointer) \
+    }
+
+/* Queues the kernel "FILE.NAME" of kernels/FILE.cl. A file is compiled or loaded when it is first used. */
+sb_status sb_gpu_launch(sb_device *device, const char *kernel, sb_grid grid, const sb_argument *arguments, size_t count,
+                        sb_error *err);
+#define SB_LAUNCH(device, kernel, grid, err, ...)                           \
+    sb_gpu_launch(device, kernel, grid, (const sb_argument[]){__VA_ARGS__}, \
+                  sizeof((const sb_argument[]){__VA_ARGS__}) / sizeof(sb_argument), err)
+
+/* Queues the unnormalised forward DFT, in place, of the first `count` row-major arrays of interleaved complex floats.
+ * Plans are kept by size and count, so use few counts. */
+sb_status sb_gpu_transform(sb_device *device, const sb_buffer *arrays, const int size[2], size_t count, sb_error *err);
+
+/* ---- Work space ---- */
+
+enum { SB_GPU_SCRATCHES = 6 };
+
+/* A step's temporaries, with any contents. They are kept between steps, because allocating stalls the queue, and last
+ * until the same slot is asked for again. Do not release them. */
+sb_status sb_gpu_scratch(sb_device *device, int slot, size_t bytes, sb_buffer *scratch, sb_error *err);
+/* The same, filled from the host. */
+sb_status sb_gpu_scratch_from(sb_device *device, int slot, const void *from, size_t bytes, sb_buffer *scratch,
+                              sb_error *err);
+/* How much a step that can work in pieces should ask for in one slot. room_bytes() leaves space for it. */
+size_t sb_gpu_piece_bytes(const sb_device *device);
+
+/* ---- Uploads that overlap with kernels ---- */
+
+/* Pinned host memory and its twin on the device. In turn: await it, fill `host`, send it, queue the kernels that read
+ * `twin`, and mark it. With three trays, the host, the bus and the device all work at once. */
+typedef struct {
+    void *host;
+    sb_buffer twin;
+    void *pin, *event;
+} sb_tray;
+
+sb_status sb_tray_create(sb_device *device, size_t bytes, const char *what, sb_tray *tray, sb_error *err);
+sb_status sb_tray_await(sb_device *device, sb_tray *tray, sb_error *err);
+sb_status sb_tray_send(sb_device *device, sb_tray *tray, size_t bytes, sb_error *err);
+sb_status sb_tray_mark(sb_device *device, sb_tray *tray, sb_error *err);
+void sb_tray_release(sb_device *device, sb_tray *tray);

@@ -1,0 +1,27 @@
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "device/gpu/driver.h"
+
+sb_status sb_load_library(const char *const *files, const char *const *symbols, void *table, const char *mend,
+                          sb_error *err)
+{
+    /* Drivers start threads and register exit handlers, so unloading one is not safe. */
+    void *library = NULL;
+    char cause[512] = "";
+    for (const char *const *file = files; *file && !library; file++) {
+        library = dlopen(*file, RTLD_NOW | RTLD_LOCAL);
+        if (!library && file == files)
+            snprintf(cause, sizeof cause, "%s", dlerror());
+    }
+    if (!library)
+        return sb_fail(err, SB_DEVICE, "%s; %s", cause, mend);
+    for (size_t i = 0; symbols[i]; i++) {
+        void *function = dlsym(library, symbols[i]);
+        if (!function)
+            return sb_fail(err, SB_DEVICE, "%s is too old to have %s; %s", files[0], symbols[i], mend);
+        memcpy((char *)table + i * sizeof function, (const void *)&function, sizeof function);
+    }
+    return SB_OK;
+}

@@ -1,0 +1,153 @@
+/* The layer under the GPU's steps: memory, uploads, launches, transforms and the cache of programs. */
+#include <complex.h>
+#include <glob.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/random.h"
+#include "support/devices.h"
+
+enum { MIB = 1 << 20 };
+
+static uint32_t fold_on_device(sb_device *device, const sb_buffer *words)
+{
+    sb_error err;
+    sb_buffer parts;
+    uint32_t folded[SB_GPU_THREADS], all = 0;
+    assert_ok(sb_gpu_scratch(device, 0, sizeof folded, &parts, &err));
+    assert_ok(SB_LAUNCH(device, "stream.read_all", sb_grid_of(SB_GPU_THREADS), &err, SB_ARG_BUFFER(words),
+                        SB_ARG_LONG(words->bytes / 16), SB_ARG_BUFFER(&parts)));
+    assert_ok(device->memory->download(device, &parts, 0, folded, sizeof folded, &err));
+    for (size_t i = 0; i < SB_COUNT(folded); i++)
+        all ^= folded[i];
+    return all;
+}
+
+static void check_trays(sb_device *device)
+{
+    enum { WORDS = 1200 };
+    sb_error err;
+    sb_tray tray;
+    uint64_t seed = 1;
+    assert_ok(sb_tray_create(device, WORDS * sizeof(uint32_t), "a tray", &tray, &err));
+    assert_int_equal(fold_on_device(device, &tray.twin), 0);
+    for (int round = 0; round < 3; round++) {
+        uint32_t *words = tray.host, expected = 0;
+        assert_ok(sb_tray_await(device, &tray, &err));
+        for (int i = 0; i < WORDS; i++)
+            expected ^= words[i] = (uint32_t)sb_random(&seed);
+        assert_ok(sb_tray_send(device, &tray, tray.twin.bytes, &err));
+        assert_int_equal(fold_on_device(device, &tray.twin), expected);
+        assert_ok(sb_tray_mark(device, &tray, &err));
+    }
+    sb_tray_release(device, &tray);
+}
+
+static void kernels_read_what_a_tray_sent(void **state)
+{
+    on_every_gpu((sb_gpu_request){0}, check_trays);
+}
+
+static void check_small_card(sb_device *device)
+{
+    sb_error err;
+    sb_buffer buffers[5];
+    const sb_memory_steps *memory = device->memory;
+    assert_int_equal(memory->largest_bytes(device), 2 * MIB);
+    assert_int_equal(memory->allocate(device, 2 * MIB + 1, "too much", &buffers[0], &err), SB_NO_MEMORY);
+    assert_null(buffers[0].handle);
+    size_t count = 0;
+    for (; memory->room_bytes(device) > 0; count++)
+        assert_ok(memory->allocate(device, memory->largest_bytes(device), "a slab", &buffers[count], &err));
+    assert_int_equal(count, 4);
+    assert_int_equal(memory->allocate(device, MIB, "one more", &buffers[count], &err), SB_NO_MEMORY);
+    assert_ok(sb_gpu_scratch(device, 0, sb_gpu_piece_bytes(device), &buffers[count], &err));
+    while (count--)
+        memory->release(device, &buffers[count]);
+}
+
+static void a_full_card_refuses_and_keeps_its_work_space(void **state)
+{
+    on_every_gpu((sb_gpu_request){.card_bytes = (size_t)8 * MIB}, check_small_card);
+}
+
+static void check_transform(sb_device *device, int rows, int columns, size_t count)
+{
+    sb_error err;
+    sb_buffer buffer;
+    uint64_t seed = 2;
+    const size_t area = (size_t)rows * (size_t)columns, bytes = count * area * sizeof(float complex);
+    float complex *in = test_malloc(bytes), *out = test_malloc(bytes);
+    for (size_t i = 0; i < count * area; i++)
+        in[i] = (float)(sb_random_unit(&seed) - 0.5) + I * (float)(sb_random_unit(&seed) - 0.5);
+    assert_ok(sb_gpu_scratch_from(device, 0, in, bytes, &buffer, &err));
+    assert_ok(sb_gpu_transform(device, &buffer, (int[]){rows, columns}, count, &err));
+    assert_ok(device->memory->download(device, &buffer, 0, out, bytes, &err));
+    for (int probe = 0; probe < 40; probe++) {
+        const size_t at = sb_random(&seed) % (count * area), row = at % area / columns, column = at % columns;
+        double complex exact = 0;
+        for (size_t y = 0; y < (size_t)rows; y++)
+            for (size_t x = 0; x < (size_t)columns; x++)
+                exact += in[at - at % area + y * columns + x] *
+                         cexp(-2 * SB_PI * I * ((double)(y * row) / rows + (double)(x * column) / columns));
+        assert_true(cabs(out[at] - exact) < 2e-6 * sqrt((double)area)); /* a few roundings of a typical value */
+    }
+    test_free(in);
+    test_free(out);
+}
+
+static void check_transforms(sb_device *device)
+{
+    static const int SIZES[][2] = {{1, 1}, {1, 12}, {12, 1}, {6, 17}};
+    for (size_t i = 0; i < SB_COUNT(SIZES); i++)
+        check_transform(device, SIZES[i][0], SIZES[i][1], 3);
+}
+
+static void transforms_match_the_definition(void **state)
+{
+    on_every_gpu((sb_gpu_request){0}, check_transforms);
+}
+
+/* A file that is written again gets a new inode, since it replaces the old one by renaming. */
+static void programs_are_cached_and_damage_is_mended(void **state)
+{
+    char folder[] = "/tmp/sideband-cache-XXXXXX", pattern[64];
+    assert_non_null(mkdtemp(folder));
+    snprintf(pattern, sizeof pattern, "%s/*", folder);
+    const sb_gpu_request request = {.cache_folder = folder};
+    on_every_gpu(request, check_trays);
+    glob_t files;
+    if (glob(pattern, 0, NULL, &files) != 0) {
+        rmdir(folder);
+        skip(); /* no OpenCL device was chosen */
+    }
+    assert_int_equal(files.gl_pathc, 1);
+    struct stat first, second, mended;
+    assert_int_equal(stat(files.gl_pathv[0], &first), 0);
+    on_every_gpu(request, check_trays);
+    assert_int_equal(stat(files.gl_pathv[0], &second), 0);
+    assert_int_equal(second.st_ino, first.st_ino);
+
+    assert_int_equal(truncate(files.gl_pathv[0], 100), 0);
+    assert_int_equal(truncate(files.gl_pathv[0], first.st_size), 0);
+    on_every_gpu(request, check_trays);
+    assert_int_equal(stat(files.gl_pathv[0], &mended), 0);
+    assert_int_not_equal(mended.st_ino, first.st_ino);
+    unlink(files.gl_pathv[0]);
+    globfree(&files);
+    assert_int_equal(rmdir(folder), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(kernels_read_what_a_tray_sent),
+        cmocka_unit_test(a_full_card_refuses_and_keeps_its_work_space),
+        cmocka_unit_test(transforms_match_the_definition),
+        cmocka_unit_test(programs_are_cached_and_damage_is_mended),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
