@@ -19,4 +19,18 @@ SB_API sb_status sb_scan_center_of_mass(sb_scan *scan, const uint8_t *detector_m
 /* Finds the bright-field disk in the mean pattern. */
 SB_API sb_status sb_scan_find_disk(sb_scan *scan, double center_px[2], double *radius_px, sb_error *err);
 
+typedef enum { SB_SHAPE_POINT, SB_SHAPE_DISK, SB_SHAPE_ANNULUS, SB_SHAPE_RECTANGLE } sb_shape_kind;
+
+/* In pixels or scan steps, whose centres are whole numbers. A point is the nearest pixel. A disk holds those at most
+ * `radius` away, and an annulus is that disk less the disk of `inner_radius`. A rectangle includes its edges. */
+typedef struct {
+    sb_shape_kind kind;
+    double center[2], radius, inner_radius, half_size[2];
+} sb_shape;
+
+/* Fills a mask of the given size, and returns how many pixels are inside. */
+SB_API size_t sb_shape_mask(const sb_shape *shape, const int size[2], uint8_t *mask);
+/* The bright-field detector for a beam's disk, or the dark-field one: all that lies clear of the disk's edge. */
+SB_API sb_shape sb_shape_of_field(const double center_px[2], double radius_px, const int detector[2], bool dark);
+
 #endif

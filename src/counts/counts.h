@@ -6,8 +6,6 @@
 
 typedef struct sb_counts sb_counts;
 
-typedef enum { SB_BAD_PIXELS_MEDIAN, SB_BAD_PIXELS_ZERO, SB_BAD_PIXELS_NONE } sb_bad_pixels;
-
 typedef struct {
     const uint8_t *keep; /* the detector pixels to hold; NULL for all */
     const uint8_t *bad;  /* those to repair in every frame; may be NULL. Markers are repaired where they occur */
@@ -41,12 +39,6 @@ sb_status sb_counts_stage(sb_counts *counts, const uint32_t *pixels, size_t coun
 sb_status sb_counts_moments(sb_counts *counts, const uint8_t *detector_mask, double *sums, double *row_sums,
                             double *column_sums, sb_error *err);
 sb_status sb_counts_mean_pattern(sb_counts *counts, const uint8_t *scan_mask, double *pattern, sb_error *err);
-
-/* How far the disk moves, (row, column) on the detector, from the first to the last scan row and column. It is at rest
- * in the middle of the scan. */
-typedef struct {
-    double along_rows_px[2], along_columns_px[2];
-} sb_drift;
 
 /* New counts, of the pixels in `keep`, with every pattern shifted back bilinearly. They serve sb_counts_stage(),
  * sb_counts_moments() and sb_counts_mean_pattern(); `counts` must outlive them. */

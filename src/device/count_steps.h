@@ -1,10 +1,104 @@
-/* Steps that load, keep and sum the counts. */
+/* Steps that load, keep and sum the counts. A pixel is its row-major index on the detector, and a position its
+ * row-major index in the scan.
+ *
+ * Sums are 8-byte words. For an integer type they are exact integers, modulo 2^64 and in two's complement. For a float
+ * type, and for a shifted store, they are doubles. No result depends on the number of threads, but for the rounding of
+ * a float type's totals. */
 #pragma once
 #include "device/device.h"
+#include "device/packing.h"
 
-/* Counts of some or all detector pixels, compressed in a device's memory. */
+/* Counts of some or all detector pixels, compressed in a device's memory. math/codec.h has the CPU's format. */
 typedef struct sb_store sb_store;
 
+typedef union {
+    uint64_t whole;
+    double real;
+} sb_word;
+
+typedef enum { SB_BAD_PIXELS_MEDIAN, SB_BAD_PIXELS_ZERO, SB_BAD_PIXELS_NONE } sb_bad_pixels;
+
+/* A marker is an integer type's largest value, NaN or infinity. A pixel is good in a frame unless it is listed as bad
+ * or holds a marker there. The median repair gives each of the others the lower median of the good pixels in the
+ * smallest square around it that has any, or zero if there is none within this many pixels. */
+enum { SB_REPAIR_REACH = 8 };
+
+/* Where a load gets its frames. The device decides how many to ask for, into which memory, and on which of the host's
+ * threads. */
+typedef struct sb_feed {
+    int scan[2], detector[2];
+    sb_type type; /* signed, float and 8-byte types come only if the values need them */
+    sb_packing packing;
+    size_t frame_bytes; /* the room that `read` needs for each frame */
+    /* Frame i arrives at bytes[starts[i]], sizes[i] long. Frames with SB_PACKING_NONE follow each other without gaps.
+     */
+    sb_status (*read)(const struct sb_feed *, size_t first_frame, size_t frames, uint8_t *bytes, size_t *starts,
+                      uint32_t *sizes, sb_error *);
+    /* The error for a chunk that did not decode. */
+    sb_status (*damaged)(const struct sb_feed *, size_t frame, sb_error *);
+    void *state;
+} sb_feed;
+
+typedef struct {
+    const sb_feed *feed;
+    const uint32_t *kept; /* the pixels to store, ascending; there may be none */
+    size_t kept_count;
+    const uint8_t *bad; /* a byte for each pixel, non-zero if it is bad; or NULL */
+    sb_bad_pixels repair;
+    size_t room_bytes; /* for the store, and for any work space that grows with kept_count */
+    const char *stage; /* for sb_report() */
+
+    /* Results, over every pixel whether kept or not. They are zeroed host arrays, or all NULL if not wanted. */
+    sb_word *pattern_sums; /* for each pixel, of the repaired counts */
+    sb_word *frame_sums;   /* for each position, likewise */
+    uint64_t *markers;     /* for each pixel, the frames that held a marker, whatever the repair */
+    /* The store's size. If the load fails with SB_NO_MEMORY, an estimate of the room that it would need, or zero. */
+    size_t bytes;
+} sb_load_job;
+
+/* How far the disk moves, (row, column) on the detector, from the first to the last scan row and column. It is at rest
+ * in the middle of the scan. */
+typedef struct {
+    double along_rows_px[2], along_columns_px[2];
+} sb_drift;
+
+/* Where a position lies along a scan axis of n, from -1/2 to 1/2. */
+static inline double sb_drift_share(int index, int n)
+{
+    return n > 1 ? (double)index / (n - 1) - 0.5 : 0;
+}
+
+typedef struct {
+    const uint32_t *pixels; /* all in the store; mostly ascending */
+    size_t count;
+    bool subtract;
+    bool moments; /* two more images follow the first: the sums of counts * row and of counts * column */
+} sb_pixel_sum;
+
 typedef struct sb_count_steps {
+    /* Reads every frame once. Gives up with SB_NO_MEMORY as soon as the frames so far suggest that the store will
+     * outgrow room_bytes; the caller then tries fewer pixels. */
+    sb_status (*load)(sb_device *, sb_load_job *load, sb_store **store, sb_error *);
+    /* A view of `source`, which must outlive it. Pixel p of the view, at each position, is the source interpolated
+     * bilinearly at p + along_rows_px * sb_drift_share(row) + along_columns_px * sb_drift_share(column). Coordinates
+     * are clamped to the detector, and pixels that the source lacks count as zero. Every step takes a view. */
+    sb_status (*shift)(sb_device *, const sb_store *source, const sb_drift *drift, sb_store **view, sb_error *);
+    /* Adds the pixels' images to `sums`, which holds a word for each position. */
+    sb_status (*sum_pixels)(sb_device *, const sb_store *, sb_pixel_sum sum, sb_buffer *sums, sb_error *);
+    /* sums[i], on the host, becomes the sum over positions of pixels[i]'s counts times signs[position]: 1, 0 or -1.
+     * What a position with sign 0 holds has no effect, even NaN. */
+    sb_status (*sum_positions)(sb_device *, const sb_store *, const int8_t *signs, const uint32_t *pixels, size_t count,
+                               sb_word *sums, sb_error *);
+    /* Accepts NULL. */
     void (*release)(sb_device *, sb_store *);
 } sb_count_steps;
+
+static inline bool sb_type_is_float(sb_type type)
+{
+    return type == SB_FLOAT32 || type == SB_FLOAT64;
+}
+
+static inline bool sb_type_is_signed(sb_type type)
+{
+    return type >= SB_INT8 && type <= SB_INT64;
+}
