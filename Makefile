@@ -1,4 +1,51 @@
-.PHONY: all
+# A front for CMake. Missing packages are installed first on Debian and Ubuntu; SETUP=true skips that.
+PREFIX ?= /usr/local
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+SETUP ?= sh scripts/setup.sh
+CMAKE_FLAGS ?=
+VENV = build/venv
+IN_VENV = PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo test tests install lint format clean
+.NOTPARALLEL:
+
 all:
-	cmake -S . -B build
-	cmake --build build -j 2
+	@$(SETUP) build gpu
+	@if [ ! -f build/cmake_install.cmake ]; then cmake -S . -B build -DSIDEBAND_TESTS=OFF $(CMAKE_FLAGS); \
+	elif [ -n '$(CMAKE_FLAGS)' ]; then cmake -S . -B build $(CMAKE_FLAGS); fi
+	@cmake --build build -j $(JOBS)
+
+demo: all
+	@sh scripts/demo.sh
+
+# Builds the tests without running them.
+tests:
+	@$(SETUP) build gpu test
+	@cmake -S . -B build -DSIDEBAND_TESTS=ON $(CMAKE_FLAGS)
+	@cmake --build build -j $(JOBS)
+
+test: tests $(VENV)/for-tests
+	cd build && ctest -j $(JOBS) --output-on-failure
+	$(IN_VENV) python3 -m pytest -q -n $(JOBS) tests/command
+
+install: all
+	cmake --install build --prefix "$(PREFIX)" --component library
+
+lint: tests $(VENV)/for-.ci
+	@$(SETUP) lint
+	$(IN_VENV) bash scripts/lint.sh
+
+format: $(VENV)/for-.ci
+	@$(SETUP) lint
+	$(IN_VENV) bash scripts/lint.sh --fix
+
+clean:
+	rm -rf build
+
+$(VENV)/for-%: %/requirements.txt
+	@$(SETUP) test
+	@echo "Installing from PyPI into $(VENV):" $$(grep -v '^-' $<)
+	@python3 -m venv --system-site-packages $(VENV)
+	@$(VENV)/bin/python3 -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@

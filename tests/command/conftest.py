@@ -36,3 +36,8 @@ class Program:
 @pytest.fixture(scope="session")
 def sideband():
     return Program()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "plain_build: cannot run with sanitizers, as when it limits memory")
+    config.addinivalue_line("markers", "threads: also run under ThreadSanitizer")

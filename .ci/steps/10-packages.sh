@@ -1,0 +1,3 @@
+#!/bin/bash
+sh scripts/setup.sh build gpu test lint ci
+make build/venv/for-.ci

@@ -1,0 +1,2 @@
+#!/bin/bash
+CMAKE_GENERATOR=Ninja make tests CMAKE_FLAGS=-DSIDEBAND_WERROR=ON

@@ -1,0 +1,2 @@
+#!/bin/bash
+make demo test
