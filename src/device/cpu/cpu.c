@@ -5,13 +5,25 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "device/cpu/fourier.h"
 #include "device/fit_steps.h"
 #include "device/narrow_steps.h"
 #include "device/preview_steps.h"
 
+enum { KEPT_LENGTHS = 8 };
+
+typedef sb_status fft2_step(sb_device *, float *values, const int size[2], bool inverse, sb_error *);
+
+typedef struct {
+    int length;
+    void *tables;
+} fft_tables;
+
 typedef struct {
     sb_device device;
+    fft2_step *fft2;
     sb_buffer scratch;
+    fft_tables kept[KEPT_LENGTHS]; /* the most recently used first */
 } cpu;
 
 static sb_status allocate(sb_device *device, size_t bytes, const char *what, sb_buffer *buffer, sb_error *err)
@@ -61,6 +73,8 @@ static void close_cpu(sb_device *device)
 {
     cpu *self = device->state;
     release(device, &self->scratch);
+    for (int i = 0; i < KEPT_LENGTHS; i++)
+        sb_free(self->kept[i].tables);
     sb_free(self);
 }
 
@@ -77,18 +91,43 @@ void *sb_cpu_scratch(sb_device *device, size_t bytes, sb_error *err)
     return scratch->handle;
 }
 
+void **sb_cpu_fft_tables(sb_device *device, int length)
+{
+    fft_tables *kept = ((cpu *)device->state)->kept;
+    size_t at = 0;
+    while (at < KEPT_LENGTHS - 1 && kept[at].length != length)
+        at++;
+    fft_tables found = kept[at];
+    if (found.length != length) {
+        sb_free(found.tables);
+        found = (fft_tables){length, NULL};
+    }
+    memmove(kept + 1, kept, at * sizeof *kept);
+    kept[0] = found;
+    return &kept[0].tables;
+}
+
+sb_status sb_fft2(sb_device *device, float *values, const int size[2], bool inverse, sb_error *err)
+{
+    return ((cpu *)device->state)->fft2(device, values, size, inverse, err);
+}
+
 #define DECLARE_LEVEL(level)                                    \
+    fft2_step sb_fft2_##level;                                  \
     extern const sb_count_steps sb_cpu_count_steps_##level;     \
     extern const sb_fit_steps sb_cpu_fit_steps_##level;         \
     extern const sb_image_steps sb_cpu_image_steps_##level;     \
     extern const sb_preview_steps sb_cpu_preview_steps_##level; \
     extern const sb_narrow_steps sb_cpu_narrow_steps_##level
-#define LEVEL(level, label)                                                                                            \
-    {                                                                                                                  \
-        .counts = &sb_cpu_count_steps_##level, .fit = &sb_cpu_fit_steps_##level, .image = &sb_cpu_image_steps_##level, \
-        .preview = &sb_cpu_preview_steps_##level, .narrow = &sb_cpu_narrow_steps_##level, .name = {                    \
-            label                                                                                                      \
-        }                                                                                                              \
+#define LEVEL(level, label)                                  \
+    {                                                        \
+        .device = {.counts = &sb_cpu_count_steps_##level,    \
+                   .fit = &sb_cpu_fit_steps_##level,         \
+                   .image = &sb_cpu_image_steps_##level,     \
+                   .preview = &sb_cpu_preview_steps_##level, \
+                   .narrow = &sb_cpu_narrow_steps_##level,   \
+                   .name = {label}},                         \
+        .fft2 = sb_fft2_##level                              \
     }
 
 DECLARE_LEVEL(baseline);
@@ -96,7 +135,7 @@ DECLARE_LEVEL(baseline);
 #ifdef __x86_64__
 DECLARE_LEVEL(avx2);
 DECLARE_LEVEL(avx512);
-static const sb_device LEVELS[] = {LEVEL(baseline, "sse2"), LEVEL(avx2, "avx2"), LEVEL(avx512, "avx512")};
+static const cpu LEVELS[] = {LEVEL(baseline, "sse2"), LEVEL(avx2, "avx2"), LEVEL(avx512, "avx512")};
 
 sb_cpu_level sb_cpu_best_level(void)
 {
@@ -107,7 +146,7 @@ sb_cpu_level sb_cpu_best_level(void)
     return wide ? SB_CPU_AVX512 : SB_CPU_AVX2;
 }
 #else
-static const sb_device LEVELS[] = {LEVEL(baseline, "neon")};
+static const cpu LEVELS[] = {LEVEL(baseline, "neon")};
 
 sb_cpu_level sb_cpu_best_level(void)
 {
@@ -119,13 +158,13 @@ sb_status sb_cpu_open(sb_host *host, sb_cpu_level highest, sb_device **device, s
 {
     cpu *self = NULL;
     SB_NEW(self, host, 1, "the CPU device", err);
-    const sb_device *level = &LEVELS[SB_MIN(highest, sb_cpu_best_level())];
-    self->device = *level;
+    const cpu *level = &LEVELS[SB_MIN(highest, sb_cpu_best_level())];
+    *self = *level;
     self->device.memory = &MEMORY;
     self->device.host = host;
     self->device.kind = SB_DEVICE_CPU;
     self->device.state = self;
-    snprintf(self->device.name, sizeof self->device.name, "cpu (%.8s, %d thread%s)", level->name, host->threads,
+    snprintf(self->device.name, sizeof self->device.name, "cpu (%.8s, %d thread%s)", level->device.name, host->threads,
              host->threads == 1 ? "" : "s");
     *device = &self->device;
     return SB_OK;

@@ -1,0 +1,215 @@
+/* Mixed-radix decimation in frequency. The first pass reads the input, the last writes the output in natural order, and
+ * those between work in place, depth first, so that they stay in the first-level cache. */
+#include "device/cpu/vector/fft.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "device/cpu/vector/butterflies.h"
+
+typedef struct {
+    int radix;
+    size_t span;             /* the length of each transform that this pass leaves */
+    const sb_root *roots;    /* [radix] */
+    const sb_root *twiddles; /* [span][radix - 1] */
+} pass;
+
+struct sb_fft {
+    size_t length;
+    size_t smooth_length; /* what the passes transform: more than `length` for Bluestein's algorithm */
+    int pass_count;
+    pass passes[32];
+    sb_root *chirp, *filter; /* Bluestein's: exp(-i pi k^2 / length), and the scaled DFT of its conjugate */
+    sb_root tables[];
+};
+
+/* `count` butterflies: number j takes in[j * in_step + i * in_stride], and likewise for the output. */
+typedef struct {
+    const sb_c *in;
+    size_t in_step, in_stride;
+    sb_c *out;
+    size_t out_step, out_stride, count;
+} sweep;
+
+SB_FN void butterflies(const pass *p, sweep s, int radix, bool twiddle)
+{
+    const sb_root *twiddles = p->twiddles, *roots = p->roots;
+    for (size_t j = 0; j < s.count; j++, s.in += s.in_step, s.out += s.out_step, twiddles += radix - 1) {
+        sb_c x[8];
+        SB_UNROLL
+        for (int i = 0; i < radix; i++)
+            x[i] = sb_complex(s.in[i * s.in_stride].re, s.in[i * s.in_stride].im);
+        if (radix == 2)
+            sb_dft2(&x[0], &x[1]);
+        else if (radix == 4)
+            sb_dft4(x);
+        else if (radix == 8)
+            sb_dft8(x);
+        else
+            sb_dft_odd(x, radix, roots);
+        SB_UNROLL
+        for (int i = 0; i < radix; i++) {
+            const sb_c y = twiddle && i ? sb_turn(x[i], twiddles[i - 1]) : x[i];
+            s.out[i * s.out_stride].re = y.re;
+            s.out[i * s.out_stride].im = y.im;
+        }
+    }
+}
+
+static void long_butterflies(const pass *p, sweep s)
+{
+    const int radix = p->radix;
+    for (size_t j = 0; j < s.count; j++, s.in += s.in_step, s.out += s.out_step) {
+        sb_c x[SB_LARGEST_RADIX];
+        x[0] = s.in[0];
+        for (int i = 1; i < radix; i++)
+            x[i] = s.in[i * s.in_stride];
+        sb_dft_any_odd(x, radix, p->roots);
+        for (int i = 0; i < radix; i++)
+            s.out[i * s.out_stride] = p->span > 1 && i ? sb_turn(x[i], p->twiddles[j * (radix - 1) + i - 1]) : x[i];
+    }
+}
+
+static void run_pass(const pass *p, const sweep *s)
+{
+#define RADIX(n)                          \
+    case n:                               \
+        if (p->span > 1)                  \
+            butterflies(p, *s, n, true);  \
+        else                              \
+            butterflies(p, *s, n, false); \
+        break
+    switch (p->radix) {
+        RADIX(2);
+        RADIX(3);
+        RADIX(4);
+        RADIX(5);
+        RADIX(7);
+        RADIX(8);
+    default:
+        long_butterflies(p, *s);
+    }
+}
+
+static void transform(const pass *p, const sb_c *in, size_t in_stride, sb_c *out, size_t out_stride, sb_c *work)
+{
+    if (p->span == 1) {
+        run_pass(p, &(sweep){in, 0, in_stride, out, 0, out_stride, 1});
+        return;
+    }
+    const size_t radix = (size_t)p->radix;
+    run_pass(p, &(sweep){in, in_stride, p->span * in_stride, work, 1, p->span, p->span});
+    if (p[1].span == 1)
+        run_pass(p + 1, &(sweep){work, p->span, 1, out, out_stride, radix * out_stride, radix});
+    else
+        for (size_t i = 0; i < radix; i++)
+            transform(p + 1, work + i * p->span, 1, out + i * out_stride, radix * out_stride, work + i * p->span);
+}
+
+size_t sb_fft_work_count(const sb_fft *plan)
+{
+    return plan->chirp ? 2 * plan->smooth_length : plan->length;
+}
+
+void sb_fft_lanes(const sb_fft *plan, const sb_c *in, size_t in_stride, sb_c *out, size_t out_stride, sb_c *work)
+{
+    if (!plan->chirp) {
+        transform(plan->passes, in, in_stride, out, out_stride, work);
+        return;
+    }
+    sb_c *padded = work + plan->smooth_length;
+    for (size_t k = 0; k < plan->length; k++)
+        padded[k] = sb_turn(in[k * in_stride], plan->chirp[k]);
+    memset(padded + plan->length, 0, (plan->smooth_length - plan->length) * sizeof *padded);
+    transform(plan->passes, padded, 1, work, 1, padded);
+    for (size_t k = 0; k < plan->smooth_length; k++)
+        work[k] = sb_conj(sb_turn(work[k], plan->filter[k]));
+    transform(plan->passes, work, 1, padded, 1, work);
+    for (size_t k = 0; k < plan->length; k++)
+        out[k * out_stride] = sb_turn(sb_conj(padded[k]), plan->chirp[k]);
+}
+
+static sb_root root(size_t k, size_t n)
+{
+    const double angle = -2 * SB_PI * (double)(k % n) / (double)n;
+    return (sb_root){(float)cos(angle), (float)sin(angle)};
+}
+
+static bool is_smooth(size_t n, size_t largest_factor)
+{
+    for (size_t factor = 2; factor <= largest_factor; factor++)
+        while (n % factor == 0)
+            n /= factor;
+    return n == 1;
+}
+
+static int next_radix(size_t n)
+{
+    if (n % 2 == 0)
+        return n % 8 == 0 && n % 32 != 16 ? 8 : n % 4 == 0 ? 4 : 2; /* 4 x 4 beats 8 x 2 */
+    int radix = n == 1 ? 1 : 3;
+    while (n % (size_t)radix)
+        radix += 2;
+    return radix;
+}
+
+/* Returns the end of the tables that it filled. */
+static sb_root *plan_passes(sb_fft *plan)
+{
+    sb_root *next = plan->tables;
+    size_t n = plan->smooth_length;
+    do {
+        const size_t radix = (size_t)next_radix(n);
+        plan->passes[plan->pass_count++] = (pass){(int)radix, n / radix, next, next + radix};
+        for (size_t i = 0; i < radix; i++)
+            *next++ = root(i, radix);
+        for (size_t j = 0; j < n / radix; j++)
+            for (size_t i = 1; i < radix; i++)
+                *next++ = root(i * j, n);
+        n /= radix;
+    } while (n > 1);
+    return next;
+}
+
+static sb_status plan_chirp(sb_host *host, sb_fft *plan, sb_root *tables, sb_error *err)
+{
+    const size_t n = plan->length, m = plan->smooth_length;
+    sb_c *wave = NULL;
+    SB_NEW(wave, host, 2 * m, "the FFT's tables", err);
+    plan->chirp = tables;
+    plan->filter = tables + n;
+    for (size_t k = 0; k < n; k++) {
+        plan->chirp[k] = root(k * k, 2 * n);
+        wave[k] = wave[k ? m - k : 0] = sb_complex(sb_splat(plan->chirp[k].re), sb_splat(-plan->chirp[k].im));
+    }
+    transform(plan->passes, wave, 1, wave + m, 1, wave);
+    for (size_t k = 0; k < m; k++)
+        plan->filter[k] = (sb_root){wave[m + k].re[0] / (float)m, wave[m + k].im[0] / (float)m};
+    sb_free(wave);
+    return SB_OK;
+}
+
+sb_status sb_fft_plan(sb_device *device, int length, const sb_fft **plan, sb_error *err)
+{
+    void **kept = sb_cpu_fft_tables(device, length);
+    if ((*plan = *kept))
+        return SB_OK;
+    const size_t n = (size_t)length;
+    size_t m = n;
+    if (!is_smooth(n, SB_LARGEST_RADIX))
+        for (m = sb_round_up(2 * n - 1, 16); !is_smooth(m, 5);)
+            m += 16;
+    sb_fft *made = sb_alloc(device->host, 1, sizeof *made + (3 * m + n + 1) * sizeof(sb_root), "the FFT's tables", err);
+    if (!made)
+        return SB_NO_MEMORY;
+    made->length = n;
+    made->smooth_length = m;
+    sb_root *rest = plan_passes(made);
+    if (m > n && plan_chirp(device->host, made, rest, err) != SB_OK) {
+        sb_free(made);
+        return SB_NO_MEMORY;
+    }
+    *plan = *kept = made;
+    return SB_OK;
+}

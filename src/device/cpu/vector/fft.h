@@ -1,0 +1,17 @@
+/* One-dimensional DFTs, one in each lane, so that no butterfly ever shuffles. */
+#pragma once
+#include "device/cpu/cpu.h"
+#include "device/cpu/vector/vector.h"
+#include "math/transfer.h"
+
+#define sb_fft_plan SB_AT_LEVEL(sb_fft_plan)
+#define sb_fft_work_count SB_AT_LEVEL(sb_fft_work_count)
+#define sb_fft_lanes SB_AT_LEVEL(sb_fft_lanes)
+
+typedef struct sb_fft sb_fft;
+
+/* The device owns the plan, and keeps it while a step plans a few more. Not for use inside tasks. */
+sb_status sb_fft_plan(sb_device *device, int length, const sb_fft **plan, sb_error *err);
+size_t sb_fft_work_count(const sb_fft *plan);
+/* Forward and unnormalised; `in` may be `out`. Conjugating before and after gives the inverse. */
+void sb_fft_lanes(const sb_fft *plan, const sb_c *in, size_t in_stride, sb_c *out, size_t out_stride, sb_c *work);
