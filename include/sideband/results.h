@@ -48,13 +48,28 @@ SB_API sb_status sb_encode_tiff(const sb_image *image, sb_bytes *bytes, sb_error
 SB_API sb_status sb_save_png(const sb_image *image, const sb_target *target, sb_error *err);
 SB_API sb_status sb_encode_png(const sb_image *image, sb_bytes *bytes, sb_error *err);
 
+/* ---- Figures. The caller owns each until sb_figure_free(). ---- */
+
+/* The logarithm of the image's power spectrum, averaged over windowed tiles of up to `most_side` pixels. Zero frequency
+ * is at size / 2, and the edges are at the image's Nyquist frequency. */
+SB_API sb_status sb_figure_spectrum(const sb_image *image, int most_side, sb_image *figure, sb_error *err);
+/* The probe's intensity at the specimen's mid-depth, in scan axes, with a peak of 1. The field of view fits the probe.
+ * `side` is 32 to 4096 pixels. The optics need a voltage and a semiangle. */
+SB_API sb_status sb_figure_probe(const sb_optics *optics, int side, sb_image *figure, sb_error *err);
+/* The lens phase in radians, not wrapped, over an aperture that fills the figure; NaN outside it. */
+SB_API sb_status sb_figure_phase_plate(const sb_optics *optics, int side, sb_image *figure, sb_error *err);
+SB_API void sb_figure_free(sb_image *figure);
+
 /* ---- Calibrations and results ---- */
 
 /* Reads the text of a calibration.json. Keys that it lacks are unknown in *optics. `name` is for messages. */
 SB_API sb_status sb_calibration_parse(const char *text, size_t bytes, const char *name, sb_optics *optics,
                                       sb_error *err);
+SB_API sb_status sb_calibration_load(const char *path, sb_optics *optics, sb_error *err);
 /* The text of a calibration.json that holds the known values of these optics. */
 SB_API sb_status sb_calibration_format(const sb_optics *optics, sb_bytes *text, sb_error *err);
+/* The optics as JSON, in the names, units and signs of "quantem", "py4dstem" or "abtem". */
+SB_API sb_status sb_optics_export(const sb_optics *optics, const char *program, sb_bytes *text, sb_error *err);
 
 /* What these return belongs to the result. */
 SB_API const sb_optics *sb_result_optics(const sb_result *result);
@@ -76,6 +91,8 @@ typedef struct {
 SB_API sb_warning sb_result_warning(const sb_result *result, size_t index);
 /* A few lines for people: the verdict, the optics with error bars, the device and each stage's time. */
 SB_API sb_status sb_result_summary(const sb_result *result, sb_bytes *text, sb_error *err);
+/* The text of report.html. */
+SB_API sb_status sb_result_report(const sb_result *result, sb_bytes *html, sb_error *err);
 
 /* Fails now if sb_result_save() would: the folder cannot be written, or holds a result and `overwrite` is false. */
 SB_API sb_status sb_result_check_folder(const sb_target *folder, sb_error *err);

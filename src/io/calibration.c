@@ -287,3 +287,10 @@ sb_status sb_calibration_read(const char *path, sb_optics *optics, char *unknown
     free(text);
     return status;
 }
+
+sb_status sb_calibration_load(const char *path, sb_optics *optics, sb_error *err)
+{
+    sb_error why;
+    const sb_status status = sb_calibration_read(path, optics, NULL, 0, &why);
+    return status == SB_OK ? SB_OK : sb_fail(err, status, "%s: %s", path, why.message);
+}

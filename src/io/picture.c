@@ -60,7 +60,7 @@ sb_status sb_picture_from(const sb_image *image, float black, float white, int l
     const double longer = fmax(image->size[0] * pixel[0], image->size[1] * pixel[1]);
     double side = fmax(fmax(fmin(pixel[0], pixel[1]), fmax(pixel[0], pixel[1]) / 4), longer / LONGEST_SIDE);
     side /= fmax(1, ceil(least_side * side / longer - 1e-9));
-    *picture = (sb_picture){.pixel_A = scaled ? side : NAN, .black = black, .white = white};
+    *picture = (sb_picture){.pixel_A = scaled ? side : NAN};
     for (int axis = 0; axis < 2; axis++)
         picture->size[axis] = (int)fmax(1, round(image->size[axis] * pixel[axis] / side));
 
@@ -104,8 +104,13 @@ static bool put_picture(png_structp png, png_infop info, FILE *stream, const sb_
     png_set_compression_level(png, 0);
     png_set_compression_buffer_size(png, 1 << 17);
     png_set_filter(png, 0, PNG_FILTER_NONE);
-    png_set_IHDR(png, info, (png_uint_32)picture->size[1], (png_uint_32)picture->size[0], 8, PNG_COLOR_TYPE_GRAY,
-                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    png_set_IHDR(png, info, (png_uint_32)picture->size[1], (png_uint_32)picture->size[0], 8,
+                 picture->palette ? PNG_COLOR_TYPE_PALETTE : PNG_COLOR_TYPE_GRAY, PNG_INTERLACE_NONE,
+                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    if (picture->palette) {
+        png_set_PLTE(png, info, (png_const_colorp)picture->palette, 256);
+        png_set_tRNS(png, info, (png_byte[]){0}, 1, NULL);
+    }
     png_write_info(png, info);
     for (size_t row = 0; row < (size_t)picture->size[0]; row++)
         png_write_row(png, picture->grey + row * (size_t)picture->size[1]);

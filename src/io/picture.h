@@ -5,8 +5,8 @@
 typedef struct {
     uint8_t *grey;
     int size[2];
-    double pixel_A; /* NaN if it is not in real space */
-    float black, white;
+    double pixel_A;              /* NaN if it is not in real space */
+    const uint8_t (*palette)[3]; /* 256 colours in place of the greys, the first transparent; or NULL */
 } sb_picture;
 
 /* The values that show as black and white: all but the outermost thousandth at each end. */

@@ -38,6 +38,11 @@ def sideband():
     return Program()
 
 
+@pytest.fixture(scope="session")
+def source_root():
+    return ROOT
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "plain_build: cannot run with sanitizers, as when it limits memory")
     config.addinivalue_line("markers", "threads: also run under ThreadSanitizer")
