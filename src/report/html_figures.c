@@ -160,7 +160,7 @@ sb_status sb_html_companions(FILE *page, const sb_result *result, sb_error *err)
                                             {"dark_field", "Dark field"},
                                             {"icom", "Integrated centre of mass"}};
     for (size_t i = 0; i < SB_COUNT(IMAGES); i++)
-        SB_TRY(show_image(page, sb_result_image(result, IMAGES[i][0]), IMAGES[i][1], SMALL_SIDE, "", err));
+        SB_TRY(show_image(page, sb_result_image(result, IMAGES[i][0]), IMAGES[i][1], 2 * SMALL_SIDE, "", err));
     return SB_OK;
 }
 

@@ -70,7 +70,9 @@ def check_abtem(work):
         lens = {key: round(found["aberrations"][key], 2) for key in LENS}
         print("abtem", specimen, lens, {key: found[key] for key in ("rotation_deg", "flip", "depth_nm", "tilt_mrad")})
         assert not found["flip"] and abs((found["rotation_deg"] + 180) % 360 - 180) < 1
-        assert np.allclose(list(lens.values()), list(LENS.values()), rtol=0.1)
+        # abTEM puts each of its 8 slices' atoms on the slice's upper face, so their mid-depth is half a slice early.
+        wanted = LENS | {"C10_nm": LENS["C10_nm"] - specimen.get("depth_nm", 0) / 16}
+        assert np.allclose(list(lens.values()), list(wanted.values()), rtol=0.05)
         assert not specimen or np.allclose(found["tilt_mrad"], specimen["tilt_mrad"], atol=0.6)
 
 
