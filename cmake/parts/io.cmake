@@ -1,4 +1,8 @@
 # What the readers need. PKG_CONFIG_PATH picks another HDF5.
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5>=1.10.7)
-pkg_check_modules(READERS REQUIRED IMPORTED_TARGET liblz4 libzstd libdeflate expat)
+pkg_check_modules(READERS REQUIRED IMPORTED_TARGET liblz4 libzstd libdeflate liblzf expat)
 target_link_libraries(sideband_needs INTERFACE PkgConfig::HDF5 PkgConfig::READERS)
+
+# Their loops over bytes are written for the compiler to vectorise, which GCC does fully only at this level.
+file(GLOB_RECURSE byte_loops CONFIGURE_DEPENDS src/io/formats/*.c src/io/hdf5/*.c src/io/stacks/*.c)
+set_source_files_properties(${byte_loops} src/io/input.c src/io/values.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -25,11 +25,13 @@ SB_API const char *sb_type_name(sb_type type);
 typedef struct {
     int scan[2], detector[2];
     sb_type type;
-    sb_optics recorded;  /* what the file says; the rest is unknown */
-    bool step_uncertain; /* the recorded scan step is shown, but not used */
+    sb_optics recorded;         /* what the file says; the rest is unknown */
+    bool step_uncertain;        /* the recorded scan step is shown, but not used */
+    double detector_step_per_A; /* if the file gives the detector step as a spatial frequency; otherwise 0 */
 } sb_scan_info;
 
-/* Reads the metadata only, and checks that all frames are there. The caller owns *scan until sb_scan_close(). */
+/* Opens the scan that any file of its set belongs to. Reads the metadata, and a few frames if the shape is a guess.
+ * Frames or files that are lacking give SB_INCOMPLETE. The caller owns *scan until sb_scan_close(). */
 SB_API sb_status sb_scan_open(sb_context *context, const char *path, const sb_options *options, sb_scan **scan,
                               sb_error *err);
 
@@ -48,5 +50,19 @@ SB_API const sb_scan_info *sb_scan_describe(const sb_scan *scan);
 /* The same and where each value came from, as JSON that the scan owns. */
 SB_API const char *sb_scan_json(const sb_scan *scan);
 SB_API void sb_scan_close(sb_scan *scan);
+
+/* ---- Files ---- */
+
+typedef enum {
+    SB_FILE_OTHER, /* not recognised, or too short yet to tell */
+    SB_FILE_SCAN,  /* stands for a scan: a master, a .mib, an EMPAD's XML, any file that is a scan by itself */
+    SB_FILE_PART,  /* belongs to a scan that another file stands for: a data file, a sidecar, a .hdr */
+} sb_file_role;
+
+SB_API sb_file_role sb_file_role_of(const char *path);
+/* The absolute paths of the scan's files, which the scan owns, ending with NULL. The first stands for the scan. */
+SB_API const char *const *sb_scan_files(const sb_scan *scan);
+/* Whether the files state a number of frames, and hold them. If not, only time tells that they have stopped growing. */
+SB_API bool sb_scan_proven_whole(const sb_scan *scan);
 
 #endif

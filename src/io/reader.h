@@ -14,6 +14,8 @@ struct sb_reader {
     sb_scan_info info;
     const uint8_t *flagged; /* a byte for each detector pixel, non-zero if the file calls it bad; or NULL */
     json_t *about;          /* the format, the files, and where each recorded value came from */
+    const char *const *files; /* absolute paths, ending with NULL; the first stands for the set */
+    bool proven_whole; /* the files themselves say how many frames there should be */
 
     /* The stored values, as info.type in this machine's byte order. */
     sb_status (*read)(sb_reader *, size_t first_frame, size_t frames, void *out, sb_error *);
@@ -34,3 +36,4 @@ struct sb_reader {
 sb_status sb_reader_open(sb_host *host, const char *path, const sb_read_options *options, sb_reader **reader,
                          sb_error *err);
 sb_status sb_reader_wrap(sb_host *host, const sb_frame_source *source, sb_reader **reader, sb_error *err);
+sb_file_role sb_reader_role(const char *path);

@@ -9,6 +9,7 @@ struct sb_scan {
     sb_bad_pixels repair;
     sb_counts *counts; /* NULL until loaded */
     uint8_t *bad;      /* flagged and stuck pixels; NULL until loaded */
+    char *json;
 };
 
 /* Makes scan->counts hold the bright-field disk with a margin, or with `whole` every pixel. Counts that already do are

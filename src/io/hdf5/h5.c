@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/numbers.h"
+#include "io/input.h"
 
 enum { MOST_TEMPORARIES = 512, LEVEL_MARK = 0 };
 
@@ -116,13 +116,13 @@ static hid_t unlocked_access(void)
 
 sb_status sb_h5_open(const char *path, hid_t *file, sb_error *err)
 {
+    sb_input input; /* for plainer words than the library's on a file that is missing or forbidden */
+    SB_TRY(sb_input_look(path, &input, err));
     if ((*file = H5Fopen(path, H5F_ACC_RDONLY, unlocked_access())) >= 0)
         return SB_OK;
     const reason why = last_reason();
     if (why.unfinished)
-        return sb_fail(err, SB_INCOMPLETE,
-                       "%s is cut short or unfinished (%s). It may still be growing; if not, copy it again", path,
-                       why.text);
+        return sb_fail(err, SB_INCOMPLETE, "%s is cut short or unfinished", path);
     return sb_fail(err, SB_BAD_INPUT, "%s does not open as HDF5 (%s); copy it again", path, why.text);
 }
 

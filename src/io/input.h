@@ -1,0 +1,68 @@
+/* Reading files. They are opened read-only, never locked or mapped, and held open only during a call, since a scan may
+ * have thousands. */
+#pragma once
+#include "base/memory.h"
+
+enum { SB_HEAD_BYTES = 1024 };
+
+typedef struct {
+    const char *path;
+    uint64_t bytes; /* when it was looked at */
+    bool is_folder;
+    uint8_t head[SB_HEAD_BYTES + 1]; /* its start, padded with zeros */
+} sb_input;
+
+/* `path` must outlive *input. A missing file is SB_INCOMPLETE. */
+sb_status sb_input_look(const char *path, sb_input *input, sb_error *err);
+bool sb_input_exists(const char *path);
+/* The caller closes *fd. */
+sb_status sb_input_open(const char *path, int *fd, sb_error *err);
+/* All of the bytes, or an error that names `path`. */
+sb_status sb_input_read(int fd, const char *path, uint64_t offset, size_t bytes, void *out, sb_error *err);
+/* Opens, reads and closes. */
+sb_status sb_input_fetch(const char *path, uint64_t offset, size_t bytes, void *out, sb_error *err);
+/* A whole text file, terminated and without a byte-order mark. */
+sb_status sb_input_text(sb_scope *scope, const char *path, char **text, sb_error *err);
+/* Drops a byte-order mark in place, and narrows UTF-16 to its ASCII. `text` has room for bytes + 1. */
+void sb_plain_text(char *text, size_t bytes);
+/* What follows `key` and its separator on the line that starts with it, or "". It ends with the line. */
+const char *sb_text_value(const char *text, const char *key);
+/* The same as a number, or NaN. */
+double sb_text_number(const char *text, const char *key);
+
+/* Paths, in the scope's memory; NULL if there is none left. */
+char *sb_path_format(sb_scope *scope, sb_error *err, const char *format, ...) __attribute__((format(printf, 3, 4)));
+const char *sb_path_name(const char *path);
+/* The length of `path` without its extension. */
+int sb_path_stem(const char *path);
+bool sb_path_ends(const char *path, const char *ending);
+
+/* Calls `visit` with the path of each entry in the folder that holds `path`. */
+sb_status sb_input_neighbours(const char *path, sb_status (*visit)(void *user, const char *path, sb_error *err),
+                              void *user, sb_error *err);
+
+static inline uint64_t sb_load_be(const uint8_t *bytes, size_t count)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < count; i++)
+        value = value << 8 | bytes[i];
+    return value;
+}
+
+static inline uint64_t sb_load_le(const uint8_t *bytes, size_t count)
+{
+    uint64_t value = 0;
+    while (count--)
+        value = value << 8 | bytes[count];
+    return value;
+}
+
+/* Sizes from a file: the product, or UINT64_MAX if it overflows. */
+static inline uint64_t sb_times(uint64_t a, uint64_t b)
+{
+    uint64_t product = 0;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+/* Reverses the bytes of each value; `in` may be `out`. */
+void sb_swap_bytes(const void *in, void *out, size_t values, size_t value_bytes);
