@@ -2,7 +2,7 @@
 # The unit and command tests under AddressSanitizer and UndefinedBehaviorSanitizer.
 cmake -S . -B build/asan -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 \
     -DSIDEBAND_SANITIZE=address,undefined -DSIDEBAND_OPENCL=OFF -DSIDEBAND_CUDA=OFF
-cmake --build build/asan -j "$JOBS"
+cmake --build build/asan -j "$JOBS" -- --quiet
 # A finding must not pass for the program's own exit status 1.
 export ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
 export SIDEBAND_TEST_DEVICES=cpu

@@ -22,5 +22,5 @@ PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$libraries/pkgconfig \
     -DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath-link,$libraries:$root/lib/aarch64-linux-gnu" \
     -DSIDEBAND_WERROR=ON -DSIDEBAND_OPENCL=OFF -DSIDEBAND_CUDA=OFF
 mapfile -t tests < <(grep -l 'on_every_device\|sb_cpu_open' tests/unit/*.c | xargs basename -s .c)
-cmake --build "$work/build" -j "$JOBS" --target "${tests[@]/#/test_}"
+cmake --build "$work/build" -j "$JOBS" --target "${tests[@]/#/test_}" -- --quiet
 ctest --test-dir "$work/build" -j "$JOBS" --output-on-failure --no-tests=error -R "^($(IFS='|' && echo "${tests[*]}"))$"
