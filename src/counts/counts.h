@@ -35,12 +35,20 @@ void sb_counts_release(sb_counts *counts);
 sb_status sb_counts_stage(sb_counts *counts, const uint32_t *pixels, size_t count, size_t least, const sb_store **store,
                           size_t *ready, sb_error *err);
 
-/* For each position, the sums over the masked pixels of the counts, of counts * row and of counts * column. */
+/* For each position, the sums over the masked pixels of the counts, of counts * row and of counts * column. Each
+ * array may be NULL if it is not wanted, and a NULL mask stands for every pixel. */
 sb_status sb_counts_moments(sb_counts *counts, const uint8_t *detector_mask, double *sums, double *row_sums,
                             double *column_sums, sb_error *err);
+/* One position's pattern, of the kept pixels. */
+sb_status sb_counts_pattern(sb_counts *counts, size_t position, double *pattern, sb_error *err);
+/* As sb_scan_detector_sum(). */
+sb_status sb_counts_detector_sum(sb_counts *counts, const uint8_t *detector_mask, void *image, sb_error *err);
+/* As sb_scan_mean_pattern(). Pixels that are not kept are zero, except in the whole scan's unshifted pattern. */
 sb_status sb_counts_mean_pattern(sb_counts *counts, const uint8_t *scan_mask, double *pattern, sb_error *err);
 
 /* New counts, of the pixels in `keep`, with every pattern shifted back bilinearly. They serve sb_counts_stage(),
- * sb_counts_moments() and sb_counts_mean_pattern(); `counts` must outlive them. */
-sb_status sb_counts_descan(sb_counts *counts, const sb_drift *drift, const uint8_t *keep, sb_counts **steady,
-                           sb_error *err);
+ * sb_counts_moments() and sb_counts_mean_pattern(); `counts` must outlive them. They are a view that takes no
+ * memory and interpolates on each use; pixels that `counts` does not keep are read as zero. Positions in `blank`, which
+ * may be NULL, get the mean of the others. Their totals are those of `counts`. */
+sb_status sb_counts_descan(sb_counts *counts, const sb_drift *drift, const uint8_t *blank, const uint8_t *keep,
+                           sb_counts **steady, sb_error *err);

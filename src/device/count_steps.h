@@ -68,6 +68,13 @@ static inline double sb_drift_share(int index, int n)
     return n > 1 ? (double)index / (n - 1) - 0.5 : 0;
 }
 
+/* The arrays are on the host, and outlive the view. */
+typedef struct {
+    sb_drift drift;
+    const uint8_t *blank; /* a byte for each position, or NULL. Where it is non-zero, each pixel reads as its `fill` */
+    const float *fill;
+} sb_shift;
+
 typedef struct {
     const uint32_t *pixels; /* all in the store; mostly ascending */
     size_t count;
@@ -82,7 +89,7 @@ typedef struct sb_count_steps {
     /* A view of `source`, which must outlive it. Pixel p of the view, at each position, is the source interpolated
      * bilinearly at p + along_rows_px * sb_drift_share(row) + along_columns_px * sb_drift_share(column). Coordinates
      * are clamped to the detector, and pixels that the source lacks count as zero. Every step takes a view. */
-    sb_status (*shift)(sb_device *, const sb_store *source, const sb_drift *drift, sb_store **view, sb_error *);
+    sb_status (*shift)(sb_device *, const sb_store *source, const sb_shift *how, sb_store **view, sb_error *);
     /* Adds the pixels' images to `sums`, which holds a word for each position. */
     sb_status (*sum_pixels)(sb_device *, const sb_store *, sb_pixel_sum sum, sb_buffer *sums, sb_error *);
     /* sums[i], on the host, becomes the sum over positions of pixels[i]'s counts times signs[position]: 1, 0 or -1.

@@ -1,4 +1,223 @@
-#include "device/count_steps.h"
-#include "device/cpu/vector/vector.h"
+/* Sums over pixels and over positions, straight from the compressed scan. */
+#include "device/cpu/cpu.h"
+#include "device/cpu/vector/count_store.h"
 
-const sb_count_steps SB_AT_LEVEL(sb_cpu_count_steps) = {0};
+enum { AHEAD = 4 }; /* groups to fetch in advance */
+
+static bool is_real(const sb_store *store)
+{
+    return store->shifted || sb_type_is_float(store->type);
+}
+
+/* Unsigned values are the plain sum of their planes, so those can be summed apart, as bytes. */
+static bool sums_by_plane(const sb_store *store)
+{
+    return !is_real(store) && !sb_type_is_signed(store->type);
+}
+
+typedef struct {
+    const sb_store *store;
+    sb_pixel_sum sum;
+    sb_word *images;
+} pixel_job;
+
+/* The sums of one block: of counts, of counts * row and of counts * column. */
+typedef union {
+    _Alignas(64) uint64_t whole[3][SB_GROUP_VALUES];
+    double real[3][SB_GROUP_VALUES];
+} block_sums;
+
+/* How many pixels from `first` on can be summed in 16 bits. For moments, they must also follow each other in a row. */
+static size_t run_length(const pixel_job *job, size_t first)
+{
+    const uint32_t *pixels = job->sum.pixels + first;
+    const size_t left = job->sum.count - first, columns = job->store->detector[1];
+    if (!job->sum.moments)
+        return SB_MIN(left, UINT16_MAX / 255);
+    const size_t most = SB_MIN(SB_MIN(left, 22), columns - pixels[0] % columns); /* 255 (1 + ... + 22) < 2^16 */
+    size_t length = 1;
+    while (length < most && pixels[length] == pixels[0] + length)
+        length++;
+    return length;
+}
+
+/* Summing the running sum weights each pixel by its distance from the run's end, with no multiplication. */
+static void add_run(const pixel_job *job, size_t block, int plane, size_t first, size_t length, block_sums *sums)
+{
+    const sb_store *store = job->store;
+    const uint32_t *pixels = job->sum.pixels;
+    _Alignas(64) uint16_t once[SB_GROUP_VALUES], twice[SB_GROUP_VALUES];
+    _Alignas(64) uint8_t values[SB_GROUP_VALUES];
+    bool started = false;
+    for (size_t k = first; k < first + length; k++) {
+        if (plane == 0) {
+            sb_prefetch_group(store, store->slots[pixels[SB_MIN(k + 2 * AHEAD, job->sum.count - 1)]], block, true);
+            sb_prefetch_group(store, store->slots[pixels[SB_MIN(k + AHEAD, job->sum.count - 1)]], block, false);
+        }
+        const uint32_t slot = store->slots[pixels[k]];
+        const uint8_t *strip = sb_strips_at(store, slot, block)[plane];
+        if (strip) {
+            if (!started) {
+                memset(once, 0, sizeof once);
+                memset(twice, 0, sizeof twice);
+            }
+            started = true;
+            SB_AT_LEVEL(sb_decode_group)(sb_group_in(strip, slot), values);
+            for (int i = 0; i < SB_GROUP_VALUES; i++)
+                once[i] += values[i];
+        }
+        if (started && job->sum.moments)
+            for (int i = 0; i < SB_GROUP_VALUES; i++)
+                twice[i] += once[i];
+    }
+    if (!started)
+        return;
+    for (int i = 0; i < SB_GROUP_VALUES; i++)
+        sums->whole[0][i] += (uint64_t)once[i] << 8 * plane;
+    if (!job->sum.moments)
+        return;
+    const uint32_t row = pixels[first] / store->detector[1], end = pixels[first] % store->detector[1] + length;
+    for (int i = 0; i < SB_GROUP_VALUES; i++) {
+        sums->whole[1][i] += (uint64_t)(uint32_t)once[i] * row << 8 * plane;
+        sums->whole[2][i] += ((uint64_t)(uint32_t)once[i] * end - twice[i]) << 8 * plane;
+    }
+}
+
+static void add_pixel(const pixel_job *job, size_t block, size_t k, block_sums *sums)
+{
+    const sb_store *store = job->store;
+    const uint32_t pixel = job->sum.pixels[k];
+    const uint32_t weights[3] = {1, pixel / store->detector[1], pixel % store->detector[1]};
+    if (!store->shifted && k + 1 < job->sum.count)
+        sb_prefetch_group(store, store->slots[job->sum.pixels[k + 1]], block, false);
+    _Alignas(64) sb_word words[SB_GROUP_VALUES];
+    SB_AT_LEVEL(sb_decode_words)(store, pixel, block, words);
+    for (int image = 0; image < (job->sum.moments ? 3 : 1); image++) {
+        if (is_real(store))
+            for (int i = 0; i < SB_GROUP_VALUES; i++)
+                sums->real[image][i] += words[i].real * weights[image];
+        else
+            for (int i = 0; i < SB_GROUP_VALUES; i++)
+                sums->whole[image][i] += words[i].whole * weights[image];
+    }
+}
+
+static sb_status sum_block(void *argument, size_t block, int worker, sb_error *err)
+{
+    const pixel_job *job = argument;
+    const sb_store *store = job->store;
+    const int images = job->sum.moments ? 3 : 1, sign = job->sum.subtract ? -1 : 1;
+    block_sums sums;
+    memset(&sums, 0, images * sizeof sums.whole[0]);
+    for (size_t k = 0, length = 1; k < job->sum.count; k += length) {
+        if (!sums_by_plane(store)) {
+            add_pixel(job, block, k, &sums);
+            continue;
+        }
+        length = run_length(job, k);
+        for (int plane = 0; plane < store->planes; plane++)
+            add_run(job, block, plane, k, length, &sums);
+    }
+    const size_t positions = sb_area(store->scan), first = block * SB_GROUP_VALUES;
+    const size_t count = SB_MIN(SB_GROUP_VALUES, positions - first);
+    for (int image = 0; image < images; image++) {
+        sb_word *to = job->images + image * positions + first;
+        if (is_real(store))
+            for (size_t i = 0; i < count; i++)
+                to[i].real += sign * sums.real[image][i];
+        else
+            for (size_t i = 0; i < count; i++)
+                to[i].whole += sign * sums.whole[image][i];
+    }
+    return SB_OK;
+}
+
+static sb_status sum_pixels(sb_device *device, const sb_store *store, sb_pixel_sum sum, sb_buffer *sums, sb_error *err)
+{
+    return sb_parallel(device->host, store->blocks, sum_block, &(pixel_job){store, sum, sums->handle}, err);
+}
+
+typedef struct {
+    const sb_store *store;
+    const uint32_t *pixels;
+    size_t count;
+    sb_word *sums;
+    size_t active; /* the blocks that have any sign, and their signs */
+    size_t *blocks;
+    int8_t (*signs)[SB_GROUP_VALUES];
+} position_job;
+
+static void weigh_words(const sb_store *store, uint32_t pixel, size_t block, const int8_t *signs, sb_word *sum)
+{
+    _Alignas(64) sb_word words[SB_GROUP_VALUES];
+    SB_AT_LEVEL(sb_decode_words)(store, pixel, block, words);
+    if (!is_real(store)) {
+        uint64_t whole = 0;
+        for (int i = 0; i < SB_GROUP_VALUES; i++)
+            whole += words[i].whole * signs[i];
+        sum->whole += whole;
+        return;
+    }
+    for (int i = 0; i < SB_GROUP_VALUES; i++)
+        words[i].real = signs[i] ? words[i].real * signs[i] : 0;
+    sum->real += sb_fold_reals(words, SB_GROUP_VALUES);
+}
+
+static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error *err)
+{
+    const position_job *job = argument;
+    const sb_store *store = job->store;
+    const size_t first = task * SB_STRIP_GROUPS, count = SB_MIN(SB_STRIP_GROUPS, job->count - first);
+    const uint32_t *pixels = job->pixels + first;
+    sb_word sums[SB_STRIP_GROUPS] = {{0}};
+    for (size_t b = 0; b < job->active; b++) {
+        for (size_t k = 0; k < count; k++) {
+            const uint32_t slot = store->slots[pixels[k]];
+            if (!store->shifted && b + 1 < job->active)
+                sb_prefetch_group(store, slot, job->blocks[b + 1], false);
+            if (!sums_by_plane(store)) {
+                weigh_words(store, pixels[k], job->blocks[b], job->signs[b], &sums[k]);
+                continue;
+            }
+            const uint8_t **strips = sb_strips_at(store, slot, job->blocks[b]);
+            for (int plane = 0; plane < store->planes; plane++)
+                if (strips[plane])
+                    sums[k].whole +=
+                        (uint64_t)SB_AT_LEVEL(sb_weigh_group)(sb_group_in(strips[plane], slot), job->signs[b])
+                        << 8 * plane;
+        }
+    }
+    memcpy(job->sums + first, sums, count * sizeof *sums);
+    return SB_OK;
+}
+
+static sb_status sum_positions(sb_device *device, const sb_store *store, const int8_t *signs, const uint32_t *pixels,
+                               size_t count, sb_word *sums, sb_error *err)
+{
+    static const int8_t none[SB_GROUP_VALUES];
+    position_job job = {.store = store, .pixels = pixels, .count = count, .sums = sums};
+    if (!(job.signs = sb_cpu_scratch(device, store->blocks * (sizeof *job.signs + sizeof *job.blocks), err)))
+        return SB_NO_MEMORY;
+    job.blocks = (void *)(job.signs + store->blocks);
+    for (size_t block = 0; block < store->blocks; block++, signs += SB_GROUP_VALUES) {
+        const size_t length = SB_MIN(SB_GROUP_VALUES, sb_area(store->scan) - block * SB_GROUP_VALUES);
+        if (!memcmp(signs, none, length))
+            continue;
+        memcpy(memset(job.signs[job.active], 0, SB_GROUP_VALUES), signs, length);
+        job.blocks[job.active++] = block;
+    }
+    return sb_parallel(device->host, sb_div_up(count, SB_STRIP_GROUPS), weigh_pixels, &job, err);
+}
+
+static sb_status shift(sb_device *device, const sb_store *source, const sb_shift *how, sb_store **view, sb_error *err)
+{
+    SB_NEW(*view, device->host, 1, "the shifted counts", err);
+    **view = *source;
+    (*view)->memory = (sb_scope){0};
+    (*view)->shifted = true;
+    (*view)->shift = *how;
+    return SB_OK;
+}
+
+const sb_count_steps SB_AT_LEVEL(sb_cpu_count_steps) = {SB_AT_LEVEL(sb_load_store), shift, sum_pixels, sum_positions,
+                                                        SB_AT_LEVEL(sb_release_store)};

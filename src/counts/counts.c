@@ -1,0 +1,269 @@
+/* Loading, and the windows of pixels that stand in for the whole when memory is short. */
+#include <math.h>
+#include <string.h>
+
+#include "counts/state.h"
+
+static sb_status create(sb_device *device, const int scan[2], const int detector[2], const uint8_t *keep,
+                        sb_counts **made, sb_error *err)
+{
+    const char *what = "the scan's masks";
+    SB_NEW(*made, device->host, 1, what, err);
+    sb_counts *counts = *made;
+    *counts = (sb_counts){.device = device,
+                          .memory = {.host = device->host},
+                          .totals = {.scan = {scan[0], scan[1]}, .detector = {detector[0], detector[1]}},
+                          .pixels = sb_area(detector),
+                          .positions = sb_area(scan)};
+    SB_NEW_IN(counts->keep, &counts->memory, counts->pixels, what, err);
+    SB_NEW_IN(counts->list, &counts->memory, counts->pixels, what, err);
+    for (size_t i = 0; i < counts->pixels; i++)
+        counts->keep[i] = !keep || keep[i];
+    return SB_OK;
+}
+
+static void drop_store(sb_counts *counts)
+{
+    counts->device->counts->release(counts->device, counts->store);
+    counts->store = NULL;
+}
+
+void sb_counts_release(sb_counts *counts)
+{
+    if (!counts)
+        return;
+    drop_store(counts);
+    counts->device->memory->release(counts->device, &counts->last_detector.image);
+    sb_scope_end(&counts->memory, SB_OK);
+    sb_free(counts);
+}
+
+/* Passes the status through, and releases counts that are only half made. */
+static sb_status finish(sb_counts **counts, sb_status status)
+{
+    if (status != SB_OK) {
+        sb_counts_release(*counts);
+        *counts = NULL;
+    }
+    return status;
+}
+
+/* Loads the pixels marked in `held`, with the totals if `markers` is given. If there is no room, window_pixels becomes
+ * a smaller number to try. */
+static sb_status load_held(sb_counts *counts, uint64_t *markers, sb_scope *scope, sb_error *err)
+{
+    sb_device *device = counts->device;
+    const sb_feed feed = sb_feed_from(&counts->feed);
+    uint32_t *kept = NULL;
+    SB_NEW_IN(kept, scope, counts->pixels, "the list of pixels", err);
+    const size_t free_bytes = device->memory->room_bytes(device);
+    sb_load_job job = {.feed = &feed,
+                       .kept = kept,
+                       .bad = counts->bad,
+                       .repair = counts->repair,
+                       .room_bytes = SB_MIN(counts->room_bytes, free_bytes - free_bytes / 32),
+                       .stage = markers ? "reading" : "reading again"};
+    for (size_t pixel = 0; pixel < counts->pixels; pixel++)
+        if (counts->held[pixel])
+            kept[job.kept_count++] = pixel;
+    if (markers) {
+        job.pattern_sums = memset(counts->pattern_sums, 0, counts->pixels * sizeof(sb_word));
+        job.frame_sums = memset(counts->frame_sums, 0, counts->positions * sizeof(sb_word));
+        job.markers = memset(markers, 0, counts->pixels * sizeof *markers);
+    }
+    counts->type = feed.type;
+    const sb_status status = device->counts->load(device, &job, &counts->store, err);
+    if (status == SB_OK)
+        counts->totals.resident_bytes = job.bytes;
+    else
+        counts->store = NULL;
+    if (status == SB_NO_MEMORY) {
+        const double share = job.bytes > job.room_bytes ? 0.94 * (double)job.room_bytes / (double)job.bytes : 0.5;
+        counts->window_pixels = (size_t)(share * (double)job.kept_count);
+    }
+    return status;
+}
+
+static sb_status load(sb_counts *counts, uint64_t *markers, sb_error *err)
+{
+    sb_scope scope = {.host = counts->device->host};
+    return sb_scope_end(&scope, load_held(counts, markers, &scope, err));
+}
+
+/* The first pass holds as many of the kept pixels as fit, even none. */
+static sb_status load_first(sb_counts *counts, uint64_t *markers, sb_error *err)
+{
+    counts->window_pixels = counts->pixels;
+    for (;;) {
+        size_t kept = 0;
+        for (size_t pixel = 0; pixel < counts->pixels; pixel++) {
+            kept += counts->keep[pixel];
+            counts->held[pixel] = counts->keep[pixel] && kept <= counts->window_pixels;
+        }
+        const size_t tried = counts->window_pixels;
+        counts->complete = kept <= tried;
+        const sb_status status = load(counts, markers, err);
+        if (status == SB_BAD_INPUT && counts->feed.misfit)
+            counts->feed.narrow = counts->feed.misfit = false;
+        else if (status != SB_NO_MEMORY || counts->window_pixels >= tried)
+            return status;
+    }
+}
+
+static sb_status load_all(sb_counts *counts, const sb_load_plan *plan, sb_error *err)
+{
+    const char *what = "the scan's totals";
+    sb_scope *memory = &counts->memory;
+    uint64_t *markers = NULL;
+    double *mean_pattern = NULL, *frame_sums = NULL;
+    SB_NEW_IN(markers, memory, counts->pixels, what, err);
+    SB_NEW_IN(mean_pattern, memory, counts->pixels, what, err);
+    SB_NEW_IN(frame_sums, memory, counts->positions, what, err);
+    SB_NEW_IN(counts->pattern_sums, memory, counts->pixels, what, err);
+    SB_NEW_IN(counts->frame_sums, memory, counts->positions, what, err);
+    SB_NEW_IN(counts->held, memory, counts->pixels, what, err);
+    if (plan->bad) {
+        SB_NEW_IN(counts->bad, memory, counts->pixels, what, err);
+        memcpy(counts->bad, plan->bad, counts->pixels);
+    }
+    /* The work that follows needs room too. */
+    const size_t free_bytes = counts->device->memory->room_bytes(counts->device);
+    const size_t spared_bytes = ((size_t)64 << 20) + 250 * counts->positions;
+    counts->room_bytes = free_bytes - SB_MIN(spared_bytes, free_bytes / 4 * 3);
+    SB_TRY(load_first(counts, markers, err));
+    for (size_t i = 0; i < counts->pixels; i++)
+        mean_pattern[i] = sb_word_value(counts->pattern_sums[i], counts->type) / (double)counts->positions;
+    for (size_t i = 0; i < counts->positions; i++)
+        frame_sums[i] = sb_word_value(counts->frame_sums[i], counts->type);
+    counts->totals.mean_pattern = mean_pattern;
+    counts->totals.frame_sums = frame_sums;
+    counts->totals.markers = markers;
+    return SB_OK;
+}
+
+sb_status sb_counts_load(sb_device *device, sb_reader *reader, const sb_load_plan *plan, sb_counts **counts,
+                         sb_error *err)
+{
+    SB_TRY(finish(counts, create(device, reader->info.scan, reader->info.detector, plan->keep, counts, err)));
+    (*counts)->repair = plan->repair;
+    (*counts)->feed.reader = reader;
+    (*counts)->feed.narrow = sb_feed_may_narrow(reader->info.type);
+    (*counts)->feed.markers_fit = plan->repair != SB_BAD_PIXELS_NONE;
+    return finish(counts, load_all(*counts, plan, err));
+}
+
+static sb_status fill_blanks(sb_counts *steady, const uint8_t *blank, sb_error *err)
+{
+    const char *what = "the blank frames";
+    uint8_t *mask = NULL;
+    double *mean = NULL;
+    float *fill = NULL;
+    SB_NEW_IN(mask, &steady->memory, steady->positions, what, err);
+    SB_NEW_IN(mean, &steady->memory, steady->pixels, what, err);
+    SB_NEW_IN(fill, &steady->memory, steady->pixels, what, err);
+    for (size_t i = 0; i < steady->positions; i++)
+        mask[i] = !blank[i];
+    SB_TRY(sb_counts_mean_pattern(steady, mask, mean, err));
+    for (size_t i = 0; i < steady->pixels; i++)
+        fill[i] = (float)mean[i];
+    drop_store(steady);
+    steady->shift.blank = memcpy(mask, blank, steady->positions);
+    steady->shift.fill = fill;
+    return SB_OK;
+}
+
+sb_status sb_counts_descan(sb_counts *counts, const sb_drift *drift, const uint8_t *blank, const uint8_t *keep,
+                           sb_counts **steady, sb_error *err)
+{
+    *steady = NULL;
+    for (int axis = 0; axis < 2; axis++)
+        if (counts->source || !(fabs(drift->along_rows_px[axis]) + fabs(drift->along_columns_px[axis]) < 1e6))
+            return sb_fail(err, SB_BAD_INPUT, "the disk's drift cannot be taken out of this scan; use --descan none");
+    SB_TRY(finish(steady, create(counts->device, counts->totals.scan, counts->totals.detector, keep, steady, err)));
+    (*steady)->totals = counts->totals;
+    (*steady)->type = SB_FLOAT32;
+    (*steady)->source = counts;
+    (*steady)->shift.drift = *drift;
+    return blank ? finish(steady, fill_blanks(*steady, blank, err)) : SB_OK;
+}
+
+const sb_count_totals *sb_counts_totals(const sb_counts *counts)
+{
+    return &counts->totals;
+}
+
+sb_device *sb_counts_device(const sb_counts *counts)
+{
+    return counts->device;
+}
+
+bool sb_counts_keeps(const sb_counts *counts, const uint8_t *detector_mask)
+{
+    for (size_t i = 0; i < counts->pixels; i++)
+        if (!counts->keep[i] && (!detector_mask || detector_mask[i]))
+            return false;
+    return true;
+}
+
+/* Counts the file's pixels that one pixel of `counts` is made from and that are not held, and with `take` holds them.
+ */
+static size_t lacking(const sb_counts *counts, sb_counts *file, uint32_t pixel, bool take)
+{
+    const int *detector = counts->totals.detector, at[2] = {(int)(pixel / detector[1]), (int)(pixel % detector[1])};
+    int first[2], last[2];
+    for (int axis = 0; axis < 2; axis++) {
+        const double drift_px =
+            fabs(counts->shift.drift.along_rows_px[axis]) + fabs(counts->shift.drift.along_columns_px[axis]);
+        const int reach = counts->source ? (int)(drift_px / 2) + 1 : 0;
+        first[axis] = SB_MAX(at[axis] - reach, 0);
+        last[axis] = SB_MIN(at[axis] + reach, detector[axis] - 1);
+    }
+    size_t count = 0;
+    for (size_t row = first[0]; row <= (size_t)last[0]; row++) {
+        for (size_t i = row * detector[1] + first[1]; i <= row * detector[1] + last[1]; i++) {
+            count += file->keep[i] && !file->held[i];
+            file->held[i] |= take && file->keep[i];
+        }
+    }
+    return count;
+}
+
+/* Replaces the window with one that starts at the head of the list. */
+static sb_status move_window(const sb_counts *counts, sb_counts *file, const uint32_t *pixels, size_t count,
+                             size_t least, size_t *ready, sb_error *err)
+{
+    drop_store(file);
+    for (;;) {
+        memset(file->held, 0, file->pixels);
+        size_t held = 0;
+        for (*ready = 0; *ready < count && (*ready < least || held < file->window_pixels); ++*ready)
+            held += lacking(counts, file, pixels[*ready], true);
+        const size_t tried = file->window_pixels;
+        const sb_status status = load(file, NULL, err);
+        if (status != SB_NO_MEMORY || *ready <= least || file->window_pixels >= tried)
+            return status;
+    }
+}
+
+sb_status sb_counts_stage(sb_counts *counts, const uint32_t *pixels, size_t count, size_t least, const sb_store **store,
+                          size_t *ready, sb_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (pixels[i] >= counts->pixels || !counts->keep[pixels[i]])
+            return sb_fail(err, SB_BAD_OPTION, "detector pixel %u was not loaded; load the whole scan", pixels[i]);
+    sb_counts *file = counts->source ? counts->source : counts;
+    *ready = count;
+    if (!file->complete) {
+        if (counts->source) /* its view may be of an earlier window */
+            drop_store(counts);
+        least = SB_MIN(SB_MAX(least, 1), count);
+        for (*ready = 0; file->store && *ready < count && !lacking(counts, file, pixels[*ready], false);)
+            ++*ready;
+        if (*ready < least || !file->store)
+            SB_TRY(move_window(counts, file, pixels, count, least, ready, err));
+    }
+    if (!counts->store)
+        SB_TRY(counts->device->counts->shift(counts->device, file->store, &counts->shift, &counts->store, err));
+    *store = counts->store;
+    return SB_OK;
+}

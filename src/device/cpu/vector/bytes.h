@@ -1,0 +1,202 @@
+/* Vectors of bytes, and the bit operations that go with them. Like the hardware, the zips work within each 16 bytes. */
+#pragma once
+#include <stdbool.h>
+
+#include "device/cpu/vector/vector.h"
+
+#define SB_BYTES (4 * SB_LANES)
+typedef uint8_t sb_b __attribute__((vector_size(SB_BYTES)));
+typedef uint16_t sb_b2 __attribute__((vector_size(SB_BYTES)));
+typedef uint64_t sb_b8 __attribute__((vector_size(SB_BYTES)));
+
+#if SB_BYTES == 64
+#define SB_X86_INT(name, a, b) _mm512_##name((__m512i)(a), (__m512i)(b))
+#elif SB_BYTES == 32
+#define SB_X86_INT(name, a, b) _mm256_##name((__m256i)(a), (__m256i)(b))
+#elif defined(SB_X86)
+#define SB_X86_INT(name, a, b) _mm_##name((__m128i)(a), (__m128i)(b))
+#endif
+
+#ifdef SB_X86
+#define sb_b_min(a, b) ((sb_b)SB_X86_INT(min_epu8, a, b))
+#define sb_b_max(a, b) ((sb_b)SB_X86_INT(max_epu8, a, b))
+#define sb_b_zip_low(a, b) ((sb_b)SB_X86_INT(unpacklo_epi8, a, b))
+#define sb_b_zip_high(a, b) ((sb_b)SB_X86_INT(unpackhi_epi8, a, b))
+/* The sum of each eight bytes. */
+#define sb_b_sums(x) ((sb_b8)SB_X86_INT(sad_epu8, x, (sb_b){0}))
+#else
+#define sb_b_min(a, b) ((sb_b)vminq_u8(a, b))
+#define sb_b_max(a, b) ((sb_b)vmaxq_u8(a, b))
+#define sb_b_zip_low(a, b) ((sb_b)vzip1q_u8(a, b))
+#define sb_b_zip_high(a, b) ((sb_b)vzip2q_u8(a, b))
+#define sb_b_sums(x) ((sb_b8)vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(x))))
+#endif
+
+SB_FN sb_b sb_b_load(const void *from)
+{
+    sb_b x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+SB_FN void sb_b_put(void *to, sb_b x)
+{
+    memcpy(to, &x, sizeof x);
+}
+
+SB_FN sb_b sb_b_splat(uint8_t x)
+{
+    return (sb_b){0} + x;
+}
+
+SB_FN uint64_t sb_b8_total(sb_b8 x)
+{
+#if SB_BYTES == 64
+    x += SB_SHUFFLE(x, x, 4, 5, 6, 7, 0, 1, 2, 3);
+#endif
+#if SB_BYTES == 16
+    return x[0] + x[1];
+#else
+    return (x[0] + x[2]) + (x[1] + x[3]);
+#endif
+}
+
+/* A bit for each byte of x that exceeds the limit. */
+SB_FN uint64_t sb_b_above(sb_b x, uint8_t limit)
+{
+#if SB_BYTES == 64
+    return SB_X86_INT(cmpgt_epu8_mask, x, sb_b_splat(limit));
+#elif SB_BYTES == 32
+    return ~(uint32_t)_mm256_movemask_epi8((__m256i)(x <= limit));
+#elif defined(SB_X86)
+    return 0xffff ^ (unsigned)_mm_movemask_epi8((__m128i)(x <= limit));
+#else
+    const sb_b8 halves = sb_b_sums((sb_b)(x > limit) & (sb_b)((sb_b8){0} + 0x8040201008040201U));
+    return halves[0] | halves[1] << 8;
+#endif
+}
+
+SB_FN bool sb_b_any(sb_b x)
+{
+#ifdef SB_X86
+    return sb_b_above(x, 0) != 0;
+#else
+    return vmaxvq_u32((uint32x4_t)x) != 0;
+#endif
+}
+
+/* Adds one to the bytes whose bits are set. */
+SB_FN sb_b sb_b_count(sb_b x, uint64_t bits)
+{
+#if SB_BYTES == 64
+    return (sb_b)_mm512_mask_add_epi8((__m512i)x, bits, (__m512i)x, _mm512_set1_epi8(1));
+#else
+    const uint64_t each = 0x0101010101010101U;
+    const sb_b bit = (sb_b)((sb_b8){0} + 0x8040201008040201U);
+#if SB_BYTES == 32
+    const sb_b spread = (sb_b)SB_X86_INT(shuffle_epi8, _mm256_set1_epi32((int)bits), ((sb_b8){0, 1, 2, 3} * each));
+#else
+    const sb_b spread = (sb_b)(sb_b8){(bits & 255) * each, (bits >> 8 & 255) * each};
+#endif
+    return x - (sb_b)((spread & bit) == bit);
+#endif
+}
+
+/* The even bytes of a and then of b, or the odd ones. */
+SB_FN sb_b sb_b_unzip(sb_b a, sb_b b, bool odd)
+{
+#ifdef SB_X86
+    const sb_b8 x = (sb_b8)SB_X86_INT(packus_epi16, (sb_b2)a >> 8 * odd & 255, (sb_b2)b >> 8 * odd & 255);
+#if SB_BYTES == 64
+    return (sb_b)SB_SHUFFLE(x, x, 0, 2, 4, 6, 1, 3, 5, 7);
+#elif SB_BYTES == 32
+    return (sb_b)SB_SHUFFLE(x, x, 0, 2, 1, 3);
+#else
+    return (sb_b)x;
+#endif
+#else
+    return odd ? vuzp2q_u8(a, b) : vuzp1q_u8(a, b);
+#endif
+}
+
+/* Interleaves 8 or 16 rows. For 16, that transposes each square of 16 x 16 bytes. */
+SB_FN void sb_b_interleave(sb_b *rows, int count)
+{
+    SB_UNROLL
+    for (int round = 1; round < count; round *= 2) {
+        sb_b next[16];
+        SB_UNROLL
+        for (int i = 0; i < count / 2; i++) {
+            next[2 * i] = sb_b_zip_low(rows[i], rows[i + count / 2]);
+            next[2 * i + 1] = sb_b_zip_high(rows[i], rows[i + count / 2]);
+        }
+        SB_UNROLL
+        for (int i = 0; i < count; i++)
+            rows[i] = next[i];
+    }
+}
+
+/* Writes each 16 bytes of x, `stride` apart. */
+SB_FN void sb_b_scatter(uint8_t *to, size_t stride, sb_b x)
+{
+#if SB_BYTES == 64
+    _mm_storeu_si128((void *)to, _mm512_castsi512_si128((__m512i)x));
+    _mm_storeu_si128((void *)(to + stride), _mm512_extracti32x4_epi32((__m512i)x, 1));
+    _mm_storeu_si128((void *)(to + 2 * stride), _mm512_extracti32x4_epi32((__m512i)x, 2));
+    _mm_storeu_si128((void *)(to + 3 * stride), _mm512_extracti32x4_epi32((__m512i)x, 3));
+#elif SB_BYTES == 32
+    _mm256_storeu2_m128i((void *)(to + stride), (void *)to, (__m256i)x);
+#else
+    sb_b_put(to, x);
+#endif
+}
+
+SB_FN int sb_bit_count(uint64_t bits)
+{
+    return __builtin_popcountll(bits);
+}
+
+/* The bits of x under the mask, moved down together. x has no others. */
+SB_FN uint64_t sb_gather_bits(uint64_t x, uint64_t mask)
+{
+#ifdef __BMI2__
+    return _pext_u64(x, mask);
+#else
+    uint64_t gathered = 0;
+    for (; x; x &= x - 1)
+        gathered |= (uint64_t)1 << sb_bit_count(mask & ((x & -x) - 1));
+    return gathered;
+#endif
+}
+
+/* The low bits of x, moved up under the mask. */
+SB_FN uint64_t sb_spread_bits(uint64_t x, uint64_t mask)
+{
+#ifdef __BMI2__
+    return _pdep_u64(x, mask);
+#else
+    uint64_t spread = 0;
+    for (; mask; mask &= mask - 1, x >>= 1)
+        spread |= mask & -mask & -(x & 1);
+    return spread;
+#endif
+}
+
+SB_FN unsigned sb_read_16(const uint8_t *from)
+{
+    uint16_t x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+SB_FN uint64_t sb_read_64(const uint8_t *from)
+{
+    uint64_t x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+SB_FN void sb_write_16(uint8_t *to, uint16_t x)
+{
+    memcpy(to, &x, sizeof x);
+}

@@ -1,0 +1,87 @@
+/* The resident scan on the CPU, and the kernels that write and read it. math/codec.h has the format. A plane is one
+ * byte of every value, and a block is the positions of one group. */
+#pragma once
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "device/count_steps.h"
+#include "device/cpu/vector/bytes.h"
+#include "math/codec.h"
+
+enum {
+    SB_MOST_PLANES = 8,
+    SB_SLACK_BYTES = 128, /* kernels may touch this much beyond the bytes that they need */
+};
+#define SB_NO_SLOT UINT32_MAX
+
+struct sb_store {
+    int scan[2], detector[2];
+    sb_type type;
+    int planes;
+    size_t blocks;
+    uint32_t *slots;        /* each pixel's number among those kept */
+    const uint8_t **strips; /* [strip][block][plane]; NULL where all is zero */
+    sb_scope memory;
+    bool shifted; /* a view shares its source's tables, and owns no memory */
+    sb_shift shift;
+};
+
+SB_FN const uint8_t **sb_strips_at(const sb_store *store, size_t slot, size_t block)
+{
+    return store->strips + (slot / SB_STRIP_GROUPS * store->blocks + block) * store->planes;
+}
+
+SB_FN const uint8_t *sb_group_in(const uint8_t *strip, size_t slot)
+{
+    return strip + sb_read_16(strip + slot % SB_STRIP_GROUPS * 2);
+}
+
+/* Starts fetching a group's place in its strip, or, once that has had time to arrive, the group. */
+SB_FN void sb_prefetch_group(const sb_store *store, size_t slot, size_t block, bool place_only)
+{
+    const uint8_t **strips = sb_strips_at(store, slot, block);
+    for (int plane = 0; plane < store->planes; plane++) {
+        if (!strips[plane])
+            continue;
+        if (place_only) {
+            __builtin_prefetch(strips[plane] + slot % SB_STRIP_GROUPS * 2);
+            continue;
+        }
+        const size_t like = slot - (slot % SB_STRIP_GROUPS == SB_STRIP_GROUPS - 1); /* the last has no end to read */
+        const ptrdiff_t bytes = sb_group_in(strips[plane], like + 1) - sb_group_in(strips[plane], like);
+        const uintptr_t group = (uintptr_t)sb_group_in(strips[plane], slot);
+        for (ptrdiff_t at = 0; at < bytes + 64; at += 192) {
+            __builtin_prefetch((const void *)(group + at));
+            __builtin_prefetch((const void *)(group + at + 64));
+            __builtin_prefetch((const void *)(group + at + 128));
+        }
+    }
+}
+
+/* The sum of a multiple of 16 doubles, in an order that vectorises and is the same at every level. */
+SB_FN double sb_fold_reals(const sb_word *words, size_t count)
+{
+    double lanes[16] = {0}, sum = 0;
+    for (size_t i = 0; i < count; i += 16) {
+        SB_UNROLL
+        for (int lane = 0; lane < 16; lane++)
+            lanes[lane] += words[i + lane].real;
+    }
+    for (int lane = 0; lane < 16; lane++)
+        sum += lanes[lane];
+    return sum;
+}
+
+/* count_codec.c. The encoder returns the size. */
+size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group);
+void SB_AT_LEVEL(sb_decode_group)(const uint8_t *group, uint8_t *values);
+/* The sum of a group's values, each times its sign. */
+int64_t SB_AT_LEVEL(sb_weigh_group)(const uint8_t *group, const int8_t *signs);
+
+/* count_values.c. Puts `count` values, a multiple of 64, together from planes that lie `stride` apart. */
+void SB_AT_LEVEL(sb_join_words)(sb_type type, const uint8_t *planes, size_t stride, size_t count, sb_word *words);
+/* One pixel over one block, as count_steps.h's words. */
+void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t block, sb_word *words);
+
+/* count_load.c */
+sb_status SB_AT_LEVEL(sb_load_store)(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err);
+void SB_AT_LEVEL(sb_release_store)(sb_device *device, sb_store *store);
