@@ -101,6 +101,7 @@ void sb_scan_close(sb_scan *scan)
 {
     if (!scan)
         return;
+    sb_counts_release(scan->counts);
     sb_free(scan->bad);
     scan->reader->close(scan->reader);
     free(scan->json);
