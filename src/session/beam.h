@@ -4,13 +4,25 @@
 
 typedef struct {
     sb_counts *counts; /* holds every bright-field pixel: the scan's own, or `steady` */
-    sb_counts *steady; /* set if drift was taken out */
+    sb_counts *steady; /* set if drift was taken out or blank frames were filled */
     sb_region region;
+
+    sb_disk disk;       /* as measured, on the steadied pattern; of radius 0 if none shows */
+    sb_drift_fit drift; /* as measured */
+    bool drift_removed;
+    bool edge_stays; /* the centre of mass drifts, but the disk's edge does not follow it */
+    size_t blank_frames;
+
+    double *pattern; /* the mean, steadied around the disk */
+    /* For each position. */
+    uint8_t *blank;
+    double *bright;      /* the counts in the disk and its edge */
+    double *moves_px[2]; /* of the disk, by its centre of mass; NaN where there are no counts */
 } sb_beam;
 
 /* Loads what is needed, and fills the centre and detector step where *optics, which must have the voltage, semiangle
  * and step, does not know them. Checks the options' region. With a `result`, adds the section "beam", the detector's
- * warnings, and the images "mean_pattern" and "bad_pixels". */
+ * warnings, and the images "mean_pattern" and "bad_pixels". On failure there is nothing to release. */
 sb_status sb_beam_measure(sb_scan *scan, const sb_options *options, sb_optics *optics, sb_beam *beam, sb_result *result,
                           sb_error *err);
 /* Adds "bright_field", "dark_field" and "icom" over the region, once the orientation is known. */

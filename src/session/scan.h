@@ -1,5 +1,6 @@
 /* An open scan: its reader and, once something needs them, its counts. */
 #pragma once
+#include "session/beam_survey.h"
 #include "session/context.h"
 #include "session/options.h"
 
@@ -8,7 +9,9 @@ struct sb_scan {
     sb_reader *reader;
     sb_bad_pixels repair;
     sb_counts *counts; /* NULL until loaded */
-    uint8_t *bad;      /* flagged and stuck pixels; NULL until loaded */
+    uint8_t *bad;      /* an SB_PIXEL_ kind for each pixel; NULL until loaded */
+    sb_survey survey;  /* once loaded, as is the next */
+    sb_disk disk;      /* in the mean pattern, drift and all */
     char *json;
 };
 

@@ -1,0 +1,287 @@
+#include <math.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "optics/regression.h"
+#include "session/beam_steps.h"
+
+/* A frame with less than this share of the usual counts is blank, if chance cannot make it so. */
+static const double BLANK_SHARE = 0.02, LEAST_USUAL_COUNTS = 25;
+enum { USUAL_SAMPLES = 2048 };
+
+typedef struct {
+    sb_scope scope;
+    sb_scan *scan;
+    const sb_scan_info *info;
+    sb_beam *beam;
+    uint8_t *mask;   /* scratch, for each pixel */
+    double *pattern; /* likewise */
+} measuring;
+
+static sb_status choose_region(const sb_region *wanted, const int scan[2], sb_region *region, sb_error *err)
+{
+    *region = wanted->size[0] ? *wanted : (sb_region){.size = {scan[0], scan[1]}};
+    if (region->size[0] > scan[0] - region->first[0] || region->size[1] > scan[1] - region->first[1])
+        return sb_fail(err, SB_BAD_OPTION, "--region reaches past the scan; keep it within 0:%d,0:%d", scan[0],
+                       scan[1]);
+    return SB_OK;
+}
+
+static const uint8_t *mask_of(measuring *m, const sb_footprint *footprint)
+{
+    memset(m->mask, 0, sb_area(m->info->detector));
+    sb_footprint_mark(footprint, m->info->detector, m->mask);
+    return m->mask;
+}
+
+static void find_blank_frames(measuring *m)
+{
+    sb_beam *beam = m->beam;
+    const size_t positions = sb_area(m->info->scan);
+    double lit[USUAL_SAMPLES];
+    size_t count = 0;
+    for (size_t at = 0; at < positions; at += sb_div_up(positions, USUAL_SAMPLES) | 1)
+        if (beam->bright[at] > 0)
+            lit[count++] = beam->bright[at];
+    const double usual = sb_quantile(lit, count, 0.75);
+    const bool floats = m->info->type == SB_FLOAT32 || m->info->type == SB_FLOAT64;
+    const double electron = floats ? m->scan->survey.grain : 1;
+    for (size_t at = 0; at < positions && usual >= LEAST_USUAL_COUNTS * electron; at++)
+        if (!(beam->bright[at] >= BLANK_SHARE * usual)) {
+            beam->blank[at] = 1;
+            beam->blank_frames++;
+        }
+}
+
+/* The one pass over the counts that every job makes. */
+static sb_status measure_moments(measuring *m, const sb_footprint *window, sb_error *err)
+{
+    sb_beam *beam = m->beam;
+    const uint8_t *mask = mask_of(m, window);
+    SB_TRY(sb_counts_moments(m->scan->counts, mask, beam->bright, beam->moves_px[0], beam->moves_px[1], err));
+    find_blank_frames(m);
+
+    double gain[2][2];
+    const int *size = m->info->detector;
+    sb_center_of_mass_gain(&(sb_pattern){beam->pattern, {size[0], size[1]}}, mask, gain);
+    for (size_t at = 0; at < sb_area(m->info->scan); at++) {
+        const double scale = beam->blank[at] || !(beam->bright[at] > 0) ? NAN : 1 / beam->bright[at];
+        const double down = beam->moves_px[0][at] * scale - window->path.middle_px[0];
+        const double across = beam->moves_px[1][at] * scale - window->path.middle_px[1];
+        for (int axis = 0; axis < 2; axis++)
+            beam->moves_px[axis][at] = gain[axis][0] * down + gain[axis][1] * across;
+    }
+    beam->drift = sb_drift_fit_maps(beam->moves_px, m->info->scan);
+    return SB_OK;
+}
+
+static bool drift_matters(const sb_drift_fit *drift, double radius_px)
+{
+    return sb_plane_reach_px(&drift->plane) > fmax(sb_least_drift_px(radius_px), 4 * drift->error_px);
+}
+
+/* Where the disk's edge is centred in one quarter of the scan; NaN if it shows none. */
+static sb_status sight_quarter(measuring *m, int quarter, uint8_t *positions, sb_sighting *sighting, sb_error *err)
+{
+    const int *size = m->info->scan;
+    double count = 0, index[2] = {0, 0};
+    for (int row = 0; row < size[0]; row++)
+        for (int column = 0; column < size[1]; column++) {
+            const size_t at = (size_t)row * size[1] + column;
+            positions[at] = !m->beam->blank[at] && 2 * (2 * row >= size[0]) + (2 * column >= size[1]) == quarter;
+            count += positions[at];
+            index[0] += positions[at] * row;
+            index[1] += positions[at] * column;
+        }
+    sb_disk disk = {0};
+    if (count > 0) {
+        SB_TRY(sb_counts_mean_pattern(m->scan->counts, positions, m->pattern, err));
+        const sb_pattern pattern = sb_scan_usable(m->scan, m->mask, m->pattern);
+        SB_TRY(sb_disk_find(m->scope.host, &pattern, &disk, err));
+    }
+    for (int axis = 0; axis < 2; axis++) {
+        sighting->place[axis] = sb_scan_place(index[axis] / fmax(1, count), size[axis]);
+        sighting->at_px[axis] = disk.radius_px > 0 ? disk.center_px[axis] : NAN;
+    }
+    return SB_OK;
+}
+
+/* A bent or wedged crystal moves counts about within the disk, which moves the centre of mass but not the edge. */
+static sb_status check_against_edge(measuring *m, const sb_footprint *source, sb_error *err)
+{
+    uint8_t *positions = NULL;
+    sb_sighting sightings[4];
+    SB_NEW_IN(positions, &m->scope, sb_area(m->info->scan), "a scan mask", err);
+    mask_of(m, source);
+    for (int quarter = 0; quarter < 4; quarter++) {
+        SB_TRY(sight_quarter(m, quarter, positions, &sightings[quarter], err));
+        if (isnan(sightings[quarter].at_px[0]))
+            return SB_OK;
+    }
+    sb_plane *mass = &m->beam->drift.plane, edge = sb_plane_fit(sightings, 4), difference = edge;
+    for (int i = 0; i < 4; i++)
+        difference.along_px[i / 2][i % 2] -= mass->along_px[i / 2][i % 2];
+    const double noise_px = 8 * sb_plane_miss_px(&edge, &sightings[0]);
+    m->beam->edge_stays = sb_plane_reach_px(&difference) > 0.05 + 0.25 * sb_plane_reach_px(mass) + noise_px;
+    if (m->beam->edge_stays)
+        *mass = edge;
+    return SB_OK;
+}
+
+static sb_status hold_source(measuring *m, const sb_footprint *steady, sb_footprint *source, sb_error *err)
+{
+    *source = sb_source_footprint(steady, &m->beam->drift.plane);
+    return sb_scan_hold(m->scan, source, 1, err);
+}
+
+static sb_status decide_on_drift(measuring *m, const sb_footprint *steady, sb_error *err)
+{
+    sb_beam *beam = m->beam;
+    sb_footprint source;
+    if (!drift_matters(&beam->drift, steady->radius_px))
+        return SB_OK;
+    if (beam->drift.planar) {
+        SB_TRY(hold_source(m, steady, &source, err));
+        SB_TRY(check_against_edge(m, &source, err));
+    }
+    beam->drift_removed = drift_matters(&beam->drift, steady->radius_px);
+    return SB_OK;
+}
+
+static sb_status make_steady(measuring *m, const sb_footprint *steady, sb_error *err)
+{
+    sb_beam *beam = m->beam;
+    sb_drift drift = {0};
+    sb_footprint source;
+    if (beam->drift_removed) {
+        memcpy(drift.along_rows_px, beam->drift.plane.along_px[0], sizeof drift.along_rows_px);
+        memcpy(drift.along_columns_px, beam->drift.plane.along_px[1], sizeof drift.along_columns_px);
+    }
+    SB_TRY(beam->drift_removed ? hold_source(m, steady, &source, err) : sb_scan_hold(m->scan, steady, 1, err));
+    return sb_counts_descan(m->scan->counts, &drift, beam->blank_frames ? beam->blank : NULL, mask_of(m, steady),
+                            &beam->steady, err);
+}
+
+/* Drift blurs the edge, and draws the disk out along its path. */
+static sb_status measure_steady_disk(measuring *m, const sb_footprint *steady, sb_error *err)
+{
+    const uint8_t *mask = mask_of(m, steady);
+    const int *size = m->info->detector;
+    SB_TRY(sb_counts_mean_pattern(m->beam->steady, NULL, m->pattern, err));
+    for (size_t at = 0; at < sb_area(size); at++) {
+        m->beam->pattern[at] = mask[at] ? m->pattern[at] : m->beam->pattern[at];
+        m->pattern[at] = mask[at] ? m->pattern[at] : NAN;
+    }
+    sb_disk disk;
+    SB_TRY(sb_disk_find(m->scope.host, &(sb_pattern){m->pattern, {size[0], size[1]}}, &disk, err));
+    if (disk.radius_px > 0)
+        m->beam->disk = disk;
+    return SB_OK;
+}
+
+static sb_status fill_optics(const sb_disk *disk, const int detector[2], sb_optics *optics, sb_error *err)
+{
+    if (disk->radius_px == 0 && sb_aperture_footprint(optics).radius_px == 0)
+        return sb_fail_no_disk(err);
+    if (isnan(optics->center_px[0] + optics->center_px[1]))
+        memcpy(optics->center_px, disk->center_px, sizeof disk->center_px);
+    if (isnan(optics->detector_step_mrad))
+        optics->detector_step_mrad = optics->semiangle_mrad / disk->radius_px;
+    double off_px[2];
+    for (int axis = 0; axis < 2; axis++)
+        off_px[axis] = optics->center_px[axis] - fmin(fmax(0, rint(optics->center_px[axis])), detector[axis] - 1);
+    if (hypot(off_px[0], off_px[1]) >= optics->semiangle_mrad / optics->detector_step_mrad)
+        return sb_fail(err, SB_BAD_OPTION,
+                       "--calibration puts the disk on no pixel of the %d x %d detector; mend its center_px and "
+                       "detector_step_mrad, or leave them out to have them measured",
+                       detector[0], detector[1]);
+    return SB_OK;
+}
+
+static sb_status allocate(measuring *m, sb_error *err)
+{
+    const size_t pixels = sb_area(m->info->detector), positions = sb_area(m->info->scan);
+    sb_beam *beam = m->beam;
+    SB_NEW_IN(m->mask, &m->scope, pixels, "a detector mask", err);
+    SB_NEW_IN(m->pattern, &m->scope, pixels, "the mean pattern", err);
+    SB_NEW(beam->pattern, m->scope.host, pixels, "the mean pattern", err);
+    SB_NEW(beam->blank, m->scope.host, positions, "a scan mask", err);
+    SB_NEW(beam->bright, m->scope.host, positions, "the bright-field image", err);
+    SB_NEW(beam->moves_px[0], m->scope.host, positions, "the centre of mass", err);
+    SB_NEW(beam->moves_px[1], m->scope.host, positions, "the centre of mass", err);
+    memcpy(beam->pattern, sb_counts_totals(m->scan->counts)->mean_pattern, pixels * sizeof *beam->pattern);
+    return SB_OK;
+}
+
+/* Widens a circle until it holds another. */
+static bool widen(sb_footprint *circle, const sb_footprint *other)
+{
+    const double *a = circle->path.middle_px, *b = other->path.middle_px;
+    const double needed_px = hypot(a[0] - b[0], a[1] - b[1]) + other->radius_px;
+    const bool short_of_it = other->radius_px > 0 && needed_px > circle->radius_px;
+    circle->radius_px = short_of_it ? needed_px : circle->radius_px;
+    return short_of_it;
+}
+
+/* What is taken out depends on the data alone, not on *optics, so a saved calibration repeats it. */
+static sb_status measure(measuring *m, const sb_options *options, sb_optics *optics, sb_error *err)
+{
+    sb_scan *scan = m->scan;
+    sb_beam *beam = m->beam;
+    SB_TRY(choose_region(&options->region, m->info->scan, &beam->region, err));
+    SB_TRY(sb_scan_need(scan, false, optics, err));
+    SB_TRY(allocate(m, err));
+    beam->disk = scan->disk;
+    const bool seen = scan->survey.window.radius_px > 0;
+    if (!seen)
+        SB_TRY(fill_optics(&beam->disk, m->info->detector, optics, err));
+    const sb_footprint window = seen ? scan->survey.window : sb_aperture_footprint(optics);
+    SB_TRY(measure_moments(m, &window, err));
+
+    sb_footprint steady = sb_steady_footprint(&scan->survey);
+    if (seen && !options->no_descan)
+        SB_TRY(decide_on_drift(m, &steady, err));
+    if (beam->drift_removed) {
+        SB_TRY(make_steady(m, &steady, err));
+        SB_TRY(measure_steady_disk(m, &steady, err));
+    }
+    SB_TRY(fill_optics(&beam->disk, m->info->detector, optics, err));
+
+    const sb_footprint aperture = sb_aperture_footprint(optics);
+    if (beam->drift_removed && widen(&steady, &aperture)) {
+        sb_counts_release(beam->steady);
+        beam->steady = NULL;
+        SB_TRY(make_steady(m, &steady, err));
+    } else if (!beam->drift_removed && beam->blank_frames && scan->repair != SB_BAD_PIXELS_NONE) {
+        SB_TRY(make_steady(m, &aperture, err));
+    } else if (!beam->drift_removed) {
+        SB_TRY(sb_scan_hold(scan, &aperture, 1, err));
+    }
+    beam->counts = beam->steady ? beam->steady : scan->counts;
+    return SB_OK;
+}
+
+sb_status sb_beam_measure(sb_scan *scan, const sb_options *options, sb_optics *optics, sb_beam *beam, sb_result *result,
+                          sb_error *err)
+{
+    *beam = (sb_beam){0};
+    measuring m = {.scope = {.host = &scan->context->host}, .scan = scan, .info = &scan->reader->info, .beam = beam};
+    sb_status status = sb_scope_end(&m.scope, measure(&m, options, optics, err));
+    if (status == SB_OK && result)
+        status = sb_beam_report(scan, beam, optics, result, err);
+    if (status != SB_OK)
+        sb_beam_release(beam);
+    return status;
+}
+
+void sb_beam_release(sb_beam *beam)
+{
+    sb_counts_release(beam->steady);
+    sb_free(beam->pattern);
+    sb_free(beam->blank);
+    sb_free(beam->bright);
+    sb_free(beam->moves_px[0]);
+    sb_free(beam->moves_px[1]);
+    *beam = (sb_beam){0};
+}

@@ -1,0 +1,21 @@
+/* What the files behind beam.h share. */
+#pragma once
+#include "session/beam.h"
+
+/* Drift that moves the disk less than this from its middle position is left in: shifting blurs about as much. */
+double sb_least_drift_px(double radius_px);
+/* The pixels of the steadied pattern: the survey's window, with room to see both sides of the edge. */
+sb_footprint sb_steady_footprint(const sb_survey *survey);
+/* The stored pixels that shifting along `path` reads to make a steady footprint. */
+sb_footprint sb_source_footprint(const sb_footprint *steady, const sb_plane *path);
+/* The bright-field pixels of these optics; none if they are NULL or lack the disk. */
+sb_footprint sb_aperture_footprint(const sb_optics *optics);
+
+/* Makes scan->counts hold these pixels too, reading the file again if it must. */
+sb_status sb_scan_hold(sb_scan *scan, const sb_footprint *footprints, size_t count, sb_error *err);
+/* Puts NaN in place of a pattern's bad pixels, and of those outside `within` unless that is NULL. */
+sb_pattern sb_scan_usable(const sb_scan *scan, const uint8_t *within, double *pattern);
+sb_status sb_fail_no_disk(sb_error *err);
+
+/* Adds the section, the warnings and the images that sb_beam_measure() promises. */
+sb_status sb_beam_report(sb_scan *scan, const sb_beam *beam, const sb_optics *optics, sb_result *result, sb_error *err);
