@@ -30,5 +30,7 @@ const char *cli_value(const cli_call *call, const char *name);
 sb_status cli_context(const cli_call *call, sb_context **context, sb_error *err);
 /* Wipes the progress bar, before printing. */
 void cli_clear_progress(void);
+/* Tells on stderr of a guessed shape, and of frames or values in the file that were left out. */
+void cli_print_notes(const sb_scan *scan);
 bool cli_interrupted(void);
 sb_status cli_fail(sb_error *err, sb_status status, const char *format, ...) __attribute__((format(printf, 3, 4)));

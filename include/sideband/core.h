@@ -34,7 +34,14 @@ typedef struct {
 typedef struct sb_options sb_options;
 
 /* Which calls read an option. */
-enum { SB_FOR_CONTEXT = 1, SB_FOR_READING = 2, SB_FOR_COUNTS = 4, SB_FOR_OPTICS = 8, SB_FOR_RECONSTRUCT = 16 };
+enum {
+    SB_FOR_CONTEXT = 1,
+    SB_FOR_READING = 2,
+    SB_FOR_COUNTS = 4,
+    SB_FOR_OPTICS = 8,
+    SB_FOR_RECONSTRUCT = 16,
+    SB_FOR_CONVERT = 32,
+};
 
 typedef struct {
     const char *name;  /* "semiangle" */

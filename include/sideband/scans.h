@@ -53,6 +53,12 @@ SB_API void sb_scan_close(sb_scan *scan);
 
 /* ---- Files ---- */
 
+/* Writes the scan as a 4-D array if `path` ends in .npy, or as an Arina's files if it ends in _master.h5. The options
+ * SB_FOR_CONVERT crop it, bin it and add to its calibration. With `repair`, bad pixels are treated as the scan was
+ * opened to; without, they stay as stored. */
+SB_API sb_status sb_scan_convert(sb_scan *scan, const sb_options *options, bool repair, const char *path,
+                                 bool overwrite, sb_error *err);
+
 typedef enum {
     SB_FILE_OTHER, /* not recognised, or too short yet to tell */
     SB_FILE_SCAN,  /* stands for a scan: a master, a .mib, an EMPAD's XML, any file that is a scan by itself */

@@ -7,13 +7,14 @@
 typedef sb_status (*sb_frame_maker)(void *user, size_t first, size_t count, int worker, void *out, sb_error *err);
 
 typedef struct {
-    sb_scan_info info;      /* its recorded voltage, semiangle and step are written where known */
+    sb_scan_info info;      /* its recorded voltage, semiangle and steps are written where known */
     const uint8_t *flagged; /* a byte for each detector pixel, for the pixel mask; may be NULL */
     sb_frame_maker make;
     void *user;
     size_t batch_frames; /* batches start at multiples of this and are no longer; 0 lets the writer choose */
     const char *stage;   /* for sb_report() */
     bool overwrite;
+    const char *const *inputs; /* as in sb_target */
 } sb_scan_output;
 
 /* `path` ends in _master.h5. All files appear at the end, the master last, or none does. */

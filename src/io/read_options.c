@@ -49,6 +49,11 @@ static sb_status parse_count(void *field, const char *text, sb_error *err)
     return sb_parse_whole(text, 0, INT_MAX, field, err);
 }
 
+static sb_status parse_bin(void *field, const char *text, sb_error *err)
+{
+    return sb_parse_whole(text, 1, SB_MOST_DETECTOR_SIDE, field, err);
+}
+
 static sb_status parse_axes(void *field, const char *text, sb_error *err)
 {
     static const char *const ORDERS[] = {"YXyx", "YXxy", "XYyx", "XYxy", "yxYX", "xyYX", "yxXY", "xyXY"};
@@ -81,5 +86,7 @@ const sb_option_row sb_read_option_rows[] = {
         raw_type),
     ROW("raw-offset", "BYTES", "headerless file: bytes before the first frame", parse_count, raw_offset_bytes),
     ROW("raw-gap", "BYTES", "headerless file: bytes between frames", parse_count, raw_gap_bytes),
+    {{"crop", "R0:R1,C0:C1", "keep only this part of the detector", SB_FOR_CONVERT}, sb_parse_region, offsetof(sb_read_options, crop)},
+    {{"bin", "N", "sum N x N detector pixels; any left over at the edge are cropped", SB_FOR_CONVERT}, parse_bin, offsetof(sb_read_options, bin)},
     {{0}, NULL, 0},
 };

@@ -23,6 +23,10 @@ typedef struct {
     int raw_detector[2];
     sb_stored_type raw_type;
     int raw_offset_bytes, raw_gap_bytes;
+
+    /* What a conversion takes of the detector. */
+    sb_region crop;
+    int bin;
 } sb_read_options;
 
 /* Ends with a row that has no name. */

@@ -4,3 +4,9 @@
 
 /* Markers (an integer type's largest value, NaN and infinity) become 0. */
 void sb_values_or_zero(const void *in, sb_type type, size_t count, double *out);
+
+/* A type that holds the sum of bin x bin values, up to 64 bits. Floats keep theirs. */
+sb_type sb_binned_type(sb_type type, int bin);
+/* Sums `count` squares that lie side by side in rows of `width` values. A square with a marker gives a marker. False if
+ * a sum does not fit. */
+bool sb_bin_row(const void *in, sb_type type, size_t width, int bin, size_t count, void *out);

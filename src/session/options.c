@@ -153,9 +153,10 @@ static sb_status parse_calibration(void *field, const char *text, sb_error *err)
     }
 
 static const sb_option_row ROWS[] = {
-    ROW("kv", "KV", "accelerating voltage", SB_FOR_OPTICS, parse_kv, given.voltage_kV),
-    ROW("semiangle", "MRAD", "convergence semiangle", SB_FOR_OPTICS, parse_semiangle, given.semiangle_mrad),
-    ROW("step", "A[,A]", "scan step in angstroms, or row step,column step", SB_FOR_OPTICS, parse_step,
+    ROW("kv", "KV", "accelerating voltage", SB_FOR_OPTICS | SB_FOR_CONVERT, parse_kv, given.voltage_kV),
+    ROW("semiangle", "MRAD", "convergence semiangle", SB_FOR_OPTICS | SB_FOR_CONVERT, parse_semiangle,
+        given.semiangle_mrad),
+    ROW("step", "A[,A]", "scan step in angstroms, or row step,column step", SB_FOR_OPTICS | SB_FOR_CONVERT, parse_step,
         given.scan_step_A),
     ROW("step-fills-only", NULL, "use --step only where the file records none", SB_FOR_OPTICS, sb_parse_switch,
         step_fills_only),
@@ -170,8 +171,8 @@ static const sb_option_row ROWS[] = {
     ROW("no-tilt", NULL, "keep the specimen thin: fit no tilt or depth", SB_FOR_RECONSTRUCT, sb_parse_switch, no_tilt),
     ROW("order", "N", "highest order of aberration to fit, 1 to 5 (default 5)", SB_FOR_RECONSTRUCT, parse_order, order),
     ROW("hold", "TERMS", "fix known terms, as C30=1.2mm,C12=3nm,phi12=40", SB_FOR_RECONSTRUCT, parse_hold, given),
-    ROW("region", "R0:R1,C0:C1", "use only this part of the scan; stops are exclusive", SB_FOR_RECONSTRUCT,
-        sb_parse_region, region),
+    ROW("region", "R0:R1,C0:C1", "use only this part of the scan; stops are exclusive",
+        SB_FOR_RECONSTRUCT | SB_FOR_CONVERT, sb_parse_region, region),
     ROW("descan", "auto|none", "take out the disk's drift over the scan (default auto)", SB_FOR_RECONSTRUCT,
         parse_descan, no_descan),
     ROW("method", METHODS, "kind of image (default ssb); the others are in radians", SB_FOR_RECONSTRUCT, parse_method,
