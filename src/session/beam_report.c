@@ -113,7 +113,7 @@ static void report_drift(const report *r)
                        "The disk strays up to %.1f pixels from its centre over the scan, and that was left in. Unless "
                        "it is the specimen's own field, use --descan auto.",
                        reach_px);
-    if (drift->uneven_px > least_px / 2)
+    if (drift->uneven_px > 0.75 * least_px)
         sb_result_warn(r->result, "long_range_field",
                        "The disk's centre of mass wanders by %.2f pixels (rms) in a way that no plane explains, which "
                        "was left in. It may be the specimen's field or a curved descan: look at the icom image, and "

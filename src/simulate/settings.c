@@ -1,0 +1,210 @@
+/* Presets, options and their limits. */
+#include "simulate/settings.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "optics/optics.h"
+#include "session/options.h"
+
+enum { MOST_SCAN_SIDE = 16384, LEAST_DETECTOR_SIDE = 8, MOST_DETECTOR_SIDE = 2048, MOST_BAD_PIXELS = 10000 };
+
+static sb_simulation small_preset(void)
+{
+    sb_simulation s = {sb_optics_unknown(), {64, 64},        {48, 48},        SB_UINT16,
+                       SB_SPECIMEN_CRYSTAL, .peak_rad = 0.3, .electrons = 2e4};
+    s.optics.voltage_kV = 300;
+    s.optics.semiangle_mrad = 30;
+    s.optics.scan_step_A[0] = s.optics.scan_step_A[1] = 0.4;
+    s.optics.rotation_deg = 37;
+    s.optics.flip = 0;
+    s.optics.lens_nm[0] = -5;
+    s.optics.lens_nm[1] = 1.5;
+    s.optics.lens_deg[1] = 25;
+    sb_optics_zero_unknown(&s.optics);
+    return s;
+}
+
+/* The tile divides no usual scan size, so the signal does not gather on a sub-grid of frequencies. */
+static sb_simulation large_preset(int scan_side, int detector_side, double electrons, int flagged_pixels)
+{
+    sb_simulation s = {small_preset().optics,
+                       {scan_side, scan_side},
+                       {detector_side, detector_side},
+                       SB_UINT16,
+                       SB_SPECIMEN_PARTICLES,
+                       .peak_rad = 0.6,
+                       .electrons = electrons,
+                       .background = 0.3,
+                       .flagged_pixels = flagged_pixels,
+                       .tile = 100};
+    s.optics.scan_step_A[0] = s.optics.scan_step_A[1] = 0.373;
+    s.optics.rotation_deg = 176.3;
+    s.optics.lens_nm[0] = -9.6;
+    s.optics.lens_nm[1] = 3.1;
+    s.optics.lens_deg[1] = 58;
+    s.optics.tilt_mrad[0] = 4;
+    s.optics.tilt_mrad[1] = -2;
+    s.optics.depth_nm = 10;
+    return s;
+}
+
+sb_status sb_simulation_preset(const char *name, sb_simulation *simulation, sb_error *err)
+{
+    int index = 0;
+    if (name && sb_parse_choice(name, "small|medium|standard", &index, NULL) != SB_OK)
+        return sb_fail(err, SB_BAD_OPTION, "--preset %s: give small, medium or standard", name);
+    *simulation = index == 0   ? small_preset()
+                  : index == 1 ? large_preset(256, 96, 22e3, 2)
+                               : large_preset(512, 192, 9e4, 4);
+    return SB_OK;
+}
+
+sb_optics sb_simulation_optics(const sb_simulation *simulation)
+{
+    sb_optics optics = simulation->optics, usual = sb_optics_unknown();
+    usual.detector_step_mrad =
+        optics.semiangle_mrad / (0.276 * SB_MIN(simulation->detector[0], simulation->detector[1]));
+    usual.center_px[0] = (simulation->detector[0] - 1) / 2.0 - 0.4;
+    usual.center_px[1] = (simulation->detector[1] - 1) / 2.0 + 0.9;
+    usual.rotation_deg = 0;
+    usual.flip = 0;
+    sb_optics_fill(&optics, &usual);
+    sb_optics_zero_unknown(&optics);
+    return optics;
+}
+
+static bool within(double value, double low, double high)
+{
+    return value >= low && value <= high;
+}
+
+sb_status sb_simulation_check(const sb_simulation *s, sb_error *err)
+{
+    const sb_optics o = sb_simulation_optics(s);
+    const double radius_px = o.semiangle_mrad / o.detector_step_mrad;
+    for (int axis = 0; axis < 2; axis++) {
+        const double side = s->detector[axis];
+        if (!within(s->scan[axis], 1, MOST_SCAN_SIDE))
+            return sb_fail(err, SB_BAD_OPTION, "--scan: give sides from 1 to %d", MOST_SCAN_SIDE);
+        if (!within(side, LEAST_DETECTOR_SIDE, MOST_DETECTOR_SIDE))
+            return sb_fail(err, SB_BAD_OPTION, "--detector: give sides from %d to %d", LEAST_DETECTOR_SIDE,
+                           MOST_DETECTOR_SIDE);
+        if (!within(o.scan_step_A[axis], 1e-3, 1e5) || !within(o.voltage_kV, 1, 3000) ||
+            !within(o.semiangle_mrad, 0.05, 200))
+            return sb_fail(err, SB_BAD_OPTION, "a simulation needs a sensible --kv, --semiangle and --step");
+        if (!within(o.center_px[axis], 0, side - 1) || !within(radius_px, 1, MOST_DETECTOR_SIDE))
+            return sb_fail(err, SB_BAD_OPTION,
+                           "the disk must be centred on the detector, with a radius of 1 to %d pixels; "
+                           "change --detector, or the calibration's center_px and detector_step_mrad",
+                           MOST_DETECTOR_SIDE);
+        if (!within(s->descan_px[0][axis], -side, side) || !within(s->descan_px[1][axis], -side, side))
+            return sb_fail(err, SB_BAD_OPTION, "--drift: give moves smaller than the detector");
+        if (!within(o.tilt_mrad[axis], -200, 200) || !within(o.depth_nm, 0, 1000))
+            return sb_fail(err, SB_BAD_OPTION, "give a --tilt of up to 200 mrad and a --depth of up to 1000 nm");
+    }
+    if (s->type != SB_UINT8 && s->type != SB_UINT16 && s->type != SB_UINT32 && s->type != SB_FLOAT32)
+        return sb_fail(err, SB_BAD_OPTION, "--dtype: give uint8, uint16 or uint32");
+    if (!within(s->electrons, 0, 1e5 * radius_px * radius_px) || !within(s->background, 0, 1e5))
+        return sb_fail(err, SB_BAD_OPTION,
+                       "with this disk, give up to %.3g --electrons and a --background of up to 1e5",
+                       1e5 * radius_px * radius_px);
+    if (!within(s->peak_rad, -100, 100) || !within(s->tile, 0, MOST_SCAN_SIDE) || s->specimen > SB_SPECIMEN_VACUUM ||
+        !within(s->flagged_pixels, 0, MOST_BAD_PIXELS) || !within(s->stuck_pixels, 0, MOST_BAD_PIXELS))
+        return sb_fail(err, SB_BAD_OPTION,
+                       "give a --peak of up to 100 rad, a --tile of up to %d, and up to %d --flagged or --stuck pixels",
+                       MOST_SCAN_SIDE, MOST_BAD_PIXELS);
+    return SB_OK;
+}
+
+static sb_status parse_numbers(const char *text, int count, double *values, sb_error *err)
+{
+    for (int at = 0; at < count; at++)
+        if (!(text = sb_read_number(text, &values[at])) || *text++ != (at + 1 < count ? ',' : '\0'))
+            return count == 1 ? sb_fail(err, SB_BAD_OPTION, "give a number")
+                              : sb_fail(err, SB_BAD_OPTION, "give %d numbers with commas between them", count);
+    return SB_OK;
+}
+
+static sb_status parse_size(const char *text, int size[2], sb_error *err)
+{
+    double rows = 0, columns = 0;
+    const char *rest = sb_read_number(text, &rows);
+    columns = rows;
+    if (rest && (*rest == 'x' || *rest == 'X'))
+        rest = sb_read_number(rest + 1, &columns);
+    if (!rest || *rest || !within(rows, 1, 1e9) || !within(columns, 1, 1e9) || rows != floor(rows) ||
+        columns != floor(columns))
+        return sb_fail(err, SB_BAD_OPTION, "give rows x columns, as 64x80");
+    size[0] = (int)rows;
+    size[1] = (int)columns;
+    return SB_OK;
+}
+
+static sb_status set_own(sb_simulation *s, const char *name, const char *value, sb_error *err)
+{
+    static const sb_type TYPES[] = {SB_UINT8, SB_UINT16, SB_UINT32, SB_FLOAT32};
+    const struct {
+        const char *name;
+        double *numbers;
+        int count, *whole, *size;
+    } rows[] = {
+        {"peak", &s->peak_rad, .count = 1},
+        {"electrons", &s->electrons, .count = 1},
+        {"background", &s->background, .count = 1},
+        {"depth", &s->optics.depth_nm, .count = 1},
+        {"tilt", s->optics.tilt_mrad, .count = 2},
+        {"drift", (double *)s->descan_px, .count = 4},
+        {"flagged", .whole = &s->flagged_pixels},
+        {"stuck", .whole = &s->stuck_pixels},
+        {"tile", .whole = &s->tile},
+        {"seed", .whole = &s->seed},
+        {"scan", .size = s->scan},
+        {"detector", .size = s->detector},
+    };
+    for (size_t at = 0; at < SB_COUNT(rows); at++)
+        if (strcmp(name, rows[at].name) == 0)
+            return rows[at].numbers ? parse_numbers(value, rows[at].count, rows[at].numbers, err)
+                   : rows[at].whole ? sb_parse_whole(value, 0, INT32_MAX, rows[at].whole, err)
+                                    : parse_size(value, rows[at].size, err);
+    int index = 0;
+    if (strcmp(name, "specimen") == 0) {
+        SB_TRY(sb_parse_choice(value, "crystal|amorphous|particles|vacuum", &index, err));
+        s->specimen = (sb_specimen)index;
+    } else if (strcmp(name, "dtype") == 0) {
+        SB_TRY(sb_parse_choice(value, "uint8|uint16|uint32|float32", &index, err));
+        s->type = TYPES[index];
+    } else {
+        return sb_fail(err, SB_BAD_OPTION, "there is no such option; see `sideband simulate --help`");
+    }
+    return SB_OK;
+}
+
+/* A calibration replaces the lens, tilt and depth whole, as it does for --no-fit. */
+static sb_status set_optics(sb_optics *optics, const char *name, const char *value, sb_error *err)
+{
+    sb_options options = sb_options_or_defaults(NULL);
+    SB_TRY(sb_options_set(&options, name, value, err));
+    sb_optics given = options.given;
+    if (strcmp(name, "calibration") == 0) {
+        given = options.calibration;
+        sb_optics_zero_unknown(&given);
+    }
+    sb_optics_fill(&given, optics);
+    *optics = given;
+    return SB_OK;
+}
+
+sb_status sb_simulation_set(sb_simulation *simulation, const char *name, const char *value, sb_error *err)
+{
+    int index = 0;
+    if (sb_parse_choice(name, "calibration|kv|semiangle|step|rotation|flip|hold", &index, NULL) == SB_OK)
+        return set_optics(&simulation->optics, name, value, err);
+    sb_simulation changed = *simulation;
+    sb_error why;
+    if (set_own(&changed, name, value ? value : "", &why) != SB_OK)
+        return sb_fail(err, SB_BAD_OPTION, "--%s %s: %s", name, value ? value : "", why.message);
+    *simulation = changed;
+    return SB_OK;
+}
