@@ -144,8 +144,8 @@ static tile average_tile(double *const maps_px[2], const int scan[2], size_t dow
     return t;
 }
 
-/* The median of the slopes between neighbouring tiles. */
-static double usual_slope_px(const tile *tiles, int scan_axis, int axis)
+/* The median of the slopes between neighbouring tiles, where that is clearly not the fitted slope. */
+static double usual_slope_px(const tile *tiles, int scan_axis, int axis, double fitted_px)
 {
     double slopes_px[TILES * TILES];
     size_t count = 0;
@@ -157,7 +157,11 @@ static double usual_slope_px(const tile *tiles, int scan_axis, int axis)
             slopes_px[count++] = (here->mean.at_px[axis] - before->mean.at_px[axis]) /
                                  (here->mean.place[scan_axis] - before->mean.place[scan_axis]);
     }
-    return count ? sb_quantile(slopes_px, count, 0.5) : 0;
+    const double median_px = sb_quantile(slopes_px, count, 0.5);
+    for (size_t at = 0; at < count; at++)
+        slopes_px[at] = fabs(slopes_px[at] - median_px);
+    const double spread_px = 2 * sb_quantile(slopes_px, count, 0.5);
+    return fabs(median_px - fitted_px) > 5 * spread_px / sqrt((double)count) ? median_px : fitted_px;
 }
 
 sb_drift_fit sb_drift_fit_maps(double *const maps_px[2], const int scan[2])
@@ -178,9 +182,9 @@ sb_drift_fit sb_drift_fit_maps(double *const maps_px[2], const int scan[2])
     for (size_t at = 0; at < count; at++)
         misses_px2 += pow(sb_plane_miss_px(&fit.plane, &sightings[at]), 2);
     fit.uneven_px = sqrt(fmax(0, misses_px2 - 2 * noise_px2) / (double)count);
-    fit.error_px = sqrt(3 * misses_px2) / (double)count;
+    fit.error_px = sqrt(3 * misses_px2) / (double)count + 0.6 * fit.uneven_px; /* part of a wander looks planar */
     fit.planar = fit.uneven_px < 0.12 * sb_plane_reach_px(&fit.plane);
     for (int i = 0; i < 4 && !fit.planar; i++)
-        fit.plane.along_px[i / 2][i % 2] = usual_slope_px(tiles, i / 2, i % 2);
+        fit.plane.along_px[i / 2][i % 2] = usual_slope_px(tiles, i / 2, i % 2, fit.plane.along_px[i / 2][i % 2]);
     return fit;
 }

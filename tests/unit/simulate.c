@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "sideband.h"
 #include "simulate/shot_noise.h"
 
 #include <cmocka.h>
