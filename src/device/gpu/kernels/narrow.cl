@@ -1,0 +1,311 @@
+/* Conversions and products of narrow matrices.
+ *
+ * A matrix is regular if its rows and blocks are whole runs of RUN values. A thread then fetches a run with aligned
+ * loads, 16 bytes of FP8 in one, and a group's loads lie side by side. */
+#include "device/gpu/kernels/narrow_words.h"
+
+#include "math/narrow_layout.h"
+#include "math/narrow_silu.h"
+
+#define RUN SB_NARROW_RUN
+#define THREADS SB_NARROW_ROW_THREADS
+#define OUTPUTS SB_NARROW_ROW_OUTPUTS
+
+/* One row of a matrix. */
+typedef struct {
+    SB_GLOBAL const uint8_t *codes;
+    SB_GLOBAL const float *scales;
+} row;
+
+/* Rows past the end repeat the last, so that no load needs a guard. */
+SB_FN row row_of(sb_layout layout, SB_GLOBAL const uint8_t *codes, SB_GLOBAL const float *scales, int index)
+{
+    const int at = min(index, layout.rows - 1);
+    const row found = {codes + (int64_t)at * layout.row_bytes,
+                       scales + (int64_t)(at / layout.block_rows) * layout.scale_columns};
+    return found;
+}
+
+SB_FN float value_at(sb_layout layout, row from, int column)
+{
+    const int bits = SB_FORMAT_BITS(layout.format);
+    const uint32_t code = bits == 32   ? ((SB_GLOBAL const uint32_t *)from.codes)[column]
+                          : bits == 16 ? ((SB_GLOBAL const uint16_t *)from.codes)[column]
+                          : bits == 8  ? from.codes[column]
+                                       : from.codes[column / 2] >> (column % 2 * 4);
+    return sb_decode(layout.format, code) * from.scales[column / layout.block_columns];
+}
+
+/* A run of a regular row, unscaled and in the format's units. */
+SB_FN void load_run_as(int format, row from, int run, float values[RUN])
+{
+    if (format == SB_INT4) {
+        const uint2 words = ((SB_GLOBAL const uint2 *)from.codes)[run];
+        sb_decode_word_units(format, words.x, values);
+        sb_decode_word_units(format, words.y, values + 8);
+        return;
+    }
+    const int loads = SB_FORMAT_BITS(format) / 8, per_word = 32 / SB_FORMAT_BITS(format);
+    SB_UNROLL
+    for (int i = 0; i < 4; i++) {
+        if (i < loads) {
+            const uint4 words = ((SB_GLOBAL const uint4 *)from.codes)[run * loads + i];
+            sb_decode_word_units(format, words.x, values + (4 * i) * per_word);
+            sb_decode_word_units(format, words.y, values + (4 * i + 1) * per_word);
+            sb_decode_word_units(format, words.z, values + (4 * i + 2) * per_word);
+            sb_decode_word_units(format, words.w, values + (4 * i + 3) * per_word);
+        }
+    }
+}
+
+/* The same for a format that is no constant. All threads take one branch. */
+SB_FN void load_run(int format, row from, int run, float values[RUN])
+{
+    if (format == SB_FLOAT32)
+        load_run_as(SB_FLOAT32, from, run, values);
+    else if (format == SB_FLOAT16)
+        load_run_as(SB_FLOAT16, from, run, values);
+    else if (format == SB_E4M3FN)
+        load_run_as(SB_E4M3FN, from, run, values);
+    else if (format == SB_E5M2)
+        load_run_as(SB_E5M2, from, run, values);
+    else if (format == SB_INT8)
+        load_run_as(SB_INT8, from, run, values);
+    else
+        load_run_as(SB_INT4, from, run, values);
+}
+
+/* ---- Conversions ---- */
+
+SB_KERNEL decode(SB_VALUE(sb_layout) layout, SB_IN(uint8_t) codes, SB_IN(float) scales, SB_OUT(float) values)
+{
+    const int64_t at = sb_index(), index = at / layout.columns;
+    if (index < layout.rows)
+        values[at] = value_at(layout, row_of(layout, codes, scales, (int)index), (int)(at - index * layout.columns));
+}
+
+/* A thread takes two neighbours, since they may share a byte. */
+SB_KERNEL encode(SB_VALUE(sb_layout) layout, SB_OUT(uint8_t) codes, SB_IN(float) scales, SB_IN(float) values,
+                 SB_OUT(uint32_t) saw_nan)
+{
+    const int pairs = (layout.columns + 1) / 2, bits = SB_FORMAT_BITS(layout.format);
+    const int64_t index = sb_index() / pairs;
+    if (index >= layout.rows)
+        return;
+    const int first = 2 * (int)(sb_index() - index * pairs), count = min(2, layout.columns - first);
+    SB_GLOBAL const float *row_scales = row_of(layout, codes, scales, (int)index).scales;
+    uint32_t both = 0;
+    for (int i = 0; i < count; i++) {
+        const float x = values[index * layout.columns + first + i];
+        if (isnan(x))
+            sb_atomic_or(saw_nan, 1U);
+        /* A GPU's division may drop a NaN's sign. */
+        const float scaled = isnan(x) ? x : x / row_scales[(first + i) / layout.block_columns];
+        both |= sb_encode(layout.format, scaled) << (i * bits);
+    }
+    for (int i = 0; i < (count * bits + 7) / 8; i++)
+        codes[index * layout.row_bytes + (int64_t)first * bits / 8 + i] = (uint8_t)(both >> (8 * i));
+}
+
+/* ---- Products ---- */
+
+#define PRODUCT_PARAMETERS                                                                                 \
+    SB_VALUE(sb_layout) a, SB_IN(uint8_t) a_codes, SB_IN(float) a_scales, SB_VALUE(sb_layout) b,           \
+        SB_IN(uint8_t) b_codes, SB_IN(float) b_scales, SB_IN(float) bias, int silu,                        \
+        SB_GLOBAL const float *residual, SB_GLOBAL float *out, int regular
+#define PRODUCT_FROM_PARAMETERS                                                      \
+    {                                                                                \
+        a, b, a_codes, b_codes, a_scales, b_scales, bias, residual, out, silu, regular \
+    }
+
+typedef struct {
+    sb_layout a, b;
+    SB_GLOBAL const uint8_t *a_codes, *b_codes;
+    SB_GLOBAL const float *a_scales, *b_scales, *bias, *residual;
+    SB_GLOBAL float *out;
+    int silu, regular;
+} product;
+
+SB_FN void finish(const product *p, int m, int n, float sum)
+{
+    if (m >= p->a.rows || n >= p->b.rows)
+        return;
+    const int64_t at = (int64_t)m * p->b.rows + n;
+    const float biased = p->bias ? sum + p->bias[n] : sum, active = p->silu ? sb_silu(biased) : biased;
+    p->out[at] = p->residual ? active + p->residual[at] : active;
+}
+
+/* The weights' loads come first and do not wait for one another, which keeps 64 bytes a thread in flight. */
+SB_FN void add_runs(int format, int rows, const product *p, const row *a, const row *b, float *sums)
+{
+    const float unit = SB_FORMAT_UNIT(format) * SB_FORMAT_UNIT(p->a.format);
+    for (int run = sb_thread(); run < p->b.columns / RUN; run += THREADS) {
+        const int a_block = p->a.scale_columns == 1 ? 0 : run * RUN / p->a.block_columns;
+        const int b_block = p->b.scale_columns == 1 ? 0 : run * RUN / p->b.block_columns;
+        float weights[OUTPUTS][RUN], scales[OUTPUTS], x[RUN];
+        SB_UNROLL
+        for (int r = 0; r < OUTPUTS; r++) {
+            scales[r] = b[r].scales[b_block];
+            load_run_as(format, b[r], run, weights[r]);
+        }
+        SB_UNROLL
+        for (int m = 0; m < 4; m++) {
+            if (m >= rows)
+                continue;
+            const float a_scale = a[m].scales[a_block] * unit;
+            load_run(p->a.format, a[m], run, x);
+            SB_UNROLL
+            for (int r = 0; r < OUTPUTS; r++) {
+                float part = 0;
+                SB_UNROLL
+                for (int k = 0; k < RUN; k++)
+                    part += weights[r][k] * x[k];
+                sums[m * OUTPUTS + r] += part * a_scale * scales[r];
+            }
+        }
+    }
+}
+
+SB_FN void add_values(const product *p, const row *a, const row *b, float *sums)
+{
+    for (int column = sb_thread(); column < p->b.columns; column += THREADS) {
+        float x[4], weights[OUTPUTS];
+        SB_UNROLL
+        for (int m = 0; m < 4; m++)
+            x[m] = m < p->a.rows ? value_at(p->a, a[m], column) : 0;
+        SB_UNROLL
+        for (int r = 0; r < OUTPUTS; r++)
+            weights[r] = value_at(p->b, b[r], column);
+        SB_UNROLL
+        for (int i = 0; i < 4 * OUTPUTS; i++)
+            sums[i] += x[i / OUTPUTS] * weights[i % OUTPUTS];
+    }
+}
+
+#define IRREGULAR (-1)
+#define PITCH (THREADS + 8) /* keeps the sums of a warp's four outputs in different banks */
+
+/* A group takes OUTPUTS rows of weights and one or four of activations, and its threads share out the columns. Groups
+ * with the same weights are neighbours, and so find them in the cache. */
+SB_FN void multiply_rows(int format, int rows, const product *p, SB_LOCAL float *shared)
+{
+    const int passes = (p->a.rows + rows - 1) / rows, count = rows * OUTPUTS, thread = sb_thread();
+    const int top = sb_group() % passes * rows, first = sb_group() / passes * OUTPUTS;
+    row a[4], b[OUTPUTS];
+    float sums[4 * OUTPUTS] = {0};
+    SB_UNROLL
+    for (int m = 0; m < 4; m++)
+        a[m] = row_of(p->a, p->a_codes, p->a_scales, top + m);
+    SB_UNROLL
+    for (int r = 0; r < OUTPUTS; r++)
+        b[r] = row_of(p->b, p->b_codes, p->b_scales, first + r);
+    if (format == IRREGULAR)
+        add_values(p, a, b, sums);
+    else
+        add_runs(format, rows, p, a, b, sums);
+
+    SB_UNROLL
+    for (int i = 0; i < 4 * OUTPUTS; i++)
+        if (i < count)
+            shared[i * PITCH + thread] = sums[i];
+    sb_barrier();
+    if (thread < 8 * count) {
+        SB_LOCAL float *mine = shared + thread / 8 * PITCH + thread % 8;
+        float sum = 0;
+        SB_UNROLL
+        for (int i = 0; i < THREADS; i += 8)
+            sum += mine[i];
+        *mine = sum;
+    }
+    sb_barrier();
+    if (thread < count) {
+        float sum = 0;
+        SB_UNROLL
+        for (int i = 0; i < 8; i++)
+            sum += shared[thread * PITCH + i];
+        finish(p, top + thread / OUTPUTS, first + thread % OUTPUTS, sum);
+    }
+}
+
+#define ROWS_KERNEL(name, format, rows)               \
+    SB_KERNEL name(PRODUCT_PARAMETERS)                \
+    {                                                 \
+        SB_SHARED float shared[rows * OUTPUTS * PITCH]; \
+        const product p = PRODUCT_FROM_PARAMETERS;    \
+        multiply_rows(format, rows, &p, shared);      \
+    }
+ROWS_KERNEL(row_float16, SB_FLOAT16, 1)
+ROWS_KERNEL(row_e4m3fn, SB_E4M3FN, 1)
+ROWS_KERNEL(row_e5m2, SB_E5M2, 1)
+ROWS_KERNEL(row_int8, SB_INT8, 1)
+ROWS_KERNEL(row_int4, SB_INT4, 1)
+ROWS_KERNEL(rows_float16, SB_FLOAT16, 4)
+ROWS_KERNEL(rows_e4m3fn, SB_E4M3FN, 4)
+ROWS_KERNEL(rows_e5m2, SB_E5M2, 4)
+ROWS_KERNEL(rows_int8, SB_INT8, 4)
+ROWS_KERNEL(rows_int4, SB_INT4, 4)
+ROWS_KERNEL(rows_irregular, IRREGULAR, 4)
+
+/* Puts a run's scaled values `pitch` apart, and zeros for those past the row's end. */
+SB_FN void stage_run(sb_layout layout, row from, int column, int regular, SB_LOCAL float *to, int pitch)
+{
+    if (regular && column < layout.columns) {
+        const float scale = from.scales[column / layout.block_columns] * SB_FORMAT_UNIT(layout.format);
+        float values[RUN];
+        load_run(layout.format, from, column / RUN, values);
+        SB_UNROLL
+        for (int k = 0; k < RUN; k++)
+            to[k * pitch] = values[k] * scale;
+    } else {
+        for (int k = 0; k < RUN; k++)
+            to[k * pitch] = column + k < layout.columns ? value_at(layout, from, column + k) : 0;
+    }
+}
+
+/* 256 threads make a square of 64 * quads outputs a side. Each decodes one run into shared memory, half of them from
+ * either matrix, and then sums 4 * quads outputs a side, which it reads as neighbouring fours. */
+SB_FN void multiply_tile(int quads, const product *p, SB_LOCAL float4 *shared)
+{
+    const int side = 64 * quads, depth = 2 * RUN / quads, thread = sb_thread(), down = (p->a.rows + side - 1) / side;
+    const int top = sb_group() % down * side, first = sb_group() / down * side;
+    const int of_b = thread / 128, line = thread % side, start = thread % 128 / side * RUN;
+    const sb_layout layout = of_b ? p->b : p->a;
+    const row from = row_of(layout, of_b ? p->b_codes : p->a_codes, of_b ? p->b_scales : p->a_scales,
+                            (of_b ? first : top) + line);
+    float sums[8][8] = {{0}};
+    for (int column = 0; column < layout.columns; column += depth) {
+        stage_run(layout, from, column + start, p->regular,
+                  (SB_LOCAL float *)shared + (of_b * depth + start) * side + line, side);
+        sb_barrier();
+        for (int k = 0; k < depth; k++) {
+            float x[8], w[8];
+            SB_UNROLL
+            for (int q = 0; q < 2; q++) {
+                const float4 u = shared[k * side / 4 + q % quads * 16 + thread / 16];
+                const float4 v = shared[(depth + k) * side / 4 + q % quads * 16 + thread % 16];
+                x[4 * q] = u.x, x[4 * q + 1] = u.y, x[4 * q + 2] = u.z, x[4 * q + 3] = u.w;
+                w[4 * q] = v.x, w[4 * q + 1] = v.y, w[4 * q + 2] = v.z, w[4 * q + 3] = v.w;
+            }
+            SB_UNROLL
+            for (int i = 0; i < 64; i++)
+                if (i / 8 < 4 * quads && i % 8 < 4 * quads)
+                    sums[i / 8][i % 8] += x[i / 8] * w[i % 8];
+        }
+        sb_barrier();
+    }
+    SB_UNROLL
+    for (int i = 0; i < 64; i++)
+        if (i / 8 < 4 * quads && i % 8 < 4 * quads)
+            finish(p, top + i / 32 * 64 + thread / 16 * 4 + i / 8 % 4, first + i % 8 / 4 * 64 + thread % 16 * 4 + i % 4,
+                   sums[i / 8][i % 8]);
+}
+
+#define TILE_KERNEL(name, quads)                   \
+    SB_KERNEL name(PRODUCT_PARAMETERS)             \
+    {                                              \
+        SB_SHARED float4 shared[256 * RUN / 4];    \
+        const product p = PRODUCT_FROM_PARAMETERS; \
+        multiply_tile(quads, &p, shared);          \
+    }
+TILE_KERNEL(small_tiles, 1)
+TILE_KERNEL(large_tiles, 2)

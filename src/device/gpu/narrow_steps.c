@@ -1,0 +1,66 @@
+/* Launches kernels/narrow.cl. */
+#include "device/narrow_steps.h"
+
+#include "device/gpu/gpu.h"
+#include "math/scalar.h"
+
+#include "math/narrow.h"
+
+#define OPERAND(matrix) SB_ARG_STRUCT(&(matrix)->layout), SB_ARG_BUFFER(&(matrix)->codes), SB_ARG_BUFFER(&(matrix)->scales)
+
+static sb_status encode(sb_device *device, const sb_buffer *values, const sb_operand *to, bool *saw_nan, sb_error *err)
+{
+    const sb_grid grid = sb_grid_of((size_t)to->layout.rows * sb_div_up((size_t)to->layout.columns, 2));
+    uint32_t seen = 0;
+    sb_buffer flag;
+    SB_TRY(sb_gpu_scratch_from(device, 0, &seen, sizeof seen, &flag, err));
+    SB_TRY(SB_LAUNCH(device, "narrow.encode", grid, err, OPERAND(to), SB_ARG_BUFFER(values), SB_ARG_BUFFER(&flag)));
+    SB_TRY(device->memory->download(device, &flag, 0, &seen, sizeof seen, err));
+    *saw_nan = seen;
+    return SB_OK;
+}
+
+static sb_status decode(sb_device *device, const sb_operand *from, sb_buffer *values, sb_error *err)
+{
+    const sb_grid grid = sb_grid_of((size_t)from->layout.rows * (size_t)from->layout.columns);
+    return SB_LAUNCH(device, "narrow.decode", grid, err, OPERAND(from), SB_ARG_BUFFER(values));
+}
+
+static bool is_regular(const sb_layout *layout)
+{
+    return layout->columns % SB_NARROW_RUN == 0 && layout->block_columns % SB_NARROW_RUN == 0;
+}
+
+static const char *choose_kernel(const sb_device *device, const sb_product *product, bool regular, sb_grid *grid)
+{
+    static const char *const BY_FORMAT[][2] = {
+        [SB_FLOAT16] = {"narrow.row_float16", "narrow.rows_float16"},
+        [SB_E4M3FN] = {"narrow.row_e4m3fn", "narrow.rows_e4m3fn"},
+        [SB_E5M2] = {"narrow.row_e5m2", "narrow.rows_e5m2"},
+        [SB_INT8] = {"narrow.row_int8", "narrow.rows_int8"},
+        [SB_INT4] = {"narrow.row_int4", "narrow.rows_int4"},
+    };
+    const size_t rows = (size_t)product->a.layout.rows, outputs = (size_t)product->b.layout.rows;
+    if (rows <= 32) { /* half a small tile */
+        *grid = (sb_grid){sb_div_up(rows, 4) * sb_div_up(outputs, SB_NARROW_ROW_OUTPUTS), SB_NARROW_ROW_THREADS};
+        return regular ? BY_FORMAT[product->b.layout.format][rows > 1] : "narrow.rows_irregular";
+    }
+    /* Large tiles read shared memory half as often, but there must be enough of them for every multiprocessor. */
+    *grid = (sb_grid){sb_div_up(rows, 128) * sb_div_up(outputs, 128), SB_GPU_THREADS};
+    if (rows > 64 && grid->groups >= (size_t)sb_gpu_traits_of(device)->cores)
+        return "narrow.large_tiles";
+    grid->groups = sb_div_up(rows, 64) * sb_div_up(outputs, 64);
+    return "narrow.small_tiles";
+}
+
+static sb_status multiply(sb_device *device, const sb_product *product, sb_error *err)
+{
+    const bool regular = is_regular(&product->a.layout) && is_regular(&product->b.layout);
+    sb_grid grid;
+    const char *kernel = choose_kernel(device, product, regular, &grid);
+    return SB_LAUNCH(device, kernel, grid, err, OPERAND(&product->a), OPERAND(&product->b),
+                     SB_ARG_BUFFER(&product->bias), SB_ARG_INT(product->silu), SB_ARG_BUFFER(&product->residual),
+                     SB_ARG_BUFFER(&product->out), SB_ARG_INT(regular));
+}
+
+const sb_narrow_steps sb_gpu_narrow_steps = {.encode = encode, .decode = decode, .multiply = multiply};
