@@ -20,7 +20,7 @@ enum { SB_NARROW_INT4_GROUP = 128 };
 /* A value is its code times its block's scale. The arrays stay the caller's. */
 typedef struct {
     sb_narrow_format format;
-    size_t rows, columns; /* each up to 2^30 */
+    size_t rows, columns; /* each below 2^30 */
     const void *codes;
     size_t block[2];     /* rows and columns that share a scale, 0 for all: {0, 0} per tensor, {1, 0} per row */
     const float *scales; /* one for each block, row-major; NULL for no scaling */

@@ -17,7 +17,12 @@ typedef struct {
     sb_buffer out;
 } sb_product;
 
+enum { SB_NARROW_SLOTS = 6 };
+
 typedef struct sb_narrow_steps {
+    /* A buffer that stands for a host array until its slot is used again, with the array's contents if `filled`. The
+     * CPU hands back the array itself. `encode` takes slot 0. */
+    sb_status (*mirror)(sb_device *, int slot, const void *array, size_t bytes, bool filled, sb_buffer *, sb_error *);
     /* The largest finite magnitude in each block. Both arrays are the host's, so only the CPU has this step. */
     sb_status (*peaks)(sb_device *, const float *values, const sb_layout *, float *peaks, sb_error *);
     /* Fills to->codes. */

@@ -8,6 +8,15 @@
 
 #define OPERAND(matrix) SB_ARG_STRUCT(&(matrix)->layout), SB_ARG_BUFFER(&(matrix)->codes), SB_ARG_BUFFER(&(matrix)->scales)
 
+_Static_assert((int)SB_NARROW_SLOTS <= (int)SB_GPU_SCRATCHES, "each mirror is a scratch buffer");
+
+static sb_status mirror(sb_device *device, int slot, const void *array, size_t bytes, bool filled, sb_buffer *buffer,
+                        sb_error *err)
+{
+    return filled ? sb_gpu_scratch_from(device, slot, array, bytes, buffer, err)
+                  : sb_gpu_scratch(device, slot, bytes, buffer, err);
+}
+
 static sb_status encode(sb_device *device, const sb_buffer *values, const sb_operand *to, bool *saw_nan, sb_error *err)
 {
     const sb_grid grid = sb_grid_of((size_t)to->layout.rows * sb_div_up((size_t)to->layout.columns, 2));
@@ -63,4 +72,4 @@ static sb_status multiply(sb_device *device, const sb_product *product, sb_error
                      SB_ARG_BUFFER(&product->out), SB_ARG_INT(regular));
 }
 
-const sb_narrow_steps sb_gpu_narrow_steps = {.encode = encode, .decode = decode, .multiply = multiply};
+const sb_narrow_steps sb_gpu_narrow_steps = {.mirror = mirror, .encode = encode, .decode = decode, .multiply = multiply};

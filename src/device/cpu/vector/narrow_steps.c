@@ -215,4 +215,11 @@ static sb_status multiply(sb_device *device, const sb_product *product, sb_error
     return (few ? sb_multiply_rows : sb_multiply_panels)(device, product, err);
 }
 
-const sb_narrow_steps SB_AT_LEVEL(sb_cpu_narrow_steps) = {find_peaks, encode, decode, multiply};
+static sb_status mirror(sb_device *device, int slot, const void *array, size_t bytes, bool filled, sb_buffer *buffer,
+                        sb_error *err)
+{
+    *buffer = (sb_buffer){(void *)array, bytes};
+    return SB_OK;
+}
+
+const sb_narrow_steps SB_AT_LEVEL(sb_cpu_narrow_steps) = {mirror, find_peaks, encode, decode, multiply};

@@ -1,0 +1,400 @@
+/* The narrow formats and products, through the public calls on every device, against plain doubles. */
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "narrow/narrow.h"
+#include "session/context.h"
+#include "support/devices.h"
+
+enum { F32 = SB_NARROW_FLOAT32, F16, E4M3, E5M2, I8, I4 };
+static const int BITS[] = {32, 16, 8, 8, 8, 4}, LARGEST_CODE[] = {0, 0x7bff, 0x7e, 0x7b, 127, 7};
+
+/* A context that is held to this device. */
+static sb_context context_on(sb_device *device)
+{
+    const bool cpu = device->kind == SB_DEVICE_CPU;
+    return (sb_context){.host = *device->host, .wanted = device->kind, .cpu = device, .gpu = cpu ? NULL : device};
+}
+
+/* From the formats' specifications. */
+static double value_of(int format, unsigned code)
+{
+    const unsigned sign = 1U << (BITS[format] - 1), size = code & (sign - 1);
+    if (format >= I8)
+        return (double)size - (code & sign);
+    const int places = format == F16 ? 10 : format == E4M3 ? 3 : 2, bias = format == E4M3 ? 7 : 15;
+    const int exponent = (int)size >> places, fraction = (int)size % (1 << places);
+    double value = ldexp(fraction + (exponent ? 1 << places : 0), SB_MAX(exponent, 1) - bias - places);
+    if ((int)size > LARGEST_CODE[format])
+        value = fraction ? NAN : INFINITY;
+    return code & sign ? -value : value;
+}
+
+/* Searches for the nearest value, and takes the even code at a tie. */
+static unsigned code_of(int format, float x)
+{
+    const unsigned sign = 1U << (BITS[format] - 1);
+    unsigned low = 0, high = (unsigned)LARGEST_CODE[format];
+    while (low < high) {
+        const unsigned at = (low + high) / 2;
+        const double middle = (value_of(format, at) + value_of(format, at + 1)) / 2;
+        if (fabsf(x) < middle || (fabsf(x) == middle && at % 2 == 0))
+            high = at;
+        else
+            low = at + 1;
+    }
+    return !signbit(x) ? low : format >= I8 ? (2 * sign - low) % (2 * sign) : low | sign;
+}
+
+static unsigned code_at(const sb_narrow_matrix *m, size_t row, size_t column)
+{
+    const size_t bits = (size_t)BITS[m->format];
+    const uint8_t *at = (const uint8_t *)m->codes + row * ((m->columns * bits + 7) / 8) + column * bits / 8;
+    return bits == 16 ? at[0] + 256U * at[1] : bits == 8 ? at[0] : at[0] >> (column % 2 * 4) & 15U;
+}
+
+static size_t block_at(const sb_narrow_matrix *m, size_t row, size_t column)
+{
+    const size_t across = m->block[1] ? (m->columns + m->block[1] - 1) / m->block[1] : 1;
+    return (m->block[0] ? row / m->block[0] : 0) * across + (m->block[1] ? column / m->block[1] : 0);
+}
+
+static double *doubles_of(const sb_narrow_matrix *m)
+{
+    double *values = calloc(m->rows * m->columns + 1, sizeof *values);
+    for (size_t i = 0; i < m->rows * m->columns; i++) {
+        const size_t row = i / m->columns, column = i % m->columns;
+        values[i] = (int)m->format == F32 ? ((const float *)m->codes)[i] : value_of(m->format, code_at(m, row, column));
+        values[i] *= m->scales[block_at(m, row, column)];
+    }
+    return values;
+}
+
+static float *random_floats(size_t count, double low, double high, uint64_t *seed)
+{
+    float *values = malloc(SB_MAX(count, 1) * sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)(low + (high - low) * sb_random_unit(seed));
+    return values;
+}
+
+/* Any finite codes. Arrays have their exact sizes, so that a sanitizer sees a read past them. */
+static sb_narrow_matrix random_matrix(int format, size_t rows, size_t columns, const size_t block[2], uint64_t *seed)
+{
+    sb_narrow_matrix m = {.format = format, .rows = rows, .columns = columns, .block = {block[0], block[1]}};
+    const size_t bytes = sb_narrow_code_bytes(&m);
+    const double scale = format == F32 ? 1 : 1 / value_of(format, (unsigned)LARGEST_CODE[format]);
+    m.scale_count = sb_narrow_scale_count(&m);
+    m.scales = random_floats(m.scale_count, scale / 2, 2 * scale, seed);
+    uint8_t *codes = format == F32 ? (void *)random_floats(rows * columns, -1, 1, seed) : malloc(SB_MAX(bytes, 1));
+    for (size_t i = 0; format != F32 && i < bytes; i++) {
+        do
+            codes[i] = (uint8_t)sb_random(seed);
+        while (format < I8 && !isfinite(value_of(format == F16 ? E5M2 : format, codes[i])));
+    }
+    m.codes = codes;
+    return m;
+}
+
+static void free_matrix(sb_narrow_matrix *m)
+{
+    free((void *)m->codes);
+    free((void *)m->scales);
+}
+
+static void decode_every_code(sb_device *device)
+{
+    static uint16_t halves[1 << 16];
+    static float values[1 << 16];
+    uint8_t bytes[256];
+    sb_error err;
+    sb_context context = context_on(device);
+    for (unsigned i = 0; i < SB_COUNT(halves); i++)
+        bytes[i % 256] = (uint8_t)(halves[i] = (uint16_t)i);
+    for (int format = F16; format <= I4; format++) {
+        const sb_narrow_matrix m = {.format = format,
+                                    .rows = 1,
+                                    .columns = format == F16 ? 1 << 16 : 256 * 8 / (size_t)BITS[format],
+                                    .codes = format == F16 ? (void *)halves : bytes};
+        assert_ok(sb_narrow_decode(&context, &m, values, &err));
+        for (size_t i = 0; i < m.columns; i++) {
+            const double wanted = value_of(format, code_at(&m, 0, i));
+            assert_true(isnan(wanted) ? isnan(values[i]) : values[i] == wanted && !signbit(values[i]) == !signbit(wanted));
+        }
+    }
+}
+
+/* Every value, every tie, the floats on either side of each tie, and what lies beyond the range. */
+static void round_to_nearest_even(sb_device *device)
+{
+    static float values[8 << 15];
+    static uint16_t codes[8 << 15];
+    sb_error err;
+    sb_context context = context_on(device);
+    for (int format = F16; format <= I4; format++) {
+        const float top = (float)value_of(format, (unsigned)LARGEST_CODE[format]);
+        const float extremes[] = {top, top * 1.01f, top * 2, FLT_MAX, INFINITY, FLT_MIN, FLT_TRUE_MIN};
+        size_t count = SB_COUNT(extremes);
+        memcpy(values, extremes, sizeof extremes);
+        for (unsigned code = 0; (int)code < LARGEST_CODE[format]; code += format == F16 && code > 2100 ? 7 : 1) {
+            const float value = (float)value_of(format, code), tie = (value + (float)value_of(format, code + 1)) / 2;
+            memcpy(values + count, (float[]){value, tie, nextafterf(tie, 0), nextafterf(tie, INFINITY)}, 16);
+            count += 4;
+        }
+        for (size_t i = 0; i < count; i++)
+            values[count + i] = -values[i];
+        const sb_narrow_matrix m = {.format = format, .rows = 1, .columns = 2 * count, .codes = codes};
+        assert_ok(sb_narrow_encode(&context, values, &m, codes, &err));
+        for (size_t i = 0; i < m.columns; i++)
+            assert_int_equal(code_at(&m, 0, i), code_of(format, values[i]));
+        for (size_t at = 5; at < m.columns; at += m.columns - 6) { /* in a whole vector, and in the row's tail */
+            values[at] = NAN;
+            assert_int_equal(sb_narrow_encode(&context, values, &m, codes, &err), format >= I8 ? SB_BAD_INPUT : SB_OK);
+            assert_true(format >= I8 ? strstr(err.message, "values has a NaN") != NULL
+                                     : isnan(value_of(format, code_at(&m, 0, at))));
+            values[at] = 0;
+        }
+    }
+}
+
+static const size_t BLOCKS[][2] = {{0, 0}, {1, 0}, {1, 128}, {5, 32}, {3, 7}, {0, 16}, {128, 128}};
+
+static void check_scaled_round_trip(sb_context *context, int format, size_t rows, size_t columns, const size_t *block)
+{
+    sb_error err;
+    uint64_t seed = rows + columns;
+    sb_narrow_matrix m = random_matrix(format, rows, columns, block, &seed);
+    float *values = random_floats(rows * columns, -30, 30, &seed), *back = malloc(rows * columns * sizeof *back);
+    float *peaks = calloc(m.scale_count, sizeof *peaks), *scales = (float *)m.scales;
+    values[1] = INFINITY;
+    for (size_t i = 0; i < rows * columns; i++) {
+        float *peak = &peaks[block_at(&m, i / columns, i % columns)];
+        *peak = isinf(values[i]) ? *peak : fmaxf(*peak, fabsf(values[i]));
+    }
+    for (size_t i = 0; i < m.scale_count; i++)
+        peaks[i] /= (float)value_of(format, (unsigned)LARGEST_CODE[format]);
+    if (context->gpu) /* the CPU chooses scales */
+        memcpy(scales, peaks, m.scale_count * sizeof *scales);
+    else
+        assert_ok(sb_narrow_choose_scales(context, values, &m, scales, &err));
+    assert_memory_equal(scales, peaks, m.scale_count * sizeof *scales);
+    assert_ok(sb_narrow_encode(context, values, &m, (void *)m.codes, &err));
+    assert_ok(sb_narrow_decode(context, &m, back, &err));
+    for (size_t i = 0; i < rows * columns; i += 1 + i / 4000) {
+        const float scale = scales[block_at(&m, i / columns, i % columns)];
+        const unsigned code = code_of(format, values[i] / scale);
+        assert_int_equal(code_at(&m, i / columns, i % columns), code);
+        assert_true(back[i] == (float)value_of(format, code) * scale);
+    }
+    free(values), free(back), free(peaks), free_matrix(&m);
+}
+
+static void scale_by_block(sb_device *device)
+{
+    sb_context context = context_on(device);
+    for (size_t i = 0; i < 5 * SB_COUNT(BLOCKS); i++)
+        check_scaled_round_trip(&context, F16 + (int)(i % 5), 7, 261, BLOCKS[i / 5]);
+    check_scaled_round_trip(&context, I4, 2, 70001, (size_t[]){2, 1001}); /* tasks share rows and blocks */
+}
+
+/* `flags` picks the bias, SiLU, the residual, the residual in place, and resident weights. */
+static void check_product(sb_context *context, const sb_narrow_matrix *a, const sb_narrow_matrix *b, uint64_t flags)
+{
+    sb_error err;
+    uint64_t seed = flags;
+    const size_t n = b->rows, k = b->columns, count = a->rows * n;
+    float *bias = random_floats(n, -3, 3, &seed), *residual = random_floats(count, -3, 3, &seed);
+    float *out = memcpy(malloc(SB_MAX(count, 1) * sizeof *out), residual, count * sizeof *out);
+    const sb_narrow_extras extras = {flags & 1 ? bias : NULL, flags & 1 ? n : 0, flags & 2,
+                                     !(flags & 4) ? NULL : flags & 8 ? out : residual, flags & 4 ? count : 0};
+    sb_narrow_weights *weights = NULL;
+    if (flags & 16)
+        assert_ok(sb_narrow_weights_create(context, b, &weights, &err));
+    assert_ok(weights ? sb_narrow_weights_multiply(weights, a, &extras, out, &err)
+                      : sb_narrow_multiply(context, a, b, &extras, out, &err));
+    sb_narrow_weights_destroy(weights);
+    double *x = doubles_of(a), *w = doubles_of(b);
+    for (size_t i = 0; i < count; i++) {
+        double sum = flags & 1 ? bias[i % n] : 0, size = fabs(sum) + (flags & 4 ? fabsf(residual[i]) : 0);
+        for (size_t j = 0; j < k; j++) {
+            sum += x[i / n * k + j] * w[i % n * k + j];
+            size += fabs(x[i / n * k + j] * w[i % n * k + j]);
+        }
+        const double wanted = (flags & 2 ? sum / (1 + exp(-sum)) : sum) + (flags & 4 ? residual[i] : 0);
+        /* Each addition errs by up to half a place of the terms' total, at random; the scales add a few more. */
+        if (!(fabs(out[i] - wanted) <= (4 + sqrt((double)k) / 2) * FLT_EPSILON * size))
+            fail_msg("%zu x %zu x %zu, formats %d and %d, at %zu: %.9g, not %.9g", a->rows, n, k, a->format, b->format,
+                     i, out[i], wanted);
+    }
+    free(x), free(w), free(bias), free(residual), free(out);
+}
+
+static void multiply_any_sizes(sb_device *device)
+{
+    static const size_t SHAPES[][3] = {{1, 1, 1},     {1, 37, 2320}, {1, 9, 1031}, {2, 11, 384}, {3, 301, 77},
+                                       {4, 13, 656},  {5, 7, 129},   {23, 5, 160}, {25, 9, 33},  {41, 19, 528},
+                                       {67, 131, 31}, {261, 53, 48}, {3, 5, 0},    {0, 5, 3},    {3, 0, 5}};
+    sb_context context = context_on(device);
+    uint64_t seed = 1;
+    for (size_t i = 0; i < 10 * SB_COUNT(SHAPES); i++) {
+        const size_t *shape = SHAPES[i / 10];
+        if (context.gpu && !shape[2]) /* the CPU takes empty products */
+            continue;
+        const size_t *a_block = BLOCKS[sb_random(&seed) % (i % 2 ? 7 : 4)], *b_block = BLOCKS[sb_random(&seed) % (i % 2 ? 7 : 4)];
+        sb_narrow_matrix a = random_matrix((int)(sb_random(&seed) % 6), shape[0], shape[2], a_block, &seed);
+        sb_narrow_matrix b = random_matrix(F16 + (int)(i % 5), shape[1], shape[2], b_block, &seed);
+        check_product(&context, &a, &b, sb_random(&seed));
+        free_matrix(&a), free_matrix(&b);
+    }
+    /* Activations packed in two goes on a CPU, and the large tiles of a GPU with many cores. */
+    const size_t cores = context.gpu ? (size_t)sb_gpu_traits_of(device)->cores : 0;
+    sb_narrow_matrix a = random_matrix(I8, 259, cores ? 48 : 4099, BLOCKS[1], &seed);
+    sb_narrow_matrix b = random_matrix(E4M3, 2 + 64 * cores, a.columns, BLOCKS[2], &seed);
+    check_product(&context, &a, &b, 31);
+    free_matrix(&a), free_matrix(&b);
+}
+
+/* The products decode in their own way, so each code goes through them too. NaN must stay in its own output. */
+static void multiply_every_code(sb_device *device)
+{
+    static uint8_t codes[256][64];
+    static float ones[40][64], out[40][256];
+    sb_error err;
+    sb_context context = context_on(device);
+    for (size_t i = 0; i < 256; i++)
+        codes[i][i % 64] = (uint8_t)i;
+    for (size_t i = 0; i < 40 * 64; i++)
+        ones[i / 64][i % 64] = 1;
+    for (size_t i = 0; i < 6; i++) {
+        const sb_narrow_matrix a = {.rows = (size_t[]){1, 4, 40}[i / 2], .columns = 64, .codes = ones};
+        const sb_narrow_matrix b = {.format = i % 2 ? SB_NARROW_E4M3FN : SB_NARROW_E5M2, .rows = 256, .columns = 64, .codes = codes};
+        assert_ok(sb_narrow_multiply(&context, &a, &b, NULL, &out[0][0], &err));
+        for (unsigned code = 0; code < 256; code++) {
+            const double wanted = value_of(b.format, code), got = out[a.rows - 1][code];
+            assert_true(isnan(wanted) ? isnan(got) : got == wanted);
+        }
+    }
+}
+
+static void silu_over_its_range(sb_device *device)
+{
+    enum { COUNT = 1003 };
+    static const uint8_t zeros[COUNT];
+    float bias[COUNT] = {NAN, INFINITY, -INFINITY}, out[COUNT];
+    sb_error err;
+    sb_context context = context_on(device);
+    for (int i = 3; i < COUNT; i++)
+        bias[i] = 0.25f * (float)(i - 503);
+    const sb_narrow_matrix a = {.format = SB_NARROW_INT8, .rows = 1, .columns = 1, .codes = zeros};
+    const sb_narrow_matrix b = {.format = SB_NARROW_INT8, .rows = COUNT, .columns = 1, .codes = zeros};
+    assert_ok(sb_narrow_multiply(&context, &a, &b, &(sb_narrow_extras){bias, COUNT, .silu = true}, out, &err));
+    assert_true(isnan(out[0]) && out[1] == INFINITY && out[2] == 0);
+    for (int i = 3; i < COUNT; i++) { /* rounding the exponent costs |x| places */
+        const double x = bias[i], wanted = x / (1 + exp(-x));
+        assert_true(fabs(out[i] - wanted) <= (4 + fabs(x)) * FLT_EPSILON * fabs(wanted) + 1e-35);
+    }
+}
+
+#define assert_names(call, argument)                   \
+    do {                                               \
+        assert_int_equal(call, SB_BAD_OPTION);         \
+        assert_non_null(strstr(err.message, argument)); \
+    } while (0)
+
+static void errors_name_the_argument(void **state)
+{
+    sb_error err;
+    sb_context *context;
+    sb_narrow_format format;
+    float values[12] = {0}, out[12], scales[3] = {1, 0, -1};
+    const sb_narrow_matrix good = {.format = SB_NARROW_E4M3FN, .rows = 3, .columns = 4, .codes = values};
+    sb_narrow_matrix bad = good;
+    assert_ok(sb_context_create(NULL, &context, &err));
+    assert_names(sb_narrow_format_named("e4m3", &format, &err), "format is \"e4m3\"");
+    bad.columns = 5;
+    assert_names(sb_narrow_multiply(context, &good, &bad, NULL, out, &err), "b is 3 x 5");
+    bad.columns = SIZE_MAX;
+    assert_names(sb_narrow_decode(context, &bad, out, &err), "matrix is 3 x");
+    bad = good, bad.format = 9;
+    assert_names(sb_narrow_multiply(context, &bad, &good, NULL, out, &err), "a.format");
+    bad.format = SB_NARROW_FLOAT32;
+    assert_names(sb_narrow_multiply(context, &good, &bad, NULL, out, &err), "b.format");
+    bad = good, bad.codes = NULL;
+    assert_names(sb_narrow_multiply(context, &good, &bad, NULL, out, &err), "b.codes");
+    bad = good, bad.scales = scales, bad.scale_count = 3;
+    assert_names(sb_narrow_multiply(context, &bad, &good, NULL, out, &err), "a.scales holds 3");
+    bad.block[0] = 1;
+    assert_names(sb_narrow_multiply(context, &good, &bad, NULL, out, &err), "b.scales[2]");
+    assert_names(sb_narrow_encode(context, values, &bad, out, &err), "like.scales[1]");
+    assert_names(sb_narrow_multiply(context, &good, &good, &(sb_narrow_extras){.bias = values, 4}, out, &err), "bias");
+    assert_names(sb_narrow_multiply(context, &good, &good, &(sb_narrow_extras){.residual = values, 3}, out, &err), "residual");
+    assert_names(sb_narrow_multiply(context, &good, &good, NULL, values, &err), "out overlaps");
+    sb_context_destroy(context);
+}
+
+/* A CPU stands in for the GPU, so that the tests know who wins. */
+static int rival_products;
+static size_t rival_wins_from;
+
+static sb_status stand_in(sb_device *device, const sb_product *product, sb_error *err)
+{
+    const bool is_rival = device->kind != SB_DEVICE_CPU, large = (size_t)product->b.layout.rows >= rival_wins_from;
+    rival_products += is_rival;
+    for (const double until_s = sb_now_s() + (is_rival != large ? 0.002 : 0); sb_now_s() < until_s;)
+        continue;
+    return SB_OK;
+}
+
+static void auto_follows_the_crossover(void **state)
+{
+    static uint8_t codes[512 * 512];
+    static float out[16 * 512];
+    sb_error err;
+    sb_context *context;
+    sb_narrow_weights *weights[2];
+    double crossover;
+    assert_ok(sb_context_create(NULL, &context, &err));
+    sb_narrow_steps steps = *context->cpu->narrow;
+    steps.multiply = stand_in;
+    context->cpu->narrow = &steps;
+    sb_device rival = *context->cpu;
+    rival.kind = SB_DEVICE_CUDA;
+    context->gpu = &rival, context->gpu_sought = true, rival_wins_from = 500;
+    assert_ok(sb_narrow_crossover(context, 16, true, &crossover, &err));
+    assert_true(crossover == 512 * 512);
+    rival_products = 0;
+    for (int i = 0; i < 2; i++) {
+        const sb_narrow_matrix a = {.format = SB_NARROW_E4M3FN, .rows = 16, .columns = 512, .codes = codes};
+        const sb_narrow_matrix b = {.format = SB_NARROW_E4M3FN, .rows = 511 + (size_t)i, .columns = 512, .codes = codes};
+        assert_ok(sb_narrow_weights_create(context, &b, &weights[i], &err));
+        assert_ok(sb_narrow_weights_multiply(weights[i], &a, NULL, out, &err));
+        assert_int_equal(rival_products, i);
+        sb_narrow_weights_destroy(weights[i]);
+    }
+    context->gpu = NULL;
+    sb_context_destroy(context);
+}
+
+#define ON_EVERY_DEVICE(test) {#test, run_everywhere, NULL, NULL, &(device_test){test}}
+typedef struct {
+    void (*run)(sb_device *);
+} device_test;
+
+static void run_everywhere(void **state)
+{
+    on_every_device(((device_test *)*state)->run);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ON_EVERY_DEVICE(decode_every_code),   ON_EVERY_DEVICE(round_to_nearest_even),
+        ON_EVERY_DEVICE(scale_by_block),      ON_EVERY_DEVICE(multiply_any_sizes),
+        ON_EVERY_DEVICE(multiply_every_code), ON_EVERY_DEVICE(silu_over_its_range),
+        cmocka_unit_test(errors_name_the_argument), cmocka_unit_test(auto_follows_the_crossover),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
