@@ -5,14 +5,14 @@
 #define SB_MATH_NARROW_H
 
 /* Numbered as the public sb_narrow_format. */
-enum { SB_FLOAT32, SB_FLOAT16, SB_E4M3FN, SB_E5M2, SB_INT8, SB_INT4 };
+enum { SB_F32, SB_F16, SB_E4M3FN, SB_E5M2, SB_I8, SB_I4 };
 
-#define SB_FORMAT_BITS(format) ((format) == SB_FLOAT32 ? 32 : (format) == SB_FLOAT16 ? 16 : (format) == SB_INT4 ? 4 : 8)
+#define SB_FORMAT_BITS(format) ((format) == SB_F32 ? 32 : (format) == SB_F16 ? 16 : (format) == SB_I4 ? 4 : 8)
 #define SB_FORMAT_LARGEST(format)       \
-    ((format) == SB_FLOAT16  ? 65504.0f \
+    ((format) == SB_F16      ? 65504.0f \
      : (format) == SB_E4M3FN ? 448.0f   \
      : (format) == SB_E5M2   ? 57344.0f \
-     : (format) == SB_INT8   ? 127.0f   \
+     : (format) == SB_I8     ? 127.0f   \
                              : 7.0f)
 
 /* sb_u holds the bits of an sb_f. sb_all_if_above(a, b) is all ones where a > b, for numbers below 2^31. */
@@ -61,16 +61,16 @@ SB_FN sb_u sb_encode_float(sb_f x, int format, unsigned fraction_bits, unsigned 
 /* Rounds to nearest even and saturates, infinities too. NaN stays NaN; keep it away from the integer formats. */
 SB_FN sb_u sb_encode(int format, sb_f x)
 {
-    if (format == SB_FLOAT32)
+    if (format == SB_F32)
         return sb_bits_of(x);
-    if (format == SB_FLOAT16)
+    if (format == SB_F16)
         return sb_encode_float(x, format, 10, 15, 0x7e00);
     if (format == SB_E4M3FN)
         return sb_encode_float(x, format, 3, 7, 0x7f);
     if (format == SB_E5M2)
         return sb_encode_float(x, format, 2, 15, 0x7e);
     const sb_f largest = sb_splat(SB_FORMAT_LARGEST(format));
-    return sb_bits_of(sb_max(sb_min(x, largest), -largest) + 0x1.8p23f) & (format == SB_INT8 ? 0xffU : 0xfU);
+    return sb_bits_of(sb_max(sb_min(x, largest), -largest) + 0x1.8p23f) & (format == SB_I8 ? 0xffU : 0xfU);
 }
 
 /* Both FP8 formats decode through float16, which nearly every processor converts in one step. An e4m3fn code lands on
@@ -98,14 +98,14 @@ SB_FN sb_f sb_decode_half(sb_u code)
 /* Bits above the code are ignored. */
 SB_FN sb_f sb_decode(int format, sb_u code)
 {
-    if (format == SB_FLOAT32)
+    if (format == SB_F32)
         return sb_float_of(code);
-    if (format == SB_FLOAT16)
+    if (format == SB_F16)
         return sb_decode_half(code);
     if (format == SB_E4M3FN || format == SB_E5M2)
         return sb_decode_half(sb_fp8_as_halves(format, code << 8)) * SB_FORMAT_UNIT(format);
     /* Two's complement, read from the low bits of 2^23: GPUs convert integers at a fraction of their adders' speed. */
-    const unsigned sign = format == SB_INT8 ? 0x80 : 8;
+    const unsigned sign = format == SB_I8 ? 0x80 : 8;
     return sb_float_of((code & (2 * sign - 1)) ^ (0x4b000000 | sign)) - (0x1p23f + (float)sign);
 }
 

@@ -12,9 +12,9 @@ typedef struct {
 
 /* The GPU kernels' shapes, which their launches must know. */
 enum {
-    SB_NARROW_RUN = 16,         /* values that a thread decodes at once */
+    SB_NARROW_RUN = 16,          /* values that a thread decodes at once */
     SB_NARROW_ROW_THREADS = 128, /* in a group of the kernels for few rows */
-    SB_NARROW_ROW_OUTPUTS = 4,  /* rows of weights that such a group takes */
+    SB_NARROW_ROW_OUTPUTS = 4,   /* rows of weights that such a group takes */
 };
 
 #endif

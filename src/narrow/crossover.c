@@ -54,7 +54,8 @@ sb_status sb_narrow_race(sb_device *cpu, sb_device *rival, size_t rows, bool res
     double times_s[2] = {0, 0}, found = INFINITY;
     for (size_t i = 0; i < SB_COUNT(SIDES) && isinf(found) && fmax(times_s[0], times_s[1]) < LONGEST_S; i++) {
         sb_scope scope = {.host = cpu->host};
-        const sb_status status = sb_scope_end(&scope, time_both(&scope, devices, rows, SIDES[i], resident, times_s, err));
+        const sb_status status =
+            sb_scope_end(&scope, time_both(&scope, devices, rows, SIDES[i], resident, times_s, err));
         if (status == SB_NO_MEMORY)
             break;
         SB_TRY(status);

@@ -8,8 +8,9 @@
 
 #include "math/narrow.h"
 
-#define SAME(name) ((int)SB_NARROW_##name == (int)SB_##name)
-_Static_assert(SAME(FLOAT32) && SAME(FLOAT16) && SAME(E4M3FN) && SAME(E5M2) && SAME(INT8) && SAME(INT4),
+_Static_assert((int)SB_NARROW_FLOAT32 == SB_F32 && (int)SB_NARROW_FLOAT16 == SB_F16 &&
+                   (int)SB_NARROW_E4M3FN == SB_E4M3FN && (int)SB_NARROW_E5M2 == SB_E5M2 &&
+                   (int)SB_NARROW_INT8 == SB_I8 && (int)SB_NARROW_INT4 == SB_I4,
                "kernels take the public formats' numbers");
 
 static const char *const NAMES[] = {"float32", "float16", "e4m3fn", "e5m2", "int8", "int4"};
@@ -24,7 +25,8 @@ sb_status sb_narrow_format_named(const char *name, sb_narrow_format *format, sb_
             return SB_OK;
         }
     }
-    return sb_fail(err, SB_BAD_OPTION, "format is \"%.40s\"; use e4m3fn, e5m2, float16, int8 or int4", name ? name : "");
+    return sb_fail(err, SB_BAD_OPTION, "format is \"%.40s\"; use e4m3fn, e5m2, float16, int8 or int4",
+                   name ? name : "");
 }
 
 static size_t row_bytes(const sb_narrow_matrix *matrix)
@@ -98,7 +100,8 @@ sb_status sb_narrow_check_matrix(const sb_narrow_matrix *matrix, const char *nam
 
 sb_layout sb_narrow_layout(const sb_narrow_matrix *matrix)
 {
-    const size_t block_rows = matrix->scales ? matrix->block[0] : 0, block_columns = matrix->scales ? matrix->block[1] : 0;
+    const size_t block_rows = matrix->scales ? matrix->block[0] : 0,
+                 block_columns = matrix->scales ? matrix->block[1] : 0;
     return (sb_layout){.format = (int)matrix->format,
                        .rows = (int)matrix->rows,
                        .columns = (int)matrix->columns,
@@ -120,8 +123,8 @@ sb_status sb_narrow_mirror(sb_device *device, int slot, const sb_narrow_matrix *
     size_t scale_bytes;
     const float *scales = scales_of(matrix, &scale_bytes);
     operand->layout = sb_narrow_layout(matrix);
-    SB_TRY(device->narrow->mirror(device, slot, matrix->codes, sb_narrow_code_bytes(matrix), with_codes, &operand->codes,
-                                  err));
+    SB_TRY(device->narrow->mirror(device, slot, matrix->codes, sb_narrow_code_bytes(matrix), with_codes,
+                                  &operand->codes, err));
     return device->narrow->mirror(device, slot + 1, scales, scale_bytes, true, &operand->scales, err);
 }
 

@@ -9,6 +9,7 @@ struct sb_context {
     bool gpu_sought; /* by "auto", which looks only once */
     double gpu_start_s;
     char note[256];
+    double narrow_crossovers[2][6]; /* narrow/crossover.c's; 0 until measured */
 };
 
 /* The device for a job that works through this many bytes of counts. The context owns it. */

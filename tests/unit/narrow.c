@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "base/random.h"
 #include "narrow/narrow.h"
 #include "session/context.h"
@@ -11,13 +12,6 @@
 
 enum { F32 = SB_NARROW_FLOAT32, F16, E4M3, E5M2, I8, I4 };
 static const int BITS[] = {32, 16, 8, 8, 8, 4}, LARGEST_CODE[] = {0, 0x7bff, 0x7e, 0x7b, 127, 7};
-
-/* A context that is held to this device. */
-static sb_context context_on(sb_device *device)
-{
-    const bool cpu = device->kind == SB_DEVICE_CPU;
-    return (sb_context){.host = *device->host, .wanted = device->kind, .cpu = device, .gpu = cpu ? NULL : device};
-}
 
 /* From the formats' specifications. */
 static double value_of(int format, unsigned code)
@@ -105,13 +99,12 @@ static void free_matrix(sb_narrow_matrix *m)
     free((void *)m->scales);
 }
 
-static void decode_every_code(sb_device *device)
+static void decode_every_code(sb_context *context)
 {
     static uint16_t halves[1 << 16];
     static float values[1 << 16];
     uint8_t bytes[256];
     sb_error err;
-    sb_context context = context_on(device);
     for (unsigned i = 0; i < SB_COUNT(halves); i++)
         bytes[i % 256] = (uint8_t)(halves[i] = (uint16_t)i);
     for (int format = F16; format <= I4; format++) {
@@ -119,21 +112,21 @@ static void decode_every_code(sb_device *device)
                                     .rows = 1,
                                     .columns = format == F16 ? 1 << 16 : 256 * 8 / (size_t)BITS[format],
                                     .codes = format == F16 ? (void *)halves : bytes};
-        assert_ok(sb_narrow_decode(&context, &m, values, &err));
+        assert_ok(sb_narrow_decode(context, &m, values, &err));
         for (size_t i = 0; i < m.columns; i++) {
             const double wanted = value_of(format, code_at(&m, 0, i));
-            assert_true(isnan(wanted) ? isnan(values[i]) : values[i] == wanted && !signbit(values[i]) == !signbit(wanted));
+            assert_true(isnan(wanted) ? isnan(values[i])
+                                      : values[i] == wanted && !signbit(values[i]) == !signbit(wanted));
         }
     }
 }
 
 /* Every value, every tie, the floats on either side of each tie, and what lies beyond the range. */
-static void round_to_nearest_even(sb_device *device)
+static void round_to_nearest_even(sb_context *context)
 {
     static float values[8 << 15];
     static uint16_t codes[8 << 15];
     sb_error err;
-    sb_context context = context_on(device);
     for (int format = F16; format <= I4; format++) {
         const float top = (float)value_of(format, (unsigned)LARGEST_CODE[format]);
         const float extremes[] = {top, top * 1.01f, top * 2, FLT_MAX, INFINITY, FLT_MIN, FLT_TRUE_MIN};
@@ -147,12 +140,12 @@ static void round_to_nearest_even(sb_device *device)
         for (size_t i = 0; i < count; i++)
             values[count + i] = -values[i];
         const sb_narrow_matrix m = {.format = format, .rows = 1, .columns = 2 * count, .codes = codes};
-        assert_ok(sb_narrow_encode(&context, values, &m, codes, &err));
+        assert_ok(sb_narrow_encode(context, values, &m, codes, &err));
         for (size_t i = 0; i < m.columns; i++)
             assert_int_equal(code_at(&m, 0, i), code_of(format, values[i]));
         for (size_t at = 5; at < m.columns; at += m.columns - 6) { /* in a whole vector, and in the row's tail */
             values[at] = NAN;
-            assert_int_equal(sb_narrow_encode(&context, values, &m, codes, &err), format >= I8 ? SB_BAD_INPUT : SB_OK);
+            assert_int_equal(sb_narrow_encode(context, values, &m, codes, &err), format >= I8 ? SB_BAD_INPUT : SB_OK);
             assert_true(format >= I8 ? strstr(err.message, "values has a NaN") != NULL
                                      : isnan(value_of(format, code_at(&m, 0, at))));
             values[at] = 0;
@@ -176,10 +169,7 @@ static void check_scaled_round_trip(sb_context *context, int format, size_t rows
     }
     for (size_t i = 0; i < m.scale_count; i++)
         peaks[i] /= (float)value_of(format, (unsigned)LARGEST_CODE[format]);
-    if (context->gpu) /* the CPU chooses scales */
-        memcpy(scales, peaks, m.scale_count * sizeof *scales);
-    else
-        assert_ok(sb_narrow_choose_scales(context, values, &m, scales, &err));
+    assert_ok(sb_narrow_choose_scales(context, values, &m, scales, &err));
     assert_memory_equal(scales, peaks, m.scale_count * sizeof *scales);
     assert_ok(sb_narrow_encode(context, values, &m, (void *)m.codes, &err));
     assert_ok(sb_narrow_decode(context, &m, back, &err));
@@ -192,12 +182,11 @@ static void check_scaled_round_trip(sb_context *context, int format, size_t rows
     free(values), free(back), free(peaks), free_matrix(&m);
 }
 
-static void scale_by_block(sb_device *device)
+static void scale_by_block(sb_context *context)
 {
-    sb_context context = context_on(device);
     for (size_t i = 0; i < 5 * SB_COUNT(BLOCKS); i++)
-        check_scaled_round_trip(&context, F16 + (int)(i % 5), 7, 261, BLOCKS[i / 5]);
-    check_scaled_round_trip(&context, I4, 2, 70001, (size_t[]){2, 1001}); /* tasks share rows and blocks */
+        check_scaled_round_trip(context, F16 + (int)(i % 5), 7, 261, BLOCKS[i / 5]);
+    check_scaled_round_trip(context, I4, 2, 70001, (size_t[]){2, 1001}); /* tasks share rows and blocks */
 }
 
 /* `flags` picks the bias, SiLU, the residual, the residual in place, and resident weights. */
@@ -209,7 +198,10 @@ static void check_product(sb_context *context, const sb_narrow_matrix *a, const 
     float *bias = random_floats(n, -3, 3, &seed), *residual = random_floats(count, -3, 3, &seed);
     float *out = memcpy(malloc(SB_MAX(count, 1) * sizeof *out), residual, count * sizeof *out);
     const sb_narrow_extras extras = {flags & 1 ? bias : NULL, flags & 1 ? n : 0, flags & 2,
-                                     !(flags & 4) ? NULL : flags & 8 ? out : residual, flags & 4 ? count : 0};
+                                     !(flags & 4) ? NULL
+                                     : flags & 8  ? out
+                                                  : residual,
+                                     flags & 4 ? count : 0};
     sb_narrow_weights *weights = NULL;
     if (flags & 16)
         assert_ok(sb_narrow_weights_create(context, b, &weights, &err));
@@ -232,46 +224,44 @@ static void check_product(sb_context *context, const sb_narrow_matrix *a, const 
     free(x), free(w), free(bias), free(residual), free(out);
 }
 
-static void multiply_any_sizes(sb_device *device)
+static void multiply_any_sizes(sb_context *context)
 {
     static const size_t SHAPES[][3] = {{1, 1, 1},     {1, 37, 2320}, {1, 9, 1031}, {2, 11, 384}, {3, 301, 77},
                                        {4, 13, 656},  {5, 7, 129},   {23, 5, 160}, {25, 9, 33},  {41, 19, 528},
                                        {67, 131, 31}, {261, 53, 48}, {3, 5, 0},    {0, 5, 3},    {3, 0, 5}};
-    sb_context context = context_on(device);
     uint64_t seed = 1;
     for (size_t i = 0; i < 10 * SB_COUNT(SHAPES); i++) {
         const size_t *shape = SHAPES[i / 10];
-        if (context.gpu && !shape[2]) /* the CPU takes empty products */
-            continue;
-        const size_t *a_block = BLOCKS[sb_random(&seed) % (i % 2 ? 7 : 4)], *b_block = BLOCKS[sb_random(&seed) % (i % 2 ? 7 : 4)];
+        const size_t *a_block = BLOCKS[sb_random(&seed) % (i % 2 ? 7 : 4)],
+                     *b_block = BLOCKS[sb_random(&seed) % (i % 2 ? 7 : 4)];
         sb_narrow_matrix a = random_matrix((int)(sb_random(&seed) % 6), shape[0], shape[2], a_block, &seed);
         sb_narrow_matrix b = random_matrix(F16 + (int)(i % 5), shape[1], shape[2], b_block, &seed);
-        check_product(&context, &a, &b, sb_random(&seed));
+        check_product(context, &a, &b, sb_random(&seed));
         free_matrix(&a), free_matrix(&b);
     }
     /* Activations packed in two goes on a CPU, and the large tiles of a GPU with many cores. */
-    const size_t cores = context.gpu ? (size_t)sb_gpu_traits_of(device)->cores : 0;
+    const size_t cores = context->gpu ? (size_t)sb_gpu_traits_of(context->gpu)->cores : 0;
     sb_narrow_matrix a = random_matrix(I8, 259, cores ? 48 : 4099, BLOCKS[1], &seed);
     sb_narrow_matrix b = random_matrix(E4M3, 2 + 64 * cores, a.columns, BLOCKS[2], &seed);
-    check_product(&context, &a, &b, 31);
+    check_product(context, &a, &b, 31);
     free_matrix(&a), free_matrix(&b);
 }
 
 /* The products decode in their own way, so each code goes through them too. NaN must stay in its own output. */
-static void multiply_every_code(sb_device *device)
+static void multiply_every_code(sb_context *context)
 {
     static uint8_t codes[256][64];
     static float ones[40][64], out[40][256];
     sb_error err;
-    sb_context context = context_on(device);
     for (size_t i = 0; i < 256; i++)
         codes[i][i % 64] = (uint8_t)i;
     for (size_t i = 0; i < 40 * 64; i++)
         ones[i / 64][i % 64] = 1;
     for (size_t i = 0; i < 6; i++) {
         const sb_narrow_matrix a = {.rows = (size_t[]){1, 4, 40}[i / 2], .columns = 64, .codes = ones};
-        const sb_narrow_matrix b = {.format = i % 2 ? SB_NARROW_E4M3FN : SB_NARROW_E5M2, .rows = 256, .columns = 64, .codes = codes};
-        assert_ok(sb_narrow_multiply(&context, &a, &b, NULL, &out[0][0], &err));
+        const sb_narrow_matrix b = {
+            .format = i % 2 ? SB_NARROW_E4M3FN : SB_NARROW_E5M2, .rows = 256, .columns = 64, .codes = codes};
+        assert_ok(sb_narrow_multiply(context, &a, &b, NULL, &out[0][0], &err));
         for (unsigned code = 0; code < 256; code++) {
             const double wanted = value_of(b.format, code), got = out[a.rows - 1][code];
             assert_true(isnan(wanted) ? isnan(got) : got == wanted);
@@ -279,18 +269,17 @@ static void multiply_every_code(sb_device *device)
     }
 }
 
-static void silu_over_its_range(sb_device *device)
+static void silu_over_its_range(sb_context *context)
 {
     enum { COUNT = 1003 };
     static const uint8_t zeros[COUNT];
     float bias[COUNT] = {NAN, INFINITY, -INFINITY}, out[COUNT];
     sb_error err;
-    sb_context context = context_on(device);
     for (int i = 3; i < COUNT; i++)
         bias[i] = 0.25f * (float)(i - 503);
     const sb_narrow_matrix a = {.format = SB_NARROW_INT8, .rows = 1, .columns = 1, .codes = zeros};
     const sb_narrow_matrix b = {.format = SB_NARROW_INT8, .rows = COUNT, .columns = 1, .codes = zeros};
-    assert_ok(sb_narrow_multiply(&context, &a, &b, &(sb_narrow_extras){bias, COUNT, .silu = true}, out, &err));
+    assert_ok(sb_narrow_multiply(context, &a, &b, &(sb_narrow_extras){bias, COUNT, .silu = true}, out, &err));
     assert_true(isnan(out[0]) && out[1] == INFINITY && out[2] == 0);
     for (int i = 3; i < COUNT; i++) { /* rounding the exponent costs |x| places */
         const double x = bias[i], wanted = x / (1 + exp(-x));
@@ -298,9 +287,9 @@ static void silu_over_its_range(sb_device *device)
     }
 }
 
-#define assert_names(call, argument)                   \
-    do {                                               \
-        assert_int_equal(call, SB_BAD_OPTION);         \
+#define assert_names(call, argument)                    \
+    do {                                                \
+        assert_int_equal(call, SB_BAD_OPTION);          \
         assert_non_null(strstr(err.message, argument)); \
     } while (0)
 
@@ -330,7 +319,8 @@ static void errors_name_the_argument(void **state)
     assert_names(sb_narrow_multiply(context, &good, &bad, NULL, out, &err), "b.scales[2]");
     assert_names(sb_narrow_encode(context, values, &bad, out, &err), "like.scales[1]");
     assert_names(sb_narrow_multiply(context, &good, &good, &(sb_narrow_extras){.bias = values, 4}, out, &err), "bias");
-    assert_names(sb_narrow_multiply(context, &good, &good, &(sb_narrow_extras){.residual = values, 3}, out, &err), "residual");
+    assert_names(sb_narrow_multiply(context, &good, &good, &(sb_narrow_extras){.residual = values, 3}, out, &err),
+                 "residual");
     assert_names(sb_narrow_multiply(context, &good, &good, NULL, values, &err), "out overlaps");
     sb_context_destroy(context);
 }
@@ -368,7 +358,8 @@ static void auto_follows_the_crossover(void **state)
     rival_products = 0;
     for (int i = 0; i < 2; i++) {
         const sb_narrow_matrix a = {.format = SB_NARROW_E4M3FN, .rows = 16, .columns = 512, .codes = codes};
-        const sb_narrow_matrix b = {.format = SB_NARROW_E4M3FN, .rows = 511 + (size_t)i, .columns = 512, .codes = codes};
+        const sb_narrow_matrix b = {
+            .format = SB_NARROW_E4M3FN, .rows = 511 + (size_t)i, .columns = 512, .codes = codes};
         assert_ok(sb_narrow_weights_create(context, &b, &weights[i], &err));
         assert_ok(sb_narrow_weights_multiply(weights[i], &a, NULL, out, &err));
         assert_int_equal(rival_products, i);
@@ -378,23 +369,35 @@ static void auto_follows_the_crossover(void **state)
     sb_context_destroy(context);
 }
 
-#define ON_EVERY_DEVICE(test) {#test, run_everywhere, NULL, NULL, &(device_test){test}}
-typedef struct {
-    void (*run)(sb_device *);
-} device_test;
-
-static void run_everywhere(void **state)
+/* Lends the device to a context that must use it. */
+static void check_device(sb_device *device)
 {
-    on_every_device(((device_test *)*state)->run);
+    sb_error err;
+    sb_context *context;
+    assert_ok(sb_context_create(NULL, &context, &err));
+    sb_device **lent = device->kind == SB_DEVICE_CPU ? &context->cpu : &context->gpu, *own = *lent;
+    *lent = device, context->wanted = device->kind;
+    decode_every_code(context);
+    round_to_nearest_even(context);
+    scale_by_block(context);
+    multiply_any_sizes(context);
+    multiply_every_code(context);
+    silu_over_its_range(context);
+    *lent = own;
+    sb_context_destroy(context);
+}
+
+static void devices_match_the_reference(void **state)
+{
+    on_every_device(check_device);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ON_EVERY_DEVICE(decode_every_code),   ON_EVERY_DEVICE(round_to_nearest_even),
-        ON_EVERY_DEVICE(scale_by_block),      ON_EVERY_DEVICE(multiply_any_sizes),
-        ON_EVERY_DEVICE(multiply_every_code), ON_EVERY_DEVICE(silu_over_its_range),
-        cmocka_unit_test(errors_name_the_argument), cmocka_unit_test(auto_follows_the_crossover),
+        cmocka_unit_test(devices_match_the_reference),
+        cmocka_unit_test(errors_name_the_argument),
+        cmocka_unit_test(auto_follows_the_crossover),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,13 +5,15 @@
 #include "base/memory.h"
 #include "device/gpu/state.h"
 
+extern const struct sb_narrow_steps sb_gpu_narrow_steps;
+
 static const sb_device TABLES = {
     .memory = &sb_gpu_memory_steps,
     .counts = NULL,
     .fit = NULL,
     .image = NULL,
     .preview = NULL,
-    .narrow = NULL,
+    .narrow = &sb_gpu_narrow_steps,
 };
 
 static sb_status choose_driver(sb_device_kind kind, const sb_gpu_driver **driver, sb_error *err)

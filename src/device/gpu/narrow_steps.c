@@ -6,7 +6,8 @@
 
 #include "math/narrow.h"
 
-#define OPERAND(matrix) SB_ARG_STRUCT(&(matrix)->layout), SB_ARG_BUFFER(&(matrix)->codes), SB_ARG_BUFFER(&(matrix)->scales)
+#define OPERAND(matrix) \
+    SB_ARG_STRUCT(&(matrix)->layout), SB_ARG_BUFFER(&(matrix)->codes), SB_ARG_BUFFER(&(matrix)->scales)
 
 _Static_assert((int)SB_NARROW_SLOTS <= (int)SB_GPU_SCRATCHES, "each mirror is a scratch buffer");
 
@@ -43,11 +44,11 @@ static bool is_regular(const sb_layout *layout)
 static const char *choose_kernel(const sb_device *device, const sb_product *product, bool regular, sb_grid *grid)
 {
     static const char *const BY_FORMAT[][2] = {
-        [SB_FLOAT16] = {"narrow.row_float16", "narrow.rows_float16"},
+        [SB_F16] = {"narrow.row_float16", "narrow.rows_float16"},
         [SB_E4M3FN] = {"narrow.row_e4m3fn", "narrow.rows_e4m3fn"},
         [SB_E5M2] = {"narrow.row_e5m2", "narrow.rows_e5m2"},
-        [SB_INT8] = {"narrow.row_int8", "narrow.rows_int8"},
-        [SB_INT4] = {"narrow.row_int4", "narrow.rows_int4"},
+        [SB_I8] = {"narrow.row_int8", "narrow.rows_int8"},
+        [SB_I4] = {"narrow.row_int4", "narrow.rows_int4"},
     };
     const size_t rows = (size_t)product->a.layout.rows, outputs = (size_t)product->b.layout.rows;
     if (rows <= 32) { /* half a small tile */
@@ -72,4 +73,5 @@ static sb_status multiply(sb_device *device, const sb_product *product, sb_error
                      SB_ARG_BUFFER(&product->out), SB_ARG_INT(regular));
 }
 
-const sb_narrow_steps sb_gpu_narrow_steps = {.mirror = mirror, .encode = encode, .decode = decode, .multiply = multiply};
+const sb_narrow_steps sb_gpu_narrow_steps = {
+    .mirror = mirror, .encode = encode, .decode = decode, .multiply = multiply};

@@ -11,7 +11,7 @@ typedef uint16_t sb_lane_halves __attribute__((vector_size(2 * SB_LANES)));
 /* The bytes that `count` values take. */
 SB_FN size_t sb_narrow_bytes(int format, size_t count)
 {
-    return format == SB_INT4 ? (count + 1) / 2 : count * (SB_FORMAT_BITS(format) / 8);
+    return format == SB_I4 ? (count + 1) / 2 : count * (SB_FORMAT_BITS(format) / 8);
 }
 
 /* What each level does in its own way. sb_spread_bytes() gives each byte, sign extended, in a 16-bit lane. */
@@ -73,14 +73,14 @@ SB_FN sb_f sb_load_int4(const void *from)
 /* The values divided by SB_FORMAT_UNIT(format), for kernels that multiply by a scale anyway. */
 SB_FN sb_f sb_load_narrow_units(int format, const void *from)
 {
-    if (format == SB_FLOAT32)
+    if (format == SB_F32)
         return sb_load(from);
-    if (format == SB_INT8)
+    if (format == SB_I8)
         return __builtin_convertvector(sb_widen_bytes(from), sb_f);
-    if (format == SB_INT4)
+    if (format == SB_I4)
         return sb_load_int4(from);
     sb_lane_halves halves;
-    if (format == SB_FLOAT16) {
+    if (format == SB_F16) {
         memcpy(&halves, from, sizeof halves);
     } else {
         const sb_lane_halves spread = sb_spread_bytes(from);
@@ -122,12 +122,12 @@ SB_FN sb_f sb_load_narrow(int format, const void *from)
 SB_FN void sb_put_narrow(int format, void *to, sb_f values)
 {
     const sb_u codes = sb_encode(format, values);
-    if (format == SB_FLOAT32) {
+    if (format == SB_F32) {
         memcpy(to, &codes, sizeof codes);
-    } else if (format == SB_FLOAT16) {
+    } else if (format == SB_F16) {
         const sb_lane_halves halves = __builtin_convertvector(codes, sb_lane_halves);
         memcpy(to, &halves, sizeof halves);
-    } else if (format == SB_INT4) {
+    } else if (format == SB_I4) {
         typedef uint64_t pairs __attribute__((vector_size(4 * SB_LANES)));
         typedef uint8_t packed __attribute__((vector_size(SB_LANES / 2)));
         const packed bytes = __builtin_convertvector((pairs)codes | ((pairs)codes >> 28), packed);

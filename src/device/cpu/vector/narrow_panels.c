@@ -8,8 +8,8 @@ enum {
     VECTORS = SB_REGISTERS / 8, /* of activations, by */
     OUTPUTS = 6,                /* rows of weights, fill three quarters of the registers with sums */
     STRIP = VECTORS * SB_LANES,
-    DEPTH = 512,       /* columns in a panel */
-    BAND = 256,        /* rows of activations in a task; DEPTH columns of them stay in the second-level cache */
+    DEPTH = 512,        /* columns in a panel */
+    BAND = 256,         /* rows of activations in a task; DEPTH columns of them stay in the second-level cache */
     TASK_OUTPUTS = 192, /* a multiple of OUTPUTS and of SB_LANES */
 };
 

@@ -12,12 +12,12 @@
             CALL(SB_E4M3FN);               \
         else if ((format) == SB_E5M2)      \
             CALL(SB_E5M2);                 \
-        else if ((format) == SB_INT8)      \
-            CALL(SB_INT8);                 \
-        else if ((format) == SB_INT4)      \
-            CALL(SB_INT4);                 \
+        else if ((format) == SB_I8)        \
+            CALL(SB_I8);                   \
+        else if ((format) == SB_I4)        \
+            CALL(SB_I4);                   \
         else                               \
-            CALL(SB_FLOAT16);              \
+            CALL(SB_F16);                  \
     } while (0)
 
 /* Vector registers: 16 with SSE2 and AVX2, 32 with AVX-512 and NEON. */

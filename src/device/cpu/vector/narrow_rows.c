@@ -83,7 +83,7 @@ SB_FN void dot_group(int format, int rows, const row_job *job, const float *acti
 static void dot_pass(const row_job *job, size_t rows, const float *activations, size_t first, row_sums *sums,
                      size_t column)
 {
-#define DOT(format)                                                \
+#define DOT(format)                                                            \
     (rows == 1   ? dot_group(format, 1, job, activations, first, sums, column) \
      : rows == 2 ? dot_group(format, 2, job, activations, first, sums, column) \
      : rows == 3 ? dot_group(format, 3, job, activations, first, sums, column) \

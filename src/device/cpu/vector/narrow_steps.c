@@ -57,8 +57,8 @@ SB_FN void decode_span_as(int format, const sb_operand *matrix, size_t row, size
 void sb_decode_span(const sb_operand *matrix, size_t row, size_t first, size_t count, float *values)
 {
 #define DECODE(format) decode_span_as(format, matrix, row, first, count, values)
-    if (matrix->layout.format == SB_FLOAT32)
-        DECODE(SB_FLOAT32);
+    if (matrix->layout.format == SB_F32)
+        DECODE(SB_F32);
     else
         SB_FOR_NARROW_FORMAT(matrix->layout.format, DECODE);
 }
@@ -109,7 +109,8 @@ static sb_status convert_piece(void *job, size_t index, int worker, sb_error *er
     const size_t rows = (size_t)self->matrix->layout.rows, columns = (size_t)self->matrix->layout.columns;
     const size_t top = index / self->tasks_per_row * self->task_rows, first = index % self->tasks_per_row * TASK_VALUES;
     for (size_t row = top; row < SB_MIN(rows, top + self->task_rows); row++)
-        self->convert_span(self, row, first, SB_MIN(TASK_VALUES, columns - first), self->values + row * columns + first);
+        self->convert_span(self, row, first, SB_MIN(TASK_VALUES, columns - first),
+                           self->values + row * columns + first);
     return SB_OK;
 }
 
@@ -195,7 +196,8 @@ static void raise_peaks(conversion *job, size_t row, size_t first, size_t count,
         float *shared = (float *)walk.scale++, seen;
         float peak = finite_peak(values + (at - first), SB_MIN(walk.end, first + count) - at);
         __atomic_load(shared, &seen, __ATOMIC_RELAXED);
-        while (seen < peak && !__atomic_compare_exchange(shared, &seen, &peak, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        while (seen < peak &&
+               !__atomic_compare_exchange(shared, &seen, &peak, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
             continue;
     }
 }
@@ -206,7 +208,8 @@ static sb_status find_peaks(sb_device *device, const float *values, const sb_lay
     const size_t count = sb_first_scale(layout, (size_t)layout->rows - 1) + (size_t)layout->scale_columns;
     const sb_operand matrix = {.layout = *layout, .scales = {peaks, count * sizeof *peaks}};
     memset(peaks, 0, matrix.scales.bytes);
-    return convert(device, &(conversion){.matrix = &matrix, .values = (float *)values, .convert_span = raise_peaks}, err);
+    return convert(device, &(conversion){.matrix = &matrix, .values = (float *)values, .convert_span = raise_peaks},
+                   err);
 }
 
 static sb_status multiply(sb_device *device, const sb_product *product, sb_error *err)

@@ -39,7 +39,7 @@ SB_FN float value_at(sb_layout layout, row from, int column)
 /* A run of a regular row, unscaled and in the format's units. */
 SB_FN void load_run_as(int format, row from, int run, float values[RUN])
 {
-    if (format == SB_INT4) {
+    if (format == SB_I4) {
         const uint2 words = ((SB_GLOBAL const uint2 *)from.codes)[run];
         sb_decode_word_units(format, words.x, values);
         sb_decode_word_units(format, words.y, values + 8);
@@ -61,18 +61,18 @@ SB_FN void load_run_as(int format, row from, int run, float values[RUN])
 /* The same for a format that is no constant. All threads take one branch. */
 SB_FN void load_run(int format, row from, int run, float values[RUN])
 {
-    if (format == SB_FLOAT32)
-        load_run_as(SB_FLOAT32, from, run, values);
-    else if (format == SB_FLOAT16)
-        load_run_as(SB_FLOAT16, from, run, values);
+    if (format == SB_F32)
+        load_run_as(SB_F32, from, run, values);
+    else if (format == SB_F16)
+        load_run_as(SB_F16, from, run, values);
     else if (format == SB_E4M3FN)
         load_run_as(SB_E4M3FN, from, run, values);
     else if (format == SB_E5M2)
         load_run_as(SB_E5M2, from, run, values);
-    else if (format == SB_INT8)
-        load_run_as(SB_INT8, from, run, values);
+    else if (format == SB_I8)
+        load_run_as(SB_I8, from, run, values);
     else
-        load_run_as(SB_INT4, from, run, values);
+        load_run_as(SB_I4, from, run, values);
 }
 
 /* ---- Conversions ---- */
@@ -234,16 +234,16 @@ SB_FN void multiply_rows(int format, int rows, const product *p, SB_LOCAL float 
         const product p = PRODUCT_FROM_PARAMETERS;    \
         multiply_rows(format, rows, &p, shared);      \
     }
-ROWS_KERNEL(row_float16, SB_FLOAT16, 1)
+ROWS_KERNEL(row_float16, SB_F16, 1)
 ROWS_KERNEL(row_e4m3fn, SB_E4M3FN, 1)
 ROWS_KERNEL(row_e5m2, SB_E5M2, 1)
-ROWS_KERNEL(row_int8, SB_INT8, 1)
-ROWS_KERNEL(row_int4, SB_INT4, 1)
-ROWS_KERNEL(rows_float16, SB_FLOAT16, 4)
+ROWS_KERNEL(row_int8, SB_I8, 1)
+ROWS_KERNEL(row_int4, SB_I4, 1)
+ROWS_KERNEL(rows_float16, SB_F16, 4)
 ROWS_KERNEL(rows_e4m3fn, SB_E4M3FN, 4)
 ROWS_KERNEL(rows_e5m2, SB_E5M2, 4)
-ROWS_KERNEL(rows_int8, SB_INT8, 4)
-ROWS_KERNEL(rows_int4, SB_INT4, 4)
+ROWS_KERNEL(rows_int8, SB_I8, 4)
+ROWS_KERNEL(rows_int4, SB_I4, 4)
 ROWS_KERNEL(rows_irregular, IRREGULAR, 4)
 
 /* Puts a run's scaled values `pitch` apart, and zeros for those past the row's end. */

@@ -24,7 +24,7 @@ SB_FN float2 sb_widen_pair(uint32_t pair)
 /* Fills 32 / SB_FORMAT_BITS(format) values, each divided by SB_FORMAT_UNIT(format). */
 SB_FN void sb_decode_word_units(int format, uint32_t word, float *values)
 {
-    if (format == SB_FLOAT16) {
+    if (format == SB_F16) {
         const float2 pair = sb_widen_pair(word);
         values[0] = pair.x, values[1] = pair.y;
     } else if (format == SB_E4M3FN || format == SB_E5M2) {
