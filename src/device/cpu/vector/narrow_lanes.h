@@ -23,25 +23,24 @@ SB_FN size_t sb_narrow_bytes(int format, size_t count)
 #define sb_widen_halves(halves) ((sb_f)_mm256_cvtph_ps((__m128i)(halves)))
 #define sb_spread_bytes(from) ((sb_lane_halves)_mm_cvtepi8_epi16(_mm_loadl_epi64(from)))
 #define sb_widen_bytes(from) ((sb_i)_mm256_cvtepi8_epi32(_mm_loadl_epi64(from)))
-#else
-#ifdef SB_X86
-#define sb_widen_halves(halves) sb_decode_half(__builtin_convertvector(halves, sb_u))
-#else
-#define sb_widen_halves(halves) ((sb_f)vcvt_f32_f16(vreinterpret_f16_u16((uint16x4_t)(halves))))
-#endif
-
+#elif defined(SB_X86) /* SSE2 has no float16, and takes the general definition */
 SB_FN sb_i sb_widen_bytes(const void *from)
 {
     int32_t four;
     memcpy(&four, from, sizeof four);
-#ifdef SB_X86
     const __m128i bytes = _mm_cvtsi32_si128(four), doubled = _mm_unpacklo_epi8(bytes, bytes);
     return (sb_i)_mm_unpacklo_epi16(doubled, doubled) >> 24;
-#else
-    return (sb_i)vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four)))));
-#endif
 }
-#define sb_spread_bytes(from) __builtin_convertvector(sb_widen_bytes(from), sb_lane_halves)
+#else
+SB_FN int16x4_t sb_spread_four(const void *from)
+{
+    int32_t four;
+    memcpy(&four, from, sizeof four);
+    return vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four))));
+}
+#define sb_widen_halves(halves) ((sb_f)vcvt_f32_f16(vreinterpret_f16_u16((uint16x4_t)(halves))))
+#define sb_spread_bytes(from) ((sb_lane_halves)sb_spread_four(from))
+#define sb_widen_bytes(from) ((sb_i)vmovl_s16(sb_spread_four(from)))
 #endif
 
 /* sb_fp8_as_halves() for sign-extended 16-bit lanes, where it is a step shorter. */
@@ -79,6 +78,11 @@ SB_FN sb_f sb_load_narrow_units(int format, const void *from)
         return __builtin_convertvector(sb_widen_bytes(from), sb_f);
     if (format == SB_I4)
         return sb_load_int4(from);
+#ifndef sb_widen_halves
+    if (format == SB_F16)
+        return sb_decode_half((sb_u)_mm_unpacklo_epi16(_mm_loadl_epi64(from), _mm_setzero_si128()));
+    return sb_decode_half(sb_fp8_as_halves(format, (sb_u)sb_widen_bytes(from) << 8));
+#else
     sb_lane_halves halves;
     if (format == SB_F16) {
         memcpy(&halves, from, sizeof halves);
@@ -87,12 +91,13 @@ SB_FN sb_f sb_load_narrow_units(int format, const void *from)
         halves = SB_FP8_AS_HALVES(format, spread);
     }
     return sb_widen_halves(halves);
+#endif
 }
 
 /* Two such vectors in a row. FP8 then does its integer steps once, at full width. */
 SB_FN void sb_load_narrow_units_twice(int format, const void *from, sb_f values[2])
 {
-#if SB_LANES >= 8
+#ifdef sb_widen_halves
     if (format == SB_E4M3FN || format == SB_E5M2) {
         typedef uint16_t both __attribute__((vector_size(4 * SB_LANES)));
 #if SB_LANES == 16
@@ -100,11 +105,16 @@ SB_FN void sb_load_narrow_units_twice(int format, const void *from, sb_f values[
         const __m512i halves = (__m512i)SB_FP8_AS_HALVES(format, spread);
         values[0] = sb_widen_halves(_mm512_castsi512_si256(halves));
         values[1] = sb_widen_halves(_mm512_extracti64x4_epi64(halves, 1));
-#else
+#elif SB_LANES == 8
         const both spread = (both)_mm256_cvtepi8_epi16(_mm_loadu_si128(from));
         const __m256i halves = (__m256i)SB_FP8_AS_HALVES(format, spread);
         values[0] = sb_widen_halves(_mm256_castsi256_si128(halves));
         values[1] = sb_widen_halves(_mm256_extracti128_si256(halves, 1));
+#else
+        const both spread = (both)vmovl_s8(vld1_s8(from));
+        const uint16x8_t halves = (uint16x8_t)SB_FP8_AS_HALVES(format, spread);
+        values[0] = sb_widen_halves(vget_low_u16(halves));
+        values[1] = sb_widen_halves(vget_high_u16(halves));
 #endif
         return;
     }

@@ -6,18 +6,22 @@ enum {
     GROUP = 4,           /* rows of weights that share each load of activations */
     STEP = 2 * SB_LANES, /* columns */
     TASK_OUTPUTS = 256,
+    AHEAD_BYTES = 2048,
 };
 
 typedef struct {
     const sb_product *product;
     float *activations; /* scaled, and `stride` apart */
-    size_t stride, task_outputs;
+    size_t stride;
+    /* A task has GROUP times this many rows of weights, and a group takes one from each part. The parts are then long
+     * streams, which memory serves faster than neighbouring rows. */
+    size_t spacing;
     size_t whole_columns; /* those that the unrolled loop takes */
 } row_job;
 
 typedef float row_sums[TASK_OUTPUTS];
 
-/* sums[m][r] = activations m by weights `first` + r, for constant numbers of both. */
+/* sums[m][r] = activations m by weights `first` + r * spacing, for constant numbers of both. */
 SB_FN void dot_whole(int format, int rows, int outputs, const row_job *job, const float *activations, size_t first,
                      row_sums *sums, size_t column)
 {
@@ -27,23 +31,23 @@ SB_FN void dot_whole(int format, int rows, int outputs, const row_job *job, cons
     sb_f totals[GROUP][PASS_ROWS];
     SB_UNROLL
     for (int r = 0; r < outputs; r++) {
-        const size_t row = SB_MIN(first + (size_t)r, (size_t)b->layout.rows - 1);
+        const size_t row = SB_MIN(first + (size_t)r * job->spacing, (size_t)b->layout.rows - 1);
         codes[r] = sb_row_codes(b, row);
         scales[r] = (const float *)b->scales.handle + sb_first_scale(&b->layout, row);
         SB_UNROLL
         for (int m = 0; m < rows; m++)
             totals[r][m] = sb_splat(0);
     }
-    /* Rows end before the processor's own prefetcher is up to speed, so fetch the next ones in address order. */
-    uintptr_t ahead = (uintptr_t)codes[0] + (size_t)outputs * b->layout.row_bytes;
     const size_t step_bytes = sb_narrow_bytes(format, STEP);
     for (size_t at = 0, offset = 0, block = 0; at < job->whole_columns; block++) {
         const size_t end = SB_MIN(job->whole_columns, at + (size_t)b->layout.block_columns);
         sb_f parts[GROUP][PASS_ROWS] = {0};
-        for (; at < end; at += STEP, offset += step_bytes, ahead += (size_t)outputs * step_bytes) {
-            SB_UNROLL
-            for (size_t line = 0; line < (size_t)outputs * step_bytes; line += 64)
-                __builtin_prefetch((const void *)(ahead + line), 0, 2);
+        for (; at < end; at += STEP, offset += step_bytes) {
+            if (offset % 64 == 0) {
+                SB_UNROLL
+                for (int r = 0; r < outputs; r++)
+                    __builtin_prefetch((const void *)((uintptr_t)codes[r] + offset + AHEAD_BYTES), 0, 2);
+            }
             SB_UNROLL
             for (int r = 0; r < outputs; r++) {
                 sb_f weights[2];
@@ -68,7 +72,7 @@ SB_FN void dot_whole(int format, int rows, int outputs, const row_job *job, cons
     for (int r = 0; r < outputs; r++) {
         SB_UNROLL
         for (int m = 0; m < rows; m++)
-            sums[m][column + (size_t)r] = sb_lane_sum(totals[r][m]) * SB_FORMAT_UNIT(format);
+            sums[m][column + (size_t)r * job->spacing] = sb_lane_sum(totals[r][m]) * SB_FORMAT_UNIT(format);
     }
 }
 
@@ -77,7 +81,7 @@ SB_FN void dot_group(int format, int rows, const row_job *job, const float *acti
 {
     const int outputs = rows * GROUP > SB_REGISTERS / 2 ? GROUP / 2 : GROUP;
     for (size_t r = 0; r < GROUP; r += (size_t)outputs)
-        dot_whole(format, rows, outputs, job, activations, first + r, sums, column + r);
+        dot_whole(format, rows, outputs, job, activations, first + r * job->spacing, sums, column + r * job->spacing);
 }
 
 static void dot_pass(const row_job *job, size_t rows, const float *activations, size_t first, row_sums *sums,
@@ -114,14 +118,14 @@ static void add_rest(const row_job *job, size_t output, row_sums *sums, size_t c
 static sb_status multiply_outputs(void *shared, size_t index, int worker, sb_error *err)
 {
     const row_job *job = shared;
-    const size_t rows = (size_t)job->product->a.layout.rows, first = index * job->task_outputs;
-    const size_t count = SB_MIN(job->task_outputs, (size_t)job->product->b.layout.rows - first);
+    const size_t rows = (size_t)job->product->a.layout.rows, first = index * GROUP * job->spacing;
+    const size_t count = SB_MIN(GROUP * job->spacing, (size_t)job->product->b.layout.rows - first);
     row_sums sums[SB_FEW_ROWS];
     memset(sums, 0, rows * sizeof *sums);
-    for (size_t at = 0; at < count; at += GROUP) {
+    for (size_t at = 0; at < SB_MIN(count, job->spacing); at++) {
         for (size_t m = 0; m < rows; m += PASS_ROWS)
             dot_pass(job, SB_MIN(PASS_ROWS, rows - m), job->activations + m * job->stride, first + at, sums + m, at);
-        for (size_t r = at; r < SB_MIN(count, at + GROUP); r++)
+        for (size_t r = at; r < count; r += job->spacing)
             add_rest(job, first + r, sums, r);
     }
     for (size_t m = 0; m < rows; m++)
@@ -129,12 +133,14 @@ static sb_status multiply_outputs(void *shared, size_t index, int worker, sb_err
     return SB_OK;
 }
 
-/* Eight tasks a thread even out their ends, but one of under 2^17 terms costs more to hand over than to do. */
+/* Eight tasks a thread even out their ends, but one of under 2^17 terms costs more to hand over than to do. One of
+ * over 2^28 would be slow to cancel. */
 static size_t outputs_per_task(const sb_product *product, int threads)
 {
     const size_t terms = (size_t)product->a.layout.rows * (size_t)product->a.layout.columns;
     const size_t even = sb_div_up((size_t)product->b.layout.rows, 8 * (size_t)threads);
-    const size_t outputs = SB_MIN(SB_MAX(even, (1 << 17) / terms), (1 << 28) / terms + 1);
+    const size_t outputs =
+        SB_MIN(SB_MIN(SB_MAX(even, (1 << 17) / terms), (1 << 28) / terms + 1), (size_t)product->b.layout.rows);
     return SB_MIN(TASK_OUTPUTS, sb_round_up(outputs, GROUP));
 }
 
@@ -145,7 +151,7 @@ sb_status sb_multiply_rows(sb_device *device, const sb_product *product, sb_erro
     const bool regular = b->scale_columns == 1 || b->block_columns % STEP == 0;
     row_job job = {.product = product,
                    .stride = sb_round_up(columns, 16) + 16, /* the spare line keeps rows out of one cache set */
-                   .task_outputs = outputs_per_task(product, device->host->threads),
+                   .spacing = outputs_per_task(product, device->host->threads) / GROUP,
                    .whole_columns = regular ? columns / STEP * STEP : 0};
     job.activations = sb_cpu_scratch(device, rows * job.stride * sizeof(float), err);
     if (!job.activations)
@@ -154,5 +160,5 @@ sb_status sb_multiply_rows(sb_device *device, const sb_product *product, sb_erro
         sb_decode_span(&product->a, m, 0, columns, job.activations + m * job.stride);
         sb_put(job.activations + m * job.stride + columns, sb_splat(0));
     }
-    return sb_parallel(device->host, sb_div_up((size_t)b->rows, job.task_outputs), multiply_outputs, &job, err);
+    return sb_parallel(device->host, sb_div_up((size_t)b->rows, GROUP * job.spacing), multiply_outputs, &job, err);
 }
