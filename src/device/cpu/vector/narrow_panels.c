@@ -121,16 +121,16 @@ static sb_status multiply_tile(void *shared, size_t index, int worker, sb_error 
     _Alignas(64) float panel[OUTPUTS * DEPTH] = {0};
     for (size_t at = 0; at < job->task_outputs; at++)
         memset(tile + at * BAND, 0, sb_round_up(rows, SB_LANES) * sizeof(float));
-    for (size_t column = 0; column < job->columns; column += DEPTH) {
-        const size_t depth = SB_MIN(DEPTH, job->columns - column);
+    for (size_t k = 0; k < job->columns; k += DEPTH) {
+        const size_t depth = SB_MIN(DEPTH, job->columns - k);
         for (size_t at = 0; at < count; at += OUTPUTS) {
             for (size_t r = at; r < SB_MIN(count, at + OUTPUTS); r++) {
-                sb_decode_span(b, first + r, column, depth, panel + (r - at) * DEPTH);
+                sb_decode_span(b, first + r, k, depth, panel + (r - at) * DEPTH);
                 if (r + OUTPUTS < count)
-                    prefetch_span(b, first + r + OUTPUTS, column, depth);
+                    prefetch_span(b, first + r + OUTPUTS, k, depth);
             }
             for (size_t row = 0; row < rows; row += STRIP)
-                add_strip(rows - row, job->packed + (top + row) * job->columns + column * STRIP, panel, depth,
+                add_strip(rows - row, job->packed + (top + row) * job->columns + k * STRIP, panel, depth,
                           tile + at * BAND + row);
         }
     }

@@ -8,6 +8,7 @@
 #include "math/narrow_silu.h"
 
 #define RUN SB_NARROW_RUN
+#define WORDS(format) (RUN * SB_FORMAT_BITS(format) / 32) /* in a run */
 #define THREADS SB_NARROW_ROW_THREADS
 #define OUTPUTS SB_NARROW_ROW_OUTPUTS
 
@@ -17,12 +18,18 @@ typedef struct {
     SB_GLOBAL const float *scales;
 } row;
 
+/* The usual blocks need no division, which costs a GPU dozens of instructions. */
+SB_FN int block_of(int index, int block_length, int length)
+{
+    return block_length == length ? 0 : block_length == 1 ? index : (int)((uint32_t)index / (uint32_t)block_length);
+}
+
 /* Rows past the end repeat the last, so that no load needs a guard. */
 SB_FN row row_of(sb_layout layout, SB_GLOBAL const uint8_t *codes, SB_GLOBAL const float *scales, int index)
 {
     const int at = min(index, layout.rows - 1);
     const row found = {codes + (int64_t)at * layout.row_bytes,
-                       scales + (int64_t)(at / layout.block_rows) * layout.scale_columns};
+                       scales + (int64_t)block_of(at, layout.block_rows, layout.rows) * layout.scale_columns};
     return found;
 }
 
@@ -33,29 +40,38 @@ SB_FN float value_at(sb_layout layout, row from, int column)
                           : bits == 16 ? ((SB_GLOBAL const uint16_t *)from.codes)[column]
                           : bits == 8  ? from.codes[column]
                                        : from.codes[column / 2] >> (column % 2 * 4);
-    return sb_decode(layout.format, code) * from.scales[column / layout.block_columns];
+    return sb_decode(layout.format, code) * from.scales[block_of(column, layout.block_columns, layout.columns)];
+}
+
+SB_FN void fetch_run(int format, row from, int run, uint32_t words[RUN])
+{
+    if (format == SB_I4) {
+        const uint2 two = ((SB_GLOBAL const uint2 *)from.codes)[run];
+        words[0] = two.x, words[1] = two.y;
+    }
+    SB_UNROLL
+    for (int i = 0; i < RUN; i += 4) {
+        if (i + 4 <= WORDS(format)) {
+            const uint4 four = ((SB_GLOBAL const uint4 *)from.codes)[run * (WORDS(format) / 4) + i / 4];
+            words[i] = four.x, words[i + 1] = four.y, words[i + 2] = four.z, words[i + 3] = four.w;
+        }
+    }
+}
+
+SB_FN void decode_run(int format, const uint32_t words[RUN], float values[RUN])
+{
+    SB_UNROLL
+    for (int i = 0; i < RUN; i++)
+        if (i < WORDS(format))
+            sb_decode_word_units(format, words[i], values + i * (RUN / WORDS(format)));
 }
 
 /* A run of a regular row, unscaled and in the format's units. */
 SB_FN void load_run_as(int format, row from, int run, float values[RUN])
 {
-    if (format == SB_I4) {
-        const uint2 words = ((SB_GLOBAL const uint2 *)from.codes)[run];
-        sb_decode_word_units(format, words.x, values);
-        sb_decode_word_units(format, words.y, values + 8);
-        return;
-    }
-    const int loads = SB_FORMAT_BITS(format) / 8, per_word = 32 / SB_FORMAT_BITS(format);
-    SB_UNROLL
-    for (int i = 0; i < 4; i++) {
-        if (i < loads) {
-            const uint4 words = ((SB_GLOBAL const uint4 *)from.codes)[run * loads + i];
-            sb_decode_word_units(format, words.x, values + (4 * i) * per_word);
-            sb_decode_word_units(format, words.y, values + (4 * i + 1) * per_word);
-            sb_decode_word_units(format, words.z, values + (4 * i + 2) * per_word);
-            sb_decode_word_units(format, words.w, values + (4 * i + 3) * per_word);
-        }
-    }
+    uint32_t words[RUN];
+    fetch_run(format, from, run, words);
+    decode_run(format, words, values);
 }
 
 /* The same for a format that is no constant. All threads take one branch. */
@@ -109,12 +125,13 @@ SB_KERNEL encode(SB_VALUE(sb_layout) layout, SB_OUT(uint8_t) codes, SB_IN(float)
 
 /* ---- Products ---- */
 
-#define PRODUCT_PARAMETERS                                                                                 \
-    SB_VALUE(sb_layout) a, SB_IN(uint8_t) a_codes, SB_IN(float) a_scales, SB_VALUE(sb_layout) b,           \
-        SB_IN(uint8_t) b_codes, SB_IN(float) b_scales, SB_IN(float) bias, int silu,                        \
-        SB_GLOBAL const float *residual, SB_GLOBAL float *out, int regular
-#define PRODUCT_FROM_PARAMETERS                                                      \
-    {                                                                                \
+#define PRODUCT_PARAMETERS                                                                                         \
+    SB_VALUE(sb_layout)                                                                                            \
+    a, SB_IN(uint8_t) a_codes, SB_IN(float) a_scales, SB_VALUE(sb_layout) b, SB_IN(uint8_t) b_codes,               \
+        SB_IN(float) b_scales, SB_IN(float) bias, int silu, SB_GLOBAL const float *residual, SB_GLOBAL float *out, \
+        int regular
+#define PRODUCT_FROM_PARAMETERS                                                        \
+    {                                                                                  \
         a, b, a_codes, b_codes, a_scales, b_scales, bias, residual, out, silu, regular \
     }
 
@@ -135,33 +152,45 @@ SB_FN void finish(const product *p, int m, int n, float sum)
     p->out[at] = p->residual ? active + p->residual[at] : active;
 }
 
-/* The weights' loads come first and do not wait for one another, which keeps 64 bytes a thread in flight. */
+SB_FN float dot_run(const float a[RUN], const float b[RUN])
+{
+    float sum = 0;
+    SB_UNROLL
+    for (int k = 0; k < RUN; k++)
+        sum += a[k] * b[k];
+    return sum;
+}
+
+/* All loads are issued before any weight is needed, and weights stay packed until then. That keeps 64 bytes a thread
+ * in flight with few registers. */
 SB_FN void add_runs(int format, int rows, const product *p, const row *a, const row *b, float *sums)
 {
     const float unit = SB_FORMAT_UNIT(format) * SB_FORMAT_UNIT(p->a.format);
-    for (int run = sb_thread(); run < p->b.columns / RUN; run += THREADS) {
-        const int a_block = p->a.scale_columns == 1 ? 0 : run * RUN / p->a.block_columns;
-        const int b_block = p->b.scale_columns == 1 ? 0 : run * RUN / p->b.block_columns;
-        float weights[OUTPUTS][RUN], scales[OUTPUTS], x[RUN];
+    _Pragma("unroll 1") for (int run = sb_thread(); run < p->b.columns / RUN; run += THREADS)
+    {
+        const int a_block = block_of(run * RUN, p->a.block_columns, p->a.columns);
+        const int b_block = block_of(run * RUN, p->b.block_columns, p->b.columns);
+        uint32_t words[OUTPUTS][RUN];
+        float x[4][RUN], a_scales[4], b_scales[OUTPUTS], weights[RUN];
         SB_UNROLL
         for (int r = 0; r < OUTPUTS; r++) {
-            scales[r] = b[r].scales[b_block];
-            load_run_as(format, b[r], run, weights[r]);
+            fetch_run(format, b[r], run, words[r]);
+            b_scales[r] = b[r].scales[b_block];
         }
         SB_UNROLL
         for (int m = 0; m < 4; m++) {
-            if (m >= rows)
-                continue;
-            const float a_scale = a[m].scales[a_block] * unit;
-            load_run(p->a.format, a[m], run, x);
-            SB_UNROLL
-            for (int r = 0; r < OUTPUTS; r++) {
-                float part = 0;
-                SB_UNROLL
-                for (int k = 0; k < RUN; k++)
-                    part += weights[r][k] * x[k];
-                sums[m * OUTPUTS + r] += part * a_scale * scales[r];
+            if (m < rows) {
+                a_scales[m] = a[m].scales[a_block];
+                load_run(p->a.format, a[m], run, x[m]);
             }
+        }
+        SB_UNROLL
+        for (int r = 0; r < OUTPUTS; r++) {
+            decode_run(format, words[r], weights);
+            SB_UNROLL
+            for (int m = 0; m < 4; m++)
+                if (m < rows)
+                    sums[m * OUTPUTS + r] += dot_run(weights, x[m]) * (a_scales[m] * unit) * b_scales[r];
         }
     }
 }
@@ -227,12 +256,12 @@ SB_FN void multiply_rows(int format, int rows, const product *p, SB_LOCAL float 
     }
 }
 
-#define ROWS_KERNEL(name, format, rows)               \
-    SB_KERNEL name(PRODUCT_PARAMETERS)                \
-    {                                                 \
+#define ROWS_KERNEL(name, format, rows)                 \
+    SB_KERNEL name(PRODUCT_PARAMETERS)                  \
+    {                                                   \
         SB_SHARED float shared[rows * OUTPUTS * PITCH]; \
-        const product p = PRODUCT_FROM_PARAMETERS;    \
-        multiply_rows(format, rows, &p, shared);      \
+        const product p = PRODUCT_FROM_PARAMETERS;      \
+        multiply_rows(format, rows, &p, shared);        \
     }
 ROWS_KERNEL(row_float16, SB_F16, 1)
 ROWS_KERNEL(row_e4m3fn, SB_E4M3FN, 1)
@@ -270,8 +299,8 @@ SB_FN void multiply_tile(int quads, const product *p, SB_LOCAL float4 *shared)
     const int top = sb_group() % down * side, first = sb_group() / down * side;
     const int of_b = thread / 128, line = thread % side, start = thread % 128 / side * RUN;
     const sb_layout layout = of_b ? p->b : p->a;
-    const row from = row_of(layout, of_b ? p->b_codes : p->a_codes, of_b ? p->b_scales : p->a_scales,
-                            (of_b ? first : top) + line);
+    const row from =
+        row_of(layout, of_b ? p->b_codes : p->a_codes, of_b ? p->b_scales : p->a_scales, (of_b ? first : top) + line);
     float sums[8][8] = {{0}};
     for (int column = 0; column < layout.columns; column += depth) {
         stage_run(layout, from, column + start, p->regular,
