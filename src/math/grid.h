@@ -28,21 +28,21 @@ SB_FN int sb_alias_frequency(int line, int alias, int n, int upsample)
 }
 
 typedef struct {
-    int half, half_alias, line, line_alias;
+    int half_index, half_alias, line, line_alias;
     int mirrored; /* the value is minus the conjugate of what is stored there */
 } sb_folded;
 
 /* Where the sums keep an element of the output's DFT. The arguments are indices and sizes on the half and full axes. */
-SB_FN sb_folded sb_fold(int half, int full, int half_n, int full_n, int upsample)
+SB_FN sb_folded sb_fold(int half_index, int full, int half_n, int full_n, int upsample)
 {
     sb_folded at;
-    at.mirrored = half % half_n > half_n / 2;
+    at.mirrored = half_index % half_n > half_n / 2;
     if (at.mirrored) {
-        half = half_n * upsample - half;
+        half_index = half_n * upsample - half_index;
         full = full ? full_n * upsample - full : 0;
     }
-    at.half = half % half_n;
-    at.half_alias = half / half_n;
+    at.half_index = half_index % half_n;
+    at.half_alias = half_index / half_n;
     at.line = full % full_n;
     at.line_alias = full / full_n;
     if (at.mirrored && full_n * upsample % 2 == 0 && at.line == sb_source_line(full_n, full_n, upsample))

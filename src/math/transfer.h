@@ -59,7 +59,7 @@ SB_FN sb_f sb_norm(sb_c z)
 }
 
 /* exp(2 pi i turns), to 1e-6. In turns, whole periods drop out exactly before the minimax polynomials. A GPU's prelude
- * may define SB_NATIVE_PHASOR and supply its own. */
+ * may define SB_NATIVE_PHASOR and supply its own, and sb_sinc(). */
 #ifndef SB_NATIVE_PHASOR
 SB_FN sb_c sb_phasor(sb_f turns)
 {
@@ -71,7 +71,6 @@ SB_FN sb_c sb_phasor(sb_f turns)
         t * (6.2831855f + s * (-41.341568f + s * (81.5989f + s * (-76.60217f + s * (41.2865f + s * -12.381906f)))));
     return sb_complex(cosine, sine);
 }
-#endif
 
 /* sin(2 pi turns) / (2 pi turns) */
 SB_FN sb_f sb_sinc(sb_f turns)
@@ -79,6 +78,7 @@ SB_FN sb_f sb_sinc(sb_f turns)
     const sb_f away = sb_max(sb_abs(turns), sb_splat(1e-6f));
     return sb_phasor(away).im * sb_recip(SB_TAU * away);
 }
+#endif
 
 /* Its slope. Near zero the exact form cancels, and the series serves. */
 SB_FN sb_f sb_sinc_slope(sb_f turns, sb_f sinc)

@@ -36,12 +36,11 @@ static void check_trays(sb_device *device)
     assert_int_equal(fold_on_device(device, &tray.twin), 0);
     for (int round = 0; round < 3; round++) {
         uint32_t *words = tray.host, expected = 0;
-        assert_ok(sb_tray_await(device, &tray, &err));
         for (int i = 0; i < WORDS; i++)
             expected ^= words[i] = (uint32_t)sb_random(&seed);
         assert_ok(sb_tray_send(device, &tray, tray.twin.bytes, &err));
+        assert_ok(sb_tray_join(device, &err));
         assert_int_equal(fold_on_device(device, &tray.twin), expected);
-        assert_ok(sb_tray_mark(device, &tray, &err));
     }
     sb_tray_release(device, &tray);
 }

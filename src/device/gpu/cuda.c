@@ -11,7 +11,7 @@
     X(cuInit) X(cuDriverGetVersion) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetName)                      \
     X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent)       \
     X(cuCtxPopCurrent) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent)        \
-    X(cuEventCreate) X(cuEventRecord) X(cuEventSynchronize) X(cuEventDestroy) X(cuMemGetInfo) X(cuMemAlloc)    \
+    X(cuEventCreate) X(cuEventRecord) X(cuEventDestroy) X(cuMemGetInfo) X(cuMemAlloc)                          \
     X(cuMemFree) X(cuMemsetD32Async) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemAllocHost)               \
     X(cuMemFreeHost) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel)
 #define FFT_FUNCTIONS(X) X(cufftPlanMany) X(cufftSetStream) X(cufftExecC2C) X(cufftDestroy)
@@ -210,34 +210,18 @@ static void unpin(void *state, void *handle, void *host)
     UNCHECKED(CALL(cuMemFreeHost, host));
 }
 
-/* One event serves every copy: a stream waits for the event as it was when the wait was queued. */
 static sb_status send_pinned(void *state, void *buffer, const void *pinned, size_t bytes, sb_error *err)
 {
     const cuda *self = state;
-    SB_TRY(CALL(cuMemcpyHtoDAsync, address(buffer), pinned, bytes, self->bus));
+    return CALL(cuMemcpyHtoDAsync, address(buffer), pinned, bytes, self->bus);
+}
+
+/* One event serves every time: a stream waits for the event as it was when the wait was queued. */
+static sb_status join(void *state, sb_error *err)
+{
+    const cuda *self = state;
     SB_TRY(CALL(cuEventRecord, self->sent, self->bus));
     return CALL(cuStreamWaitEvent, self->queue, self->sent, 0);
-}
-
-static sb_status mark(void *state, void **event, sb_error *err)
-{
-    const cuda *self = state;
-    CUevent created = NULL;
-    SB_TRY(CALL(cuEventCreate, &created, CU_EVENT_DISABLE_TIMING));
-    *event = created;
-    return CALL(cuEventRecord, created, self->queue);
-}
-
-static sb_status await(void *state, void *event, sb_error *err)
-{
-    const cuda *self = state;
-    return CALL(cuEventSynchronize, event);
-}
-
-static void forget(void *state, void *event)
-{
-    const cuda *self = state;
-    UNCHECKED(CALL(cuEventDestroy, event));
 }
 
 static sb_status load(void *state, const sb_gpu_source *source, void **program, sb_error *err)
@@ -312,8 +296,26 @@ static sb_status transform(void *state, void *handle, void *buffer, sb_error *er
 }
 
 const sb_gpu_driver sb_cuda_driver = {
-    "cuda",      open_cuda, close_cuda, wait_for_queue, allocate, release,   clear,  write_buffer,
-    read_buffer, pin,       unpin,      send_pinned,    mark,     await,     forget, load,
-    unload,      find,      drop,       launch,         plan,     transform, unplan,
+    .name = "cuda",
+    .open = open_cuda,
+    .close = close_cuda,
+    .wait = wait_for_queue,
+    .allocate = allocate,
+    .release = release,
+    .clear = clear,
+    .write = write_buffer,
+    .read = read_buffer,
+    .pin = pin,
+    .unpin = unpin,
+    .send = send_pinned,
+    .join = join,
+    .load = load,
+    .unload = unload,
+    .find = find,
+    .drop = drop,
+    .launch = launch,
+    .plan = plan,
+    .transform = transform,
+    .unplan = unplan,
 };
 #endif

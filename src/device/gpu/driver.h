@@ -29,12 +29,9 @@ typedef struct {
 
     sb_status (*pin)(void *self, size_t bytes, void **pin, void **host, sb_error *);
     void (*unpin)(void *self, void *pin, void *host);
-    /* Copies beside the queue, at once. What is queued later waits for the copy. */
+    /* As sb_tray_send() and sb_tray_join(). */
     sb_status (*send)(void *self, void *buffer, const void *pinned, size_t bytes, sb_error *);
-    /* An event for all that is queued so far. */
-    sb_status (*mark)(void *self, void **event, sb_error *);
-    sb_status (*await)(void *self, void *event, sb_error *);
-    void (*forget)(void *self, void *event);
+    sb_status (*join)(void *self, sb_error *);
 
     sb_status (*load)(void *self, const sb_gpu_source *, void **program, sb_error *);
     void (*unload)(void *self, void *program);

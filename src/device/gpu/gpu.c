@@ -9,9 +9,9 @@ extern const struct sb_narrow_steps sb_gpu_narrow_steps;
 
 static const sb_device TABLES = {
     .memory = &sb_gpu_memory_steps,
-    .counts = NULL,
-    .fit = NULL,
-    .image = NULL,
+    .counts = &sb_gpu_count_steps,
+    .fit = &sb_gpu_fit_steps,
+    .image = &sb_gpu_image_steps,
     .preview = NULL,
     .narrow = &sb_gpu_narrow_steps,
 };
@@ -94,6 +94,30 @@ void sb_gpu_close(sb_device *device)
 const sb_gpu_traits *sb_gpu_traits_of(const sb_device *device)
 {
     return &((const sb_gpu *)device->state)->traits;
+}
+
+size_t sb_gpu_slices(const sb_device *device, size_t threads, size_t most)
+{
+    const size_t threads_per_core = 2048;
+    const size_t wanted = sb_div_up((size_t)sb_gpu_traits_of(device)->cores * threads_per_core, SB_MAX(threads, 1));
+    return SB_MAX(1, SB_MIN(wanted, most));
+}
+
+size_t sb_gpu_launch_terms(const sb_device *device)
+{
+    const sb_gpu_traits *traits = sb_gpu_traits_of(device);
+    return (size_t)traits->cores << (traits->real ? 26 : 23);
+}
+
+sb_status sb_gpu_pace(sb_device *device, size_t terms, sb_error *err)
+{
+    sb_gpu *gpu = device->state;
+    if (gpu->queued_terms + terms > sb_gpu_launch_terms(device)) {
+        gpu->queued_terms = 0;
+        SB_TRY(device->memory->wait(device, err));
+    }
+    gpu->queued_terms += terms;
+    return sb_poll(device->host, err);
 }
 
 static sb_status load_kernel(sb_gpu *gpu, const char *name, sb_gpu_kernel *kernel, sb_error *err)

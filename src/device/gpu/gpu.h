@@ -42,6 +42,15 @@ static inline sb_grid sb_grid_of(size_t count)
     return (sb_grid){sb_div_up(count, SB_GPU_THREADS), SB_GPU_THREADS};
 }
 
+/* `count` times the groups that hold `each` threads. */
+static inline sb_grid sb_grid_of_each(size_t count, size_t each)
+{
+    return (sb_grid){count * sb_div_up(each, SB_GPU_THREADS), SB_GPU_THREADS};
+}
+
+/* Into how many slices, from 1 to `most`, to cut a sum so that its threads keep the whole GPU busy. */
+size_t sb_gpu_slices(const sb_device *device, size_t threads, size_t most);
+
 typedef struct {
     const void *value;
     size_t bytes;
@@ -76,13 +85,20 @@ sb_status sb_gpu_launch(sb_device *device, const char *kernel, sb_grid grid, con
     sb_gpu_launch(device, kernel, grid, (const sb_argument[]){__VA_ARGS__}, \
                   sizeof((const sb_argument[]){__VA_ARGS__}) / sizeof(sb_argument), err)
 
+/* A desktop resets a GPU that spends seconds in one kernel, and users must be able to cancel. So keep a launch within
+ * this many terms, of about a hundred operations each. */
+size_t sb_gpu_launch_terms(const sb_device *device);
+/* Call it before queueing so many terms. It waits if the queue has grown long, and polls for cancellation. */
+sb_status sb_gpu_pace(sb_device *device, size_t terms, sb_error *err);
+
 /* Queues the unnormalised forward DFT, in place, of the first `count` row-major arrays of interleaved complex floats.
  * Plans are kept by size and count, so use few counts. */
 sb_status sb_gpu_transform(sb_device *device, const sb_buffer *arrays, const int size[2], size_t count, sb_error *err);
 
 /* ---- Work space ---- */
 
-enum { SB_GPU_SCRATCHES = 6 };
+/* Two slots for pieces, and six for lists and other small things. */
+enum { SB_PIECE_SLOT = 0, SB_LIST_SLOT = 2, SB_GPU_SCRATCHES = 8 };
 
 /* A step's temporaries, with any contents. They are kept between steps, because allocating stalls the queue, and last
  * until the same slot is asked for again. Do not release them. */
@@ -92,19 +108,22 @@ sb_status sb_gpu_scratch_from(sb_device *device, int slot, const void *from, siz
                               sb_error *err);
 /* How much a step that can work in pieces should ask for in one slot. room_bytes() leaves space for it. */
 size_t sb_gpu_piece_bytes(const sb_device *device);
+/* How many of `count` items that is, but at least one. */
+size_t sb_gpu_piece_items(const sb_device *device, size_t item_bytes, size_t count);
 
 /* ---- Uploads that overlap with kernels ---- */
 
-/* Pinned host memory and its twin on the device. In turn: await it, fill `host`, send it, queue the kernels that read
- * `twin`, and mark it. With three trays, the host, the bus and the device all work at once. */
+/* Pinned host memory and its twin on the device. In turn: fill `host`, send it, join, and queue the kernels that read
+ * `twin`. Leave it alone until those have run. With two trays, the host, the bus and the device all work at once. */
 typedef struct {
     void *host;
     sb_buffer twin;
-    void *pin, *event;
+    void *pin;
 } sb_tray;
 
 sb_status sb_tray_create(sb_device *device, size_t bytes, const char *what, sb_tray *tray, sb_error *err);
-sb_status sb_tray_await(sb_device *device, sb_tray *tray, sb_error *err);
+/* Starts copying at once, beside the queue. */
 sb_status sb_tray_send(sb_device *device, sb_tray *tray, size_t bytes, sb_error *err);
-sb_status sb_tray_mark(sb_device *device, sb_tray *tray, sb_error *err);
+/* What is queued from now on waits for all that was sent. */
+sb_status sb_tray_join(sb_device *device, sb_error *err);
 void sb_tray_release(sb_device *device, sb_tray *tray);

@@ -88,13 +88,18 @@ static sb_status download(sb_device *device, const sb_buffer *from, size_t offse
 size_t sb_gpu_piece_bytes(const sb_device *device)
 {
     const sb_gpu *gpu = device->state;
-    return SB_MIN(gpu->budget_bytes / 32, (size_t)128 << 20);
+    return SB_MIN(gpu->budget_bytes / 32, (size_t)160 << 20);
+}
+
+size_t sb_gpu_piece_items(const sb_device *device, size_t item_bytes, size_t count)
+{
+    return SB_MAX(1, SB_MIN(sb_gpu_piece_bytes(device) / item_bytes, count));
 }
 
 static size_t room_bytes(sb_device *device)
 {
     const sb_gpu *gpu = device->state;
-    size_t room = gpu->budget_bytes - gpu->used_bytes, promised = 3 * sb_gpu_piece_bytes(device);
+    size_t room = gpu->budget_bytes - gpu->used_bytes, promised = 4 * sb_gpu_piece_bytes(device);
     if (gpu->traits.shares_memory)
         room = SB_MIN(room, sb_room_bytes(device->host));
     for (int i = 0; i < SB_GPU_SCRATCHES; i++)
@@ -168,38 +173,25 @@ sb_status sb_tray_create(sb_device *device, size_t bytes, const char *what, sb_t
     return status;
 }
 
-static void forget_event(const sb_gpu *gpu, sb_tray *tray)
-{
-    if (tray->event)
-        gpu->driver->forget(gpu->self, tray->event);
-    tray->event = NULL;
-}
-
-sb_status sb_tray_await(sb_device *device, sb_tray *tray, sb_error *err)
-{
-    const sb_gpu *gpu = device->state;
-    return tray->event ? gpu->driver->await(gpu->self, tray->event, err) : SB_OK;
-}
-
 sb_status sb_tray_send(sb_device *device, sb_tray *tray, size_t bytes, sb_error *err)
 {
     const sb_gpu *gpu = device->state;
     return bytes ? gpu->driver->send(gpu->self, tray->twin.handle, tray->host, bytes, err) : SB_OK;
 }
 
-sb_status sb_tray_mark(sb_device *device, sb_tray *tray, sb_error *err)
+sb_status sb_tray_join(sb_device *device, sb_error *err)
 {
     const sb_gpu *gpu = device->state;
-    forget_event(gpu, tray);
-    return gpu->driver->mark(gpu->self, &tray->event, err);
+    return gpu->driver->join(gpu->self, err);
 }
 
 void sb_tray_release(sb_device *device, sb_tray *tray)
 {
     const sb_gpu *gpu = device->state;
     const size_t bytes = padded(tray->twin.bytes);
+    sb_error ignored;
+    sb_tray_join(device, &ignored); /* releasing waits for the queue, and so for a copy that is under way */
     release(device, &tray->twin);
-    forget_event(gpu, tray);
     if (tray->host) {
         gpu->driver->unpin(gpu->self, tray->pin, tray->host);
         device->host->used_bytes -= bytes;

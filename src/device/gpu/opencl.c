@@ -123,7 +123,11 @@ static sb_status open_opencl(const sb_gpu_request *request, void **state, sb_gpu
     ASK(self->device, CL_DEVICE_VENDOR_ID, vendor);
     ASK(self->device, CL_DRIVER_VERSION, version);
     const bool native = traits->real && (vendor == VENDOR_NVIDIA || vendor == VENDOR_AMD);
-    self->options = native ? "-cl-std=CL1.2 -w -DSB_NATIVE_MATH" : "-cl-std=CL1.2 -w";
+    /* Narrow numbers must get the CPU's codes, which takes the CPU's division. */
+    cl_device_fp_config floats = 0;
+    ASK(self->device, CL_DEVICE_SINGLE_FP_CONFIG, floats);
+    snprintf(self->options, sizeof self->options, "-cl-std=CL1.2 -w%s%s", native ? " -DSB_NATIVE_MATH" : "",
+             floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     snprintf(self->identity, sizeof self->identity, "%s %s", traits->name, version);
     sb_opencl_choose_cache(self, request->cache_folder, traits->real);
 
@@ -208,34 +212,20 @@ static void unpin(void *state, void *handle, void *host)
 static sb_status send_pinned(void *state, void *buffer, const void *pinned, size_t bytes, sb_error *err)
 {
     const sb_opencl *self = state;
+    SB_TRY(CALL(clEnqueueWriteBuffer, self->bus, buffer, CL_FALSE, 0, bytes, pinned, 0, NULL, NULL));
+    return CALL(clFlush, self->bus);
+}
+
+static sb_status join(void *state, sb_error *err)
+{
+    const sb_opencl *self = state;
     cl_event sent = NULL;
-    SB_TRY(CALL(clEnqueueWriteBuffer, self->bus, buffer, CL_FALSE, 0, bytes, pinned, 0, NULL, &sent));
+    SB_TRY(CALL(clEnqueueMarkerWithWaitList, self->bus, 0, NULL, &sent));
     sb_status status = CALL(clFlush, self->bus);
     if (status == SB_OK)
         status = CALL(clEnqueueBarrierWithWaitList, self->queue, 1, &sent, NULL);
     self->api.clReleaseEvent(sent);
     return status;
-}
-
-static sb_status mark(void *state, void **event, sb_error *err)
-{
-    const sb_opencl *self = state;
-    cl_event marker = NULL;
-    SB_TRY(CALL(clEnqueueMarkerWithWaitList, self->queue, 0, NULL, &marker));
-    *event = marker;
-    return CALL(clFlush, self->queue);
-}
-
-static sb_status await(void *state, void *event, sb_error *err)
-{
-    const sb_opencl *self = state;
-    cl_event marker = event;
-    return CALL(clWaitForEvents, 1, &marker);
-}
-
-static void forget(void *state, void *event)
-{
-    ((const sb_opencl *)state)->api.clReleaseEvent(event);
 }
 
 static sb_status load(void *state, const sb_gpu_source *source, void **program, sb_error *err)
@@ -271,32 +261,31 @@ static sb_status launch(void *state, void *kernel, sb_grid grid, const sb_argume
     const size_t threads = (size_t)grid.threads, all = grid.groups * threads;
     for (size_t i = 0; i < count; i++)
         SB_TRY(CALL(clSetKernelArg, kernel, (cl_uint)i, arguments[i].bytes, arguments[i].value));
-    return CALL(clEnqueueNDRangeKernel, self->queue, kernel, 1, NULL, &all, &threads, 0, NULL, NULL);
+    SB_TRY(CALL(clEnqueueNDRangeKernel, self->queue, kernel, 1, NULL, &all, &threads, 0, NULL, NULL));
+    return CALL(clFlush, self->queue); /* or the driver may hold the work back while the host reads on */
 }
 
 const sb_gpu_driver sb_opencl_driver = {
-    "opencl",
-    open_opencl,
-    close_opencl,
-    wait_for_queue,
-    allocate,
-    release,
-    clear,
-    write_buffer,
-    read_buffer,
-    pin,
-    unpin,
-    send_pinned,
-    mark,
-    await,
-    forget,
-    load,
-    unload,
-    find,
-    drop,
-    launch,
-    sb_opencl_plan,
-    sb_opencl_transform,
-    sb_opencl_unplan,
+    .name = "opencl",
+    .open = open_opencl,
+    .close = close_opencl,
+    .wait = wait_for_queue,
+    .allocate = allocate,
+    .release = release,
+    .clear = clear,
+    .write = write_buffer,
+    .read = read_buffer,
+    .pin = pin,
+    .unpin = unpin,
+    .send = send_pinned,
+    .join = join,
+    .load = load,
+    .unload = unload,
+    .find = find,
+    .drop = drop,
+    .launch = launch,
+    .plan = sb_opencl_plan,
+    .transform = sb_opencl_transform,
+    .unplan = sb_opencl_unplan,
 };
 #endif

@@ -16,7 +16,7 @@
     X(clCreateCommandQueue) X(clReleaseCommandQueue) X(clFlush) X(clFinish) X(clCreateBuffer)                   \
     X(clReleaseMemObject) X(clEnqueueFillBuffer) X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer)                 \
     X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject) X(clEnqueueBarrierWithWaitList)                            \
-    X(clEnqueueMarkerWithWaitList) X(clWaitForEvents) X(clReleaseEvent) X(clCreateProgramWithSource)            \
+    X(clEnqueueMarkerWithWaitList) X(clReleaseEvent) X(clCreateProgramWithSource)                               \
     X(clCreateProgramWithBinary) X(clBuildProgram) X(clGetProgramInfo) X(clGetProgramBuildInfo)                 \
     X(clReleaseProgram) X(clCreateKernel) X(clReleaseKernel) X(clSetKernelArg) X(clEnqueueNDRangeKernel)
 /* clang-format on */
@@ -28,7 +28,7 @@ typedef struct {
     cl_device_id device;
     cl_context context;
     cl_command_queue queue, bus;
-    const char *options;     /* for our own kernels */
+    char options[128];       /* for our own kernels */
     char identity[512];      /* of the device and its driver */
     char cache_folder[1024]; /* empty for none */
 } sb_opencl;
