@@ -29,7 +29,7 @@ typedef struct {
     const float *cells; /* [frequency][side][side], interleaved complex; zero outside the disk */
     int side;
     float center_px[2], radius_px; /* in cells */
-    int map_side;                  /* a power of two, at least `side` */
+    int map_side;                  /* a power of two, at least `side` and 16 */
     const float (*q)[2];           /* of each frequency, in aperture radii */
     size_t frequency_count;
     const sb_trial *trials;

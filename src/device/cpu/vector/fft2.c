@@ -50,22 +50,20 @@ static sb_status along_rows(void *argument, size_t index, int worker, sb_error *
     return SB_OK;
 }
 
-SB_FN void transform_columns(const job *j, float *restrict top, size_t lanes, sb_c *restrict line)
+SB_FN void transform_columns(const job *j, float *top, size_t lanes, sb_c *line)
 {
-    if (lanes < SB_LANES)
-        memset(line, 0, j->rows * sizeof *line);
-    for (size_t r = 0; r < j->rows; r++)
-        for (size_t lane = 0; lane < lanes; lane++) {
-            line[r].re[lane] = top[2 * (r * j->columns + lane)];
-            line[r].im[lane] = top[2 * (r * j->columns + lane) + 1];
-        }
+    float pairs[2 * SB_LANES] = {0};
+    for (size_t r = 0; r < j->rows; r++) {
+        const float *row = top + 2 * r * j->columns;
+        line[r] = sb_deinterleave(lanes == SB_LANES ? row : memcpy(pairs, row, 2 * lanes * sizeof(float)));
+    }
     sb_fft_lanes(j->plan, line, 1, line, 1, line + j->line_count);
-    const float sign = j->sign;
-    for (size_t r = 0; r < j->rows; r++)
-        for (size_t lane = 0; lane < lanes; lane++) {
-            top[2 * (r * j->columns + lane)] = line[r].re[lane];
-            top[2 * (r * j->columns + lane) + 1] = sign * line[r].im[lane];
-        }
+    for (size_t r = 0; r < j->rows; r++) {
+        float *row = top + 2 * r * j->columns;
+        sb_interleave(lanes == SB_LANES ? row : pairs, sb_complex(line[r].re, j->sign * line[r].im));
+        if (lanes < SB_LANES)
+            memcpy(row, pairs, 2 * lanes * sizeof(float));
+    }
 }
 
 static sb_status along_columns(void *argument, size_t index, int worker, sb_error *err)

@@ -1,4 +1,36 @@
 #include "device/image_steps.h"
-#include "device/cpu/vector/vector.h"
 
-const sb_image_steps SB_AT_LEVEL(sb_cpu_image_steps) = {0};
+#include "device/cpu/vector/accumulate.h"
+#include "device/cpu/vector/loss.h"
+#include "device/cpu/vector/readout.h"
+#include "device/cpu/vector/solve.h"
+#include "device/cpu/vector/spectra.h"
+
+static size_t plane_bytes(sb_device *device, const int scan[2])
+{
+    return sb_plane_count(scan) * sizeof(sb_c);
+}
+
+/* A batch should still be in the last-level cache when it is summed. */
+static size_t batch_planes(sb_device *device, const int scan[2])
+{
+    const size_t per_thread = ((size_t)9 << 19) / plane_bytes(device, scan);
+    return (size_t)device->host->threads * SB_MIN(SB_MAX(per_thread, 2), 128);
+}
+
+static size_t sums_bytes(sb_device *device, const sb_sums *shape)
+{
+    return (size_t)sb_sum_channels(shape->kind) * sb_channel_count(shape) * sizeof(sb_c);
+}
+
+const sb_image_steps SB_AT_LEVEL(sb_cpu_image_steps) = {
+    .plane_bytes = plane_bytes,
+    .batch_planes = batch_planes,
+    .spectra = SB_AT_LEVEL(sb_make_spectra),
+    .sums_bytes = sums_bytes,
+    .accumulate = SB_AT_LEVEL(sb_accumulate),
+    .solve = SB_AT_LEVEL(sb_solve),
+    .unfold = SB_AT_LEVEL(sb_unfold),
+    .image = SB_AT_LEVEL(sb_read_out),
+    .phase_moments = SB_AT_LEVEL(sb_phase_moments),
+};

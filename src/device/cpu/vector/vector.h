@@ -69,6 +69,18 @@ SB_FN float sb_lane_sum(sb_f x)
 #endif
 }
 
+SB_FN sb_f sb_gather(const float *table, sb_i indices)
+{
+    int32_t at[SB_LANES];
+    memcpy(at, &indices, sizeof at);
+    __asm__("" : "+m"(at)); /* reading them back from memory beats extracting each lane */
+    sb_f x;
+    SB_UNROLL
+    for (int lane = 0; lane < SB_LANES; lane++)
+        x[lane] = table[at[lane]];
+    return x;
+}
+
 SB_FN sb_f sb_abs(sb_f x)
 {
     return (sb_f)((sb_i)x & INT32_MAX);

@@ -1,0 +1,38 @@
+/* The bright-field pixels of a scan, and the way to their spectra: streamed in batches, or kept. */
+#pragma once
+#include "counts/counts.h"
+#include "device/image_steps.h"
+
+typedef struct {
+    sb_counts *counts;
+    sb_device *device;
+    sb_region region;
+    double radius_px;
+    double area_px; /* the sum of A^2 */
+    /* The pixels before `half` and those from it on are the black and the white squares of a chequerboard. */
+    size_t count, half;
+    uint32_t *pixels;
+    sb_offset *offsets;
+    double *totals; /* G(0) of each pixel, once it has been through sb_disk_pass() */
+    bool has_totals;
+    sb_spectra *kept; /* slabs, in the pixels' order; or NULL */
+    size_t kept_count;
+} sb_disk;
+
+/* `optics` gives the centre and radius. Release the disk whether or not this fails. */
+sb_status sb_disk_open(sb_counts *counts, sb_region region, const sb_optics *optics, sb_disk *disk, sb_error *err);
+void sb_disk_release(sb_disk *disk);
+/* Keeps every pixel's float32 spectrum on the device, so that passes read them instead of the counts. */
+sb_status sb_disk_keep_spectra(sb_disk *disk, sb_error *err);
+
+typedef struct {
+    const char *stage; /* for the progress report */
+    /* Gets the spectra of the planes from number `first` on. */
+    sb_status (*take)(void *user, const sb_spectra *spectra, size_t first, sb_error *);
+    void *user;
+} sb_pass;
+
+/* Takes the disk's pixels through a pass in order. No batch straddles `half`. */
+sb_status sb_disk_pass(sb_disk *disk, sb_pass pass, sb_error *err);
+/* The same for sums of pixels. */
+sb_status sb_disk_pass_planes(const sb_disk *disk, sb_plane_list planes, sb_pass pass, sb_error *err);

@@ -1,0 +1,78 @@
+#include "support/random_scan.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "base/random.h"
+#include "optics/optics.h"
+#include "support/devices.h"
+
+enum { DETECTOR_ROWS = 9, DETECTOR_COLUMNS = 10, PIXELS = DETECTOR_ROWS * DETECTOR_COLUMNS };
+
+sb_optics random_optics(uint64_t seed, int order, bool thick)
+{
+    sb_optics optics = {200, 25, {0.45, 0.52}, 7.3, {4.2, 4.6}, 0, (int)(seed % 2), {0}, {0}, {0, 0}, 0};
+    optics.rotation_deg = 360 * sb_random_unit(&seed);
+    for (int term = 0; term < SB_LENS_TERMS && sb_lens_terms[term].n <= order; term++) {
+        optics.lens_nm[term] = (0.5 + sb_random_unit(&seed)) / sb_rim_rad_per_nm(&optics, term);
+        optics.lens_deg[term] = sb_lens_terms[term].m ? 360 * sb_random_unit(&seed) : 0;
+    }
+    if (thick) {
+        optics.depth_nm = 9;
+        optics.tilt_mrad[0] = 3;
+        optics.tilt_mrad[1] = -6;
+    }
+    return optics;
+}
+
+random_scan random_scan_open(sb_device *device, const sb_optics *optics, int rows, int columns, int margin)
+{
+    sb_error err;
+    uint64_t seed = 7;
+    random_scan s = {.optics = *optics, .scan = {rows, columns}};
+    sb_frame_source source = {.info = {.scan = {rows + 2 * margin, columns + 2 * margin},
+                                       .detector = {DETECTOR_ROWS, DETECTOR_COLUMNS},
+                                       .type = SB_UINT16,
+                                       .recorded = sb_optics_unknown()}};
+    const size_t values = sb_area(source.info.scan) * PIXELS, positions = sb_area(s.scan);
+    source.frames = s.frames = malloc(values * sizeof *s.frames);
+    for (size_t i = 0; i < values; i++)
+        s.frames[i] = (uint16_t)(sb_random(&seed) % 24);
+    assert_ok(sb_reader_wrap(device->host, &source, &s.reader, &err));
+    assert_ok(sb_counts_load(device, s.reader, &(sb_load_plan){.repair = SB_BAD_PIXELS_NONE}, &s.counts, &err));
+    assert_ok(sb_disk_open(s.counts, (sb_region){{margin, margin}, {rows, columns}}, optics, &s.disk, &err));
+
+    size_t bright = 0;
+    s.spectra = malloc(s.disk.count * positions * sizeof *s.spectra);
+    s.k = malloc(s.disk.count * sizeof *s.k);
+    for (uint32_t pixel = 0; pixel < PIXELS; pixel++) {
+        const div_t at = div((int)pixel, DETECTOR_COLUMNS);
+        const double complex k =
+            reference_pixel_k(optics, at.quot - optics->center_px[0], at.rem - optics->center_px[1]);
+        bright += reference_aperture(optics, k) > 0;
+        for (size_t i = 0; i < s.disk.count; i++)
+            if (s.disk.pixels[i] == pixel)
+                s.k[i] = k;
+    }
+    assert_int_equal(bright, s.disk.count);
+    for (size_t i = 0; i < s.disk.count; i++) {
+        for (int row = 0; row < rows; row++)
+            for (int column = 0; column < columns; column++) {
+                const size_t frame = (size_t)(row + margin) * (size_t)source.info.scan[1] + (size_t)(column + margin);
+                s.spectra[i * positions + (size_t)row * columns + column] = s.frames[frame * PIXELS + s.disk.pixels[i]];
+            }
+        reference_dft2(s.spectra + i * positions, s.scan, -1);
+    }
+    return s;
+}
+
+void random_scan_close(random_scan *scan)
+{
+    sb_disk_release(&scan->disk);
+    sb_counts_release(scan->counts);
+    scan->reader->close(scan->reader);
+    free(scan->frames);
+    free(scan->spectra);
+    free(scan->k);
+}
