@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "device/cpu/vector/bytes.h"
 
 enum { HEADER_BYTES = 12 };
 
@@ -55,52 +56,63 @@ static bool inflate(sb_lz4_block block, void *out)
            (int)block.bytes;
 }
 
-typedef uint8_t bytes16 __attribute__((vector_size(16)));
-typedef uint16_t pairs8 __attribute__((vector_size(16)));
+enum { STEP_VALUES = 8 * SB_BYTES };
 
-/* Transposes, in each of the 16 lanes, the 8 x 8 bits that the rows hold. */
-static inline void transpose_bits(bytes16 rows[8])
+/* One byte of STEP_VALUES elements, or of the last few, from its eight bit planes. */
+SB_FN void join_byte(const uint8_t *planes, size_t stride, size_t count, uint8_t *bytes)
 {
-    static const uint16_t masks[] = {0, 0x5555, 0x3333, 0, 0x0f0f};
-#pragma GCC unroll 3
-    for (int step = 1; step < 8; step *= 2)
-#pragma GCC unroll 8
-        for (int i = 0; i < 8; i++)
-            if (!(i & step)) {
-                const pairs8 swap = (((pairs8)rows[i] >> step) ^ (pairs8)rows[i + step]) & masks[step];
-                rows[i] ^= (bytes16)(swap << step);
-                rows[i + step] ^= (bytes16)swap;
-            }
-}
-
-/* One byte of 8 * count elements, from its eight planes. */
-static inline void unshuffle_piece(const uint8_t *planes, size_t plane_bytes, size_t count, size_t element_bytes,
-                                   uint8_t *out)
-{
-    bytes16 rows[8] = {{0}}, any = {0};
+    sb_b bits[8] = {{0}}, any = {0};
+    SB_UNROLL
     for (int bit = 0; bit < 8; bit++) {
-        memcpy(&rows[bit], planes + bit * plane_bytes, count);
-        any |= rows[bit];
+        if (count == STEP_VALUES)
+            bits[bit] = sb_b_load(planes + bit * stride);
+        else
+            memcpy(&bits[bit], planes + bit * stride, count / 8);
+        any |= bits[bit];
     }
-    if (!memcmp(&any, &(bytes16){0}, sizeof any))
-        return;
-    transpose_bits(rows);
-    for (size_t i = 0; i < count; i++)
-#pragma GCC unroll 8
-        for (int j = 0; j < 8; j++)
-            out[(8 * i + j) * element_bytes] = rows[j][i];
+    if (sb_b_any(any))
+        sb_b_join_bits(bits, bytes);
+    else
+        memset(bytes, 0, STEP_VALUES);
 }
 
-static void unshuffle(const uint8_t *planes, size_t bytes, size_t element_bytes, uint8_t *out)
+/* Does the whole steps of elements of 1, 2, 4 or 8 bytes, and returns how many elements that was. */
+SB_FN size_t unshuffle_usual(const uint8_t *planes, size_t count, int element_bytes, uint8_t *out)
 {
-    const size_t plane_bytes = bytes / element_bytes / 8;
-    memset(out, 0, bytes);
-    for (size_t byte = 0; byte < element_bytes; byte++) {
-        const uint8_t *from = planes + 8 * byte * plane_bytes;
-        size_t i = 0;
-        for (; i + 16 <= plane_bytes; i += 16)
-            unshuffle_piece(from + i, plane_bytes, 16, element_bytes, out + 8 * i * element_bytes + byte);
-        unshuffle_piece(from + i, plane_bytes, plane_bytes - i, element_bytes, out + 8 * i * element_bytes + byte);
+    size_t done = 0;
+    for (; SB_BYTES == 16 && done + STEP_VALUES <= count; done += STEP_VALUES) { /* wider zips would not keep order */
+        uint8_t bytes[8][STEP_VALUES];
+        for (int byte = 0; byte < element_bytes; byte++)
+            join_byte(planes + byte * count + done / 8, count / 8, STEP_VALUES, bytes[byte]);
+        for (int i = 0; i < STEP_VALUES; i += SB_BYTES) {
+            sb_b rows[8];
+            SB_UNROLL
+            for (int byte = 0; byte < element_bytes; byte++)
+                rows[byte] = sb_b_load(bytes[byte] + i);
+            sb_b_interleave(rows, element_bytes);
+            SB_UNROLL
+            for (int k = 0; k < element_bytes; k++, out += SB_BYTES)
+                sb_b_put(out, rows[k]);
+        }
+    }
+    return done;
+}
+
+static void unshuffle(const uint8_t *planes, size_t count, size_t element_bytes, uint8_t *out)
+{
+    size_t done = element_bytes == 1   ? unshuffle_usual(planes, count, 1, out)
+                  : element_bytes == 2 ? unshuffle_usual(planes, count, 2, out)
+                  : element_bytes == 4 ? unshuffle_usual(planes, count, 4, out)
+                  : element_bytes == 8 ? unshuffle_usual(planes, count, 8, out)
+                                       : 0;
+    for (; done < count; done += STEP_VALUES) {
+        const size_t length = SB_MIN(STEP_VALUES, count - done);
+        for (size_t byte = 0; byte < element_bytes; byte++) {
+            uint8_t bytes[STEP_VALUES];
+            join_byte(planes + byte * count + done / 8, count / 8, length, bytes);
+            for (size_t i = 0; i < length; i++)
+                out[(done + i) * element_bytes + byte] = bytes[i];
+        }
     }
 }
 
@@ -114,7 +126,7 @@ static bool unpack_blocks(sb_chunk *chunk, size_t element_bytes, uint8_t *planes
         else if (!inflate(block, planes ? planes : out))
             return false;
         if (planes)
-            unshuffle(planes, block.bytes, element_bytes, out);
+            unshuffle(planes, block.bytes / element_bytes, element_bytes, out);
     }
     return sb_chunk_tail(chunk, out);
 }

@@ -11,8 +11,9 @@
  * less the base. The bits are split into fields of 8, 4, 2 and 1, widest and lowest first. Each field fills lines of
  * 64 bytes, in which byte j holds values j, j + 64, j + 128 ... from its low bits up, so unpacking needs no shuffle.
  *
- * The unary kind suits counts that are mostly zero. The body is three bit strings, each padded to whole bytes: which
- * values exceed 0; which of those exceed 1; and which of those exceed 2.
+ * The unary kind suits counts that are mostly zero. It pairs value j with value j + 512. The body is four bit strings,
+ * each padded to whole bytes: which pairs are not both zero; of those, which have a first value above 0; of those,
+ * which have a second one too; and of all values above 0, which are above 1.
  *
  * A patch mends one value that the body cannot hold. Its low 10 bits are the value's place, and its high 6 bits are
  * added to the value, shifted up by the kind if that is a width, modulo 256. Places ascend. */
@@ -26,7 +27,7 @@ enum {
     SB_KIND_BITS = 4,
     SB_KIND_RAW = 8,
     SB_KIND_UNARY = 9,
-    SB_UNARY_LEVELS = 3,
+    SB_UNARY_MOST = 2,
     SB_PLACE_BITS = 10,
     SB_PATCH_MOST = 63,
     SB_GROUP_MOST_BYTES = 3 + SB_GROUP_VALUES,

@@ -119,7 +119,7 @@ SB_FN sb_b sb_b_unzip(sb_b a, sb_b b, bool odd)
 #endif
 }
 
-/* Interleaves 8 or 16 rows. For 16, that transposes each square of 16 x 16 bytes. */
+/* Interleaves 2, 4, 8 or 16 rows. For 16, that transposes each square of 16 x 16 bytes. */
 SB_FN void sb_b_interleave(sb_b *rows, int count)
 {
     SB_UNROLL
@@ -150,6 +150,45 @@ SB_FN void sb_b_scatter(uint8_t *to, size_t stride, sb_b x)
     sb_b_put(to, x);
 #endif
 }
+
+/* Writes the 8 * SB_BYTES bytes whose bits are in eight bit planes. */
+#if SB_BYTES == 64
+SB_FN void sb_b_join_bits(sb_b bits[8], uint8_t *to)
+{
+    /* Dealing pairs of bytes out to the four quarters makes the zips come out in order. */
+    const sb_b2 deal = {0, 4, 8,  12, 16, 20, 24, 28, 1, 5, 9,  13, 17, 21, 25, 29,
+                        2, 6, 10, 14, 18, 22, 26, 30, 3, 7, 11, 15, 19, 23, 27, 31};
+    sb_b rows[8];
+    SB_UNROLL
+    for (int i = 0; i < 8; i++)
+        rows[i] = (sb_b)SB_X86_INT(permutexvar_epi16, deal, bits[7 - i]);
+    sb_b_interleave(rows, 8);
+    const __m512i identity = _mm512_set1_epi64((long long)0x8040201008040201U);
+    SB_UNROLL
+    for (int i = 0; i < 8; i++) /* this instruction transposes 8 x 8 bits, taking the bytes in reverse */
+        sb_b_put(to + i * SB_BYTES, (sb_b)_mm512_gf2p8affine_epi64_epi8(identity, (__m512i)rows[i], 0));
+}
+#else
+SB_FN void sb_b_join_bits(sb_b bits[8], uint8_t *to)
+{
+    SB_UNROLL
+    for (int step = 4; step; step /= 2) {
+        const uint16_t low = step == 4 ? 0x0f0f : step == 2 ? 0x3333 : 0x5555;
+        SB_UNROLL
+        for (int i = 0; i < 8; i++) {
+            if (i & step)
+                continue;
+            const sb_b2 swap = ((sb_b2)bits[i] >> step ^ (sb_b2)bits[i + step]) & low;
+            bits[i] ^= (sb_b)(swap << step);
+            bits[i + step] ^= (sb_b)swap;
+        }
+    }
+    sb_b_interleave(bits, 8);
+    SB_UNROLL
+    for (int i = 0; i < 8; i++)
+        sb_b_scatter(to + 16 * i, 128, bits[i]);
+}
+#endif
 
 SB_FN int sb_bit_count(uint64_t bits)
 {

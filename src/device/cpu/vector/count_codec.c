@@ -1,11 +1,11 @@
 /* One group of math/codec.h, written and read. */
 #include "device/cpu/vector/count_store.h"
 
-enum { LINES = SB_GROUP_VALUES / SB_LINE_BYTES, MASK_BYTES = SB_GROUP_VALUES / 8 };
+enum { LINES = SB_GROUP_VALUES / SB_LINE_BYTES, PAIR_LINES = LINES / 2, MASK_BYTES = SB_GROUP_VALUES / 8 };
 
-/* A bit for each value of a group, and a word of slack. */
+/* A bit for each value of a group. */
 typedef struct {
-    uint64_t words[LINES + 1];
+    uint64_t words[LINES];
 } marks;
 
 typedef struct {
@@ -130,14 +130,14 @@ static size_t put_packed(const uint8_t *values, const packing *p, uint8_t *group
     return body + p->width * MASK_BYTES - group;
 }
 
-/* Writes, for each value marked in `among`, whether it is marked in `which`. */
-SB_FN uint8_t *put_level(const marks *which, const marks *among, uint8_t *to)
+/* Writes, for each bit set in `among`, whether it is set in `which`. */
+SB_FN uint8_t *put_level(const uint64_t *which, const uint64_t *among, int lines, uint8_t *to)
 {
     uint64_t pending = 0;
     size_t at = 0;
-    for (int line = 0; line < LINES; line++) {
-        const uint64_t bits = sb_gather_bits(which->words[line], among->words[line]);
-        const size_t used = at % 64, count = sb_bit_count(among->words[line]);
+    for (int line = 0; line < lines; line++) {
+        const uint64_t bits = sb_gather_bits(which[line] & among[line], among[line]);
+        const size_t used = at % 64, count = sb_bit_count(among[line]);
         pending |= bits << used;
         memcpy(to + at / 64 * 8, &pending, 8);
         pending = (pending & -(uint64_t)(used + count < 64)) | bits >> 1 >> (63 - used);
@@ -148,16 +148,16 @@ SB_FN uint8_t *put_level(const marks *which, const marks *among, uint8_t *to)
 }
 
 /* The reverse. */
-SB_FN const uint8_t *get_level(const uint8_t *from, const marks *among, marks *which)
+SB_FN const uint8_t *get_level(const uint8_t *from, const uint64_t *among, int lines, uint64_t *which)
 {
     size_t at = 0;
     SB_UNROLL
-    for (int line = 0; line < LINES; line++) {
-        const size_t count = sb_bit_count(among->words[line]);
+    for (int line = 0; line < lines; line++) {
+        const size_t count = sb_bit_count(among[line]);
         uint64_t bits = sb_read_64(from + at / 8) >> at % 8;
         if (__builtin_expect(count > 56, 0))
             bits |= (uint64_t)from[at / 8 + 8] << 1 << (63 - at % 8);
-        which->words[line] = sb_spread_bits(bits, among->words[line]);
+        which[line] = sb_spread_bits(bits, among[line]);
         at += count;
     }
     return from + sb_div_up(at, 8);
@@ -169,16 +169,22 @@ static size_t put_small(const uint8_t *values, uint8_t *group)
     packing sparse;
     sparse.width = sparse.base = 0;
     sparse.patches = mark_above(values, 0, 0, &sparse.outside);
-    if (2 * sparse.patches <= MASK_BYTES)
+    if (2 * sparse.patches <= MASK_BYTES / 2 + 8)
         return put_packed(values, &sparse, group);
-    marks above_1, above_2, above_3;
-    const int twos = mark_above(values, 0, 1, &above_1), patches = mark_above(values, 0, SB_UNARY_LEVELS, &above_3);
-    if (!twos || (sparse.patches + twos) / 8 + 2 * patches > 2 * MASK_BYTES)
+    marks above_1, above_2;
+    const int twos = mark_above(values, 0, 1, &above_1), patches = mark_above(values, 0, SB_UNARY_MOST, &above_2);
+    const int about_bytes = MASK_BYTES / 2 + sparse.patches * 9 / 32 + 2 * patches;
+    if (about_bytes > (twos ? 2 : 1) * MASK_BYTES)
         return 0;
-    mark_above(values, 0, 2, &above_2);
-    uint8_t *body = put_patches(values, SB_KIND_UNARY, SB_UNARY_LEVELS, &above_3, patches, group);
-    memcpy(body, sparse.outside.words, MASK_BYTES);
-    return put_level(&above_2, &above_1, put_level(&above_1, &sparse.outside, body + MASK_BYTES)) - group;
+    const uint64_t *first = sparse.outside.words, *second = first + PAIR_LINES;
+    uint64_t either[PAIR_LINES];
+    for (int line = 0; line < PAIR_LINES; line++)
+        either[line] = first[line] | second[line];
+    uint8_t *to = put_patches(values, SB_KIND_UNARY, SB_UNARY_MOST, &above_2, patches, group);
+    memcpy(to, either, sizeof either);
+    to = put_level(first, either, PAIR_LINES, to + sizeof either);
+    to = put_level(second, first, PAIR_LINES, to);
+    return put_level(above_1.words, sparse.outside.words, LINES, to) - group;
 }
 
 SB_FN int highest_byte(sb_b x)
@@ -201,7 +207,7 @@ size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group)
         highs = sb_b_max(highs, x);
     }
     const int sum = (int)sb_b8_total(sums);
-    if (sum < 3 * SB_GROUP_VALUES / 2 && !sb_b_above(highs, SB_PATCH_MOST)) {
+    if (sum < SB_GROUP_VALUES && !sb_b_above(highs, SB_PATCH_MOST)) {
         const size_t bytes = put_small(values, group);
         if (bytes)
             return bytes;
@@ -215,10 +221,10 @@ size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group)
     best->patches = 0;
     while (best->width > 2) {
         trial->width = best->width - 1;
-        const int span = (1 << trial->width) - 1, centred = (sum + SB_GROUP_VALUES / 4) / SB_GROUP_VALUES - span / 2;
+        const int span = (1 << trial->width) - 1, centred = (sum + SB_GROUP_VALUES / 2) / SB_GROUP_VALUES - span / 2;
         trial->base = SB_MAX(low, SB_MIN(centred, high - span));
         trial->patches = mark_above(values, trial->base, span, &trial->outside);
-        if (2 * (trial->patches - best->patches) >= MASK_BYTES / 2) /* a patch costs time as well as its two bytes */
+        if (2 * (trial->patches - best->patches) >= MASK_BYTES)
             break;
         packing *const spare = best;
         best = trial;
@@ -229,19 +235,22 @@ size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group)
 
 SB_FN void unpack_unary(const uint8_t *body, uint8_t *values)
 {
-    marks levels[SB_UNARY_LEVELS];
-    memcpy(levels[0].words, body, MASK_BYTES);
-    get_level(get_level(body + MASK_BYTES, &levels[0], &levels[1]), &levels[1], &levels[2]);
+    uint64_t either[PAIR_LINES], above_0[LINES], above_1[LINES], *first = above_0, *second = above_0 + PAIR_LINES;
     SB_UNROLL
-    for (int i = 0; i < SB_GROUP_VALUES; i += SB_BYTES) {
-        sb_b x = {0};
+    for (int line = 0; line < PAIR_LINES; line++)
+        either[line] = sb_read_64(body + 8 * line);
+    body = get_level(body + sizeof either, either, PAIR_LINES, first);
+    body = get_level(body, first, PAIR_LINES, second);
+    SB_UNROLL
+    for (int line = 0; line < PAIR_LINES; line++)
+        second[line] |= either[line] ^ first[line];
+    get_level(body, above_0, LINES, above_1);
+    SB_UNROLL
+    for (int line = 0; line < LINES; line++) {
         SB_UNROLL
-        for (int level = 0; level < SB_UNARY_LEVELS; level++) {
-            uint64_t bits = 0;
-            memcpy(&bits, (const uint8_t *)levels[level].words + i / 8, SB_BYTES / 8);
-            x = sb_b_count(x, bits);
-        }
-        sb_b_put(values + i, x);
+        for (int i = 0; i < SB_LINE_BYTES; i += SB_BYTES)
+            sb_b_put(values + line * SB_LINE_BYTES + i,
+                     sb_b_count(sb_b_count((sb_b){0}, above_0[line] >> i), above_1[line] >> i));
     }
 }
 
@@ -257,14 +266,4 @@ void SB_AT_LEVEL(sb_decode_group)(const uint8_t *group, uint8_t *values)
         const unsigned both = sb_read_16(patch);
         values[both % SB_GROUP_VALUES] += both >> SB_PLACE_BITS << shift;
     }
-}
-
-int64_t SB_AT_LEVEL(sb_weigh_group)(const uint8_t *group, const int8_t *signs)
-{
-    _Alignas(64) uint8_t values[SB_GROUP_VALUES];
-    SB_AT_LEVEL(sb_decode_group)(group, values);
-    int sum = 0;
-    for (int i = 0; i < SB_GROUP_VALUES; i++)
-        sum += values[i] * signs[i];
-    return sum;
 }

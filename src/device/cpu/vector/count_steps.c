@@ -137,15 +137,32 @@ static sb_status sum_pixels(sb_device *device, const sb_store *store, sb_pixel_s
     return sb_parallel(device->host, store->blocks, sum_block, &(pixel_job){store, sum, sums->handle}, err);
 }
 
+/* A block that has any sign. Its masks let bytes be summed with no multiplication: a flipped byte is 255 less it. */
+typedef struct {
+    _Alignas(64) int8_t signs[SB_GROUP_VALUES];
+    uint8_t flip[SB_GROUP_VALUES], take[SB_GROUP_VALUES];
+    size_t block, flipped;
+} signed_block;
+
 typedef struct {
     const sb_store *store;
     const uint32_t *pixels;
     size_t count;
     sb_word *sums;
-    size_t active; /* the blocks that have any sign, and their signs */
-    size_t *blocks;
-    int8_t (*signs)[SB_GROUP_VALUES];
+    signed_block *blocks;
+    size_t active;
 } position_job;
+
+static uint64_t weigh_bytes(const uint8_t *group, const signed_block *by)
+{
+    _Alignas(64) uint8_t values[SB_GROUP_VALUES];
+    SB_AT_LEVEL(sb_decode_group)(group, values);
+    sb_b8 sums = {0};
+    SB_UNROLL
+    for (int i = 0; i < SB_GROUP_VALUES; i += SB_BYTES)
+        sums += sb_b_sums((sb_b_load(values + i) ^ sb_b_load(by->flip + i)) & sb_b_load(by->take + i));
+    return sb_b8_total(sums) - 255 * by->flipped;
+}
 
 static void weigh_words(const sb_store *store, uint32_t pixel, size_t block, const int8_t *signs, sb_word *sum)
 {
@@ -174,17 +191,15 @@ static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error 
         for (size_t k = 0; k < count; k++) {
             const uint32_t slot = store->slots[pixels[k]];
             if (!store->shifted && b + 1 < job->active)
-                sb_prefetch_group(store, slot, job->blocks[b + 1], false);
+                sb_prefetch_group(store, slot, job->blocks[b + 1].block, false);
             if (!sums_by_plane(store)) {
-                weigh_words(store, pixels[k], job->blocks[b], job->signs[b], &sums[k]);
+                weigh_words(store, pixels[k], job->blocks[b].block, job->blocks[b].signs, &sums[k]);
                 continue;
             }
-            const uint8_t **strips = sb_strips_at(store, slot, job->blocks[b]);
+            const uint8_t **strips = sb_strips_at(store, slot, job->blocks[b].block);
             for (int plane = 0; plane < store->planes; plane++)
                 if (strips[plane])
-                    sums[k].whole +=
-                        (uint64_t)SB_AT_LEVEL(sb_weigh_group)(sb_group_in(strips[plane], slot), job->signs[b])
-                        << 8 * plane;
+                    sums[k].whole += weigh_bytes(sb_group_in(strips[plane], slot), &job->blocks[b]) << 8 * plane;
         }
     }
     memcpy(job->sums + first, sums, count * sizeof *sums);
@@ -196,15 +211,21 @@ static sb_status sum_positions(sb_device *device, const sb_store *store, const i
 {
     static const int8_t none[SB_GROUP_VALUES];
     position_job job = {.store = store, .pixels = pixels, .count = count, .sums = sums};
-    if (!(job.signs = sb_cpu_scratch(device, store->blocks * (sizeof *job.signs + sizeof *job.blocks), err)))
+    if (!(job.blocks = sb_cpu_scratch(device, store->blocks * sizeof *job.blocks, err)))
         return SB_NO_MEMORY;
-    job.blocks = (void *)(job.signs + store->blocks);
+
     for (size_t block = 0; block < store->blocks; block++, signs += SB_GROUP_VALUES) {
         const size_t length = SB_MIN(SB_GROUP_VALUES, sb_area(store->scan) - block * SB_GROUP_VALUES);
         if (!memcmp(signs, none, length))
             continue;
-        memcpy(memset(job.signs[job.active], 0, SB_GROUP_VALUES), signs, length);
-        job.blocks[job.active++] = block;
+        signed_block *made = &job.blocks[job.active++];
+        *made = (signed_block){.block = block};
+        memcpy(made->signs, signs, length);
+        for (int i = 0; i < SB_GROUP_VALUES; i++) {
+            made->flip[i] = -(made->signs[i] < 0);
+            made->take[i] = -(made->signs[i] != 0);
+            made->flipped += made->signs[i] < 0;
+        }
     }
     return sb_parallel(device->host, sb_div_up(count, SB_STRIP_GROUPS), weigh_pixels, &job, err);
 }

@@ -74,8 +74,6 @@ SB_FN double sb_fold_reals(const sb_word *words, size_t count)
 /* count_codec.c. The encoder returns the size. */
 size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group);
 void SB_AT_LEVEL(sb_decode_group)(const uint8_t *group, uint8_t *values);
-/* The sum of a group's values, each times its sign. */
-int64_t SB_AT_LEVEL(sb_weigh_group)(const uint8_t *group, const int8_t *signs);
 
 /* count_values.c. Puts `count` values, a multiple of 64, together from planes that lie `stride` apart. */
 void SB_AT_LEVEL(sb_join_words)(sb_type type, const uint8_t *planes, size_t stride, size_t count, sb_word *words);
