@@ -1,6 +1,6 @@
 /* One pass over all spectra with one set of optics: an image, and its scores. */
 #pragma once
-#include "recon/disk.h"
+#include "recon/field.h"
 #include "recon/rings.h"
 
 /* The band of the agreement, in aperture radii. */
@@ -24,7 +24,7 @@ typedef struct {
 } sb_exposure;
 
 /* `optics` must be complete, with a rotation from 0 to 360. Release the exposure whether or not this fails. */
-sb_status sb_expose(sb_disk *disk, const sb_optics *optics, const sb_recipe *recipe, sb_exposure *exposure,
+sb_status sb_expose(sb_field *field, const sb_optics *optics, const sb_recipe *recipe, sb_exposure *exposure,
                     sb_error *err);
 /* Makes its images those of sb_optics_other_branch(), bit for bit. The loss stays the old branch's. */
 void sb_exposure_change_branch(sb_exposure *exposure);

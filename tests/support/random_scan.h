@@ -1,6 +1,6 @@
 /* A small scan of random counts on a device, with its spectra in double precision. */
 #pragma once
-#include "recon/disk.h"
+#include "recon/field.h"
 #include "support/reference.h"
 
 typedef struct {
@@ -9,8 +9,8 @@ typedef struct {
     uint16_t *frames;
     sb_reader *reader;
     sb_counts *counts;
-    sb_disk disk;
-    double complex *spectra; /* [the disk's pixel][row][column], G(0) included */
+    sb_field field;
+    double complex *spectra; /* [the field's pixel][row][column], G(0) included */
     double complex *k;       /* of each of those pixels */
 } random_scan;
 

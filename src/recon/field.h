@@ -13,17 +13,17 @@ typedef struct {
     size_t count, half;
     uint32_t *pixels;
     sb_offset *offsets;
-    double *totals; /* G(0) of each pixel, once it has been through sb_disk_pass() */
+    double *totals; /* G(0) of each pixel, once it has been through sb_field_pass() */
     bool has_totals;
     sb_spectra *kept; /* slabs, in the pixels' order; or NULL */
     size_t kept_count;
-} sb_disk;
+} sb_field;
 
-/* `optics` gives the centre and radius. Release the disk whether or not this fails. */
-sb_status sb_disk_open(sb_counts *counts, sb_region region, const sb_optics *optics, sb_disk *disk, sb_error *err);
-void sb_disk_release(sb_disk *disk);
+/* `optics` gives the centre and radius. Release the field whether or not this fails. */
+sb_status sb_field_open(sb_counts *counts, sb_region region, const sb_optics *optics, sb_field *field, sb_error *err);
+void sb_field_release(sb_field *field);
 /* Keeps every pixel's float32 spectrum on the device, so that passes read them instead of the counts. */
-sb_status sb_disk_keep_spectra(sb_disk *disk, sb_error *err);
+sb_status sb_field_keep_spectra(sb_field *field, sb_error *err);
 
 typedef struct {
     const char *stage; /* for the progress report */
@@ -32,7 +32,7 @@ typedef struct {
     void *user;
 } sb_pass;
 
-/* Takes the disk's pixels through a pass in order. No batch straddles `half`. */
-sb_status sb_disk_pass(sb_disk *disk, sb_pass pass, sb_error *err);
+/* Takes the field's pixels through a pass in order. No batch straddles `half`. */
+sb_status sb_field_pass(sb_field *field, sb_pass pass, sb_error *err);
 /* The same for sums of pixels. */
-sb_status sb_disk_pass_planes(const sb_disk *disk, sb_plane_list planes, sb_pass pass, sb_error *err);
+sb_status sb_field_pass_planes(const sb_field *field, sb_plane_list planes, sb_pass pass, sb_error *err);

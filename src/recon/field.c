@@ -1,0 +1,188 @@
+#include "recon/field.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+/* Squares wider than a pixel keep the detector's own blur from tying the two halves together. */
+static int square_px(double radius_px)
+{
+    return (int)fmin(4, ceil(radius_px / 8));
+}
+
+/* Appends the bright-field pixels of one colour, or only counts them while the field has no arrays. */
+static void list_pixels(sb_field *field, const double center_px[2], int colour)
+{
+    const int *detector = sb_counts_totals(field->counts)->detector, square = square_px(field->radius_px);
+    for (int row = 0; row < detector[0]; row++)
+        for (int column = 0; column < detector[1]; column++) {
+            const double down = row - center_px[0], across = column - center_px[1];
+            const double aperture = fmin(1, field->radius_px + 0.5 - sqrt(down * down + across * across));
+            if (aperture <= 0 || (row / square + column / square) % 2 != colour)
+                continue;
+            if (field->pixels) {
+                field->pixels[field->count] = (uint32_t)row * (uint32_t)detector[1] + (uint32_t)column;
+                field->offsets[field->count] = (sb_offset){(float)down, (float)across};
+                field->area_px += aperture * aperture;
+            }
+            field->count++;
+        }
+}
+
+sb_status sb_field_open(sb_counts *counts, sb_region region, const sb_optics *optics, sb_field *field, sb_error *err)
+{
+    *field = (sb_field){.counts = counts, .device = sb_counts_device(counts), .region = region};
+    field->radius_px = optics->semiangle_mrad / optics->detector_step_mrad;
+    for (int colour = 0; colour < 2; colour++)
+        list_pixels(field, optics->center_px, colour);
+    if (field->count == 0)
+        return sb_fail(err, SB_BAD_OPTION,
+                       "a disk at (%.1f, %.1f), %.1f pixels in radius, misses the detector; check center_px and "
+                       "detector_step_mrad in the --calibration",
+                       optics->center_px[0], optics->center_px[1], field->radius_px);
+    SB_NEW(field->pixels, field->device->host, field->count, "the list of pixels", err);
+    SB_NEW(field->offsets, field->device->host, field->count, "the list of pixels", err);
+    SB_NEW(field->totals, field->device->host, field->count, "the list of pixels", err);
+    field->count = 0;
+    list_pixels(field, optics->center_px, 0);
+    field->half = field->count;
+    list_pixels(field, optics->center_px, 1);
+    return SB_OK;
+}
+
+static void drop_spectra(sb_field *field)
+{
+    for (size_t i = 0; i < field->kept_count; i++)
+        field->device->memory->release(field->device, &field->kept[i].planes);
+    sb_free(field->kept);
+    field->kept = NULL;
+    field->kept_count = 0;
+}
+
+void sb_field_release(sb_field *field)
+{
+    drop_spectra(field);
+    sb_free(field->pixels);
+    sb_free(field->offsets);
+    sb_free(field->totals);
+    *field = (sb_field){0};
+}
+
+/* Hands out spectra of consecutive planes, and asks for more of the counts when those in hand run out. */
+typedef struct {
+    const sb_field *field;
+    sb_plane_list planes;
+    const sb_store *store;
+    size_t staged; /* planes */
+} source;
+
+static size_t start_of(sb_plane_list planes, size_t plane)
+{
+    return planes.starts ? planes.starts[plane] : plane;
+}
+
+static sb_status fill(source *s, size_t first, sb_spectra *spectra, double *totals, sb_error *err)
+{
+    const sb_plane_list all = s->planes;
+    sb_device *device = s->field->device;
+    for (size_t at = first, end = first + spectra->count; at < end;) {
+        if (at >= s->staged) {
+            const size_t from = start_of(all, at);
+            size_t ready = 0;
+            SB_TRY(sb_counts_stage(s->field->counts, all.pixels + from, start_of(all, all.count) - from,
+                                   start_of(all, at + 1) - from, &s->store, &ready, err));
+            for (s->staged = at; s->staged < all.count && start_of(all, s->staged + 1) <= from + ready;)
+                s->staged++;
+        }
+        const size_t count = SB_MIN(end, s->staged) - at;
+        const sb_plane_list part = {all.starts ? all.pixels : all.pixels + at, all.starts ? all.starts + at : NULL,
+                                    count};
+        SB_TRY(device->image->spectra(device, s->store, s->field->region, part, spectra, at - first, totals + at, err));
+        at += count;
+    }
+    return SB_OK;
+}
+
+static size_t batch_at(size_t first, size_t most, size_t half, size_t count)
+{
+    return SB_MIN(most, (first < half ? half : count) - first);
+}
+
+static sb_status run_batches(source *s, sb_spectra *batch, size_t half, double *totals, sb_pass pass, sb_error *err)
+{
+    const size_t most = batch->count, count = s->planes.count;
+    for (size_t first = 0; first < count; first += batch->count) {
+        SB_TRY(sb_report(s->field->device->host, pass.stage, (double)first / (double)count, err));
+        batch->count = batch_at(first, most, half, count);
+        SB_TRY(fill(s, first, batch, totals, err));
+        SB_TRY(pass.take(pass.user, batch, first, err));
+    }
+    return SB_OK;
+}
+
+static sb_status stream(const sb_field *field, sb_plane_list planes, size_t half, double *totals, sb_pass pass,
+                        sb_error *err)
+{
+    sb_device *device = field->device;
+    const int *size = field->region.size;
+    const size_t plane_bytes = device->image->plane_bytes(device, size);
+    const size_t room = SB_MIN(device->memory->room_bytes(device) / 3, device->memory->largest_bytes(device));
+    const size_t wanted = SB_MIN(device->image->batch_planes(device, size), planes.count);
+    sb_spectra batch = {.scan = {size[0], size[1]}, .count = SB_MAX(1, SB_MIN(wanted, room / plane_bytes))};
+    SB_TRY(device->memory->allocate(device, batch.count * plane_bytes, "a batch of spectra", &batch.planes, err));
+    const sb_status status = run_batches(&(source){field, planes, NULL, 0}, &batch, half, totals, pass, err);
+    device->memory->release(device, &batch.planes);
+    return status;
+}
+
+sb_status sb_field_pass_planes(const sb_field *field, sb_plane_list planes, sb_pass pass, sb_error *err)
+{
+    double *totals = NULL;
+    SB_NEW(totals, field->device->host, planes.count, "the list of pixels", err);
+    const sb_status status = stream(field, planes, 0, totals, pass, err);
+    sb_free(totals);
+    return status;
+}
+
+sb_status sb_field_pass(sb_field *field, sb_pass pass, sb_error *err)
+{
+    if (!field->kept)
+        SB_TRY(
+            stream(field, (sb_plane_list){field->pixels, NULL, field->count}, field->half, field->totals, pass, err));
+    for (size_t slab = 0, first = 0; slab < field->kept_count; first += field->kept[slab++].count) {
+        SB_TRY(sb_report(field->device->host, pass.stage, (double)first / (double)field->count, err));
+        SB_TRY(pass.take(pass.user, &field->kept[slab], first, err));
+    }
+    field->has_totals = true;
+    return SB_OK;
+}
+
+static sb_status make_slabs(sb_field *field, sb_error *err)
+{
+    sb_device *device = field->device;
+    const int *size = field->region.size;
+    const size_t plane_bytes = device->image->plane_bytes(device, size);
+    const size_t slab_bytes = device->kind == SB_DEVICE_CPU ? (size_t)256 << 20 : SIZE_MAX; /* stay quick to cancel */
+    const size_t most = SB_MAX(1, SB_MIN(slab_bytes, device->memory->largest_bytes(device)) / plane_bytes);
+    SB_NEW(field->kept, device->host, field->count / most + 2, "the list of spectra", err);
+    source s = {field, {field->pixels, NULL, field->count}, NULL, 0};
+    for (size_t first = 0; first < field->count;) {
+        SB_TRY(sb_report(device->host, "spectra", (double)first / (double)field->count, err));
+        sb_spectra *slab = &field->kept[field->kept_count++];
+        *slab = (sb_spectra){.scan = {size[0], size[1]}, .count = batch_at(first, most, field->half, field->count)};
+        SB_TRY(device->memory->allocate(device, slab->count * plane_bytes, "the spectra", &slab->planes, err));
+        SB_TRY(fill(&s, first, slab, field->totals, err));
+        first += slab->count;
+    }
+    field->has_totals = true;
+    return SB_OK;
+}
+
+sb_status sb_field_keep_spectra(sb_field *field, sb_error *err)
+{
+    const sb_status status = field->kept ? SB_OK : make_slabs(field, err);
+    if (status != SB_OK)
+        drop_spectra(field);
+    return status;
+}
