@@ -11,7 +11,7 @@
 #include "io/source.h"
 
 /* Those with the surest signatures come first. */
-static const sb_format *const FORMATS[] = {&sb_npy_format, &sb_hdf5_format};
+static const sb_format *const FORMATS[] = {&sb_npy_format, &sb_merlin_format, &sb_gatan_format, &sb_hdf5_format, &sb_unread_format, &sb_empad_format, &sb_mrc_format};
 
 typedef struct {
     sb_reader reader;

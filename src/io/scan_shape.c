@@ -104,6 +104,7 @@ static layout stated_layout(const sb_source *source, bool swapped)
     const bool user_skips = l.skip || l.skip_end || l.flyback;
     if (!user_skips && l.columns == source->scan[1]) {
         l.skip = source->skip;
+        l.skip_end = source->skip_end;
         l.flyback = source->flyback;
     } else if (!o->scan[0] && l.columns > l.flyback &&
                l.rows * l.columns == SB_MAX(source->planned, source->stack->frames)) {
