@@ -57,22 +57,43 @@ static bool add_ray(const sb_pattern *pattern, const sb_disk *disk, double azimu
     return true;
 }
 
-/* The edge lies where a sharp step would enclose the same area, which no symmetric blur moves. */
-static sector read_profile(const double profile[SAMPLES], int rays, double azimuth_rad, double pitch_px)
+static double level(const double *samples)
 {
-    double inside = 0, outside = 0, area = 0, steepest = 0;
-    for (int i = 0; i < LEVEL_SAMPLES; i++) {
-        inside += profile[i] / LEVEL_SAMPLES;
-        outside += profile[SAMPLES - 1 - i] / LEVEL_SAMPLES;
-    }
-    double peak = inside; /* the step down starts from the top of a bright rim */
-    for (int i = LEVEL_SAMPLES; i < LEVEL_SAMPLES + EDGE_SAMPLES; i++) {
-        peak = i < SAMPLES / 2 ? fmax(peak, profile[i]) : peak;
-        area += profile[i] >= peak ? i + 1 - LEVEL_SAMPLES - area : (profile[i] - outside) / (peak - outside);
+    double sum = 0;
+    for (int i = 0; i < LEVEL_SAMPLES; i++)
+        sum += samples[i];
+    return sum / LEVEL_SAMPLES;
+}
+
+/* Where the step down starts, and its height over the inside's: later and higher if the disk has a bright rim. */
+typedef struct {
+    int sample;
+    double height;
+} crest;
+
+static crest find_crest(const double profile[SAMPLES])
+{
+    const double outside = level(profile + SAMPLES - LEVEL_SAMPLES), step = level(profile) - outside;
+    crest top = {LEVEL_SAMPLES - 1, 1};
+    for (int i = LEVEL_SAMPLES; i < SAMPLES / 2 && step > 0; i++)
+        if (profile[i] - outside > top.height * step)
+            top = (crest){i, (profile[i] - outside) / step};
+    return top;
+}
+
+/* The edge lies where a sharp step would enclose the same area, which no symmetric blur moves. */
+static void read_profile(const double profile[SAMPLES], crest top, double pitch_px, sector *to)
+{
+    to->inside = level(profile);
+    to->outside = level(profile + SAMPLES - LEVEL_SAMPLES);
+    const double step = top.height * (to->inside - to->outside);
+    double area = top.sample + 1, steepest = 0;
+    for (int i = top.sample + 1; i < SAMPLES - LEVEL_SAMPLES; i++) {
+        area += (profile[i] - to->outside) / step;
         steepest = fmax(steepest, (profile[i - 1] - profile[i + 1]) / 2);
     }
-    return (sector){azimuth_rad, inside / rays, outside / rays, (area - EDGE_SAMPLES / 2.0) * pitch_px,
-                    (inside - outside) / steepest * pitch_px};
+    to->offset_px = (area - SAMPLES / 2.0) * pitch_px;
+    to->width_px = step / steepest * pitch_px;
 }
 
 /* Gives the sectors that show a step down, and in *seen how many could be looked at. */
@@ -80,23 +101,26 @@ static int read_sectors(const sb_pattern *pattern, const sb_disk *disk, double r
 {
     const int rays = 1 + (int)(2 * SB_PI * disk->radius_px / SECTORS);
     const double pitch_px = 2 * reach_px / EDGE_SAMPLES;
-    double steps[SECTORS];
+    double steps[SECTORS], profiles[SECTORS][SAMPLES] = {{0}}, all[SAMPLES] = {0};
     *seen = 0;
     for (int at = 0; at < SECTORS; at++) {
-        double profile[SAMPLES] = {0}, azimuths_rad = 0;
-        int used = 0;
+        double azimuths_rad = 0, used = 0;
         for (int ray = 0; ray < rays; ray++) {
             const double azimuth_rad = 2 * SB_PI * (at + (ray + 0.5) / rays) / SECTORS;
-            if (add_ray(pattern, disk, azimuth_rad, pitch_px, profile)) {
+            if (add_ray(pattern, disk, azimuth_rad, pitch_px, profiles[*seen])) {
                 azimuths_rad += azimuth_rad;
                 used++;
             }
         }
-        if (used) {
-            sectors[*seen] = read_profile(profile, used, azimuths_rad / used, pitch_px);
-            steps[*seen] = sectors[*seen].inside - sectors[*seen].outside;
-            ++*seen;
-        }
+        for (int i = 0; i < SAMPLES && used > 0; i++)
+            all[i] += profiles[*seen][i] /= used;
+        if (used > 0)
+            sectors[(*seen)++].azimuth_rad = azimuths_rad / used;
+    }
+    const crest top = find_crest(all);
+    for (int at = 0; at < *seen; at++) {
+        read_profile(profiles[at], top, pitch_px, &sectors[at]);
+        steps[at] = sectors[at].inside - sectors[at].outside;
     }
     const double least_step = fmax(0, 0.25 * sb_quantile(steps, (size_t)*seen, 0.75));
     int count = 0;

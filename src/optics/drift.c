@@ -87,7 +87,8 @@ static double slope(const sb_pattern *pattern, const int at[2], int axis)
     return isnan(rise) ? 0 : rise / 2;
 }
 
-void sb_center_of_mass_gain(const sb_pattern *mean, const uint8_t *window, double gain[2][2])
+/* The inverse of how the centre of mass responds to a small shift of the pattern. */
+static void mass_gain(const sb_pattern *mean, const uint8_t *window, double gain[2][2])
 {
     double total = 0, moment[2] = {0, 0}, total_slope[2] = {0, 0}, moment_slope[2][2] = {{0, 0}, {0, 0}};
     for (size_t pixel = 0; pixel < sb_area(mean->size); pixel++) {
@@ -111,6 +112,17 @@ void sb_center_of_mass_gain(const sb_pattern *mean, const uint8_t *window, doubl
     for (int i = 0; i < 2; i++)
         for (int j = 0; j < 2; j++) /* a pattern that barely responds has no edge to go by */
             gain[i][j] = determinant > 1e-3 ? (i == j ? response[!i][!j] : -response[i][j]) / determinant : i == j;
+}
+
+void sb_drift_from_mass(const sb_pattern *mean, const uint8_t *window, sb_drift_fit *fit)
+{
+    double gain[2][2];
+    mass_gain(mean, window, gain);
+    const sb_plane mass = fit->plane;
+    for (int i = 0; i < 2; i++)
+        for (int axis = 0; axis < 2; axis++)
+            fit->plane.along_px[i][axis] = gain[axis][0] * mass.along_px[i][0] + gain[axis][1] * mass.along_px[i][1];
+    fit->error_px *= fmax(hypot(gain[0][0], gain[0][1]), hypot(gain[1][0], gain[1][1]));
 }
 
 typedef struct {
@@ -169,10 +181,11 @@ sb_drift_fit sb_drift_fit_maps(double *const maps_px[2], const int scan[2])
     tile tiles[TILES * TILES];
     sb_sighting sightings[TILES * TILES];
     size_t count = 0;
-    double noise_px2 = 0, misses_px2 = 0;
+    double noise_px2 = 0, short_range_px2 = 0, misses_px2 = 0;
     for (size_t at = 0; at < SB_COUNT(tiles); at++) {
         tiles[at] = average_tile(maps_px, scan, at / TILES, at % TILES);
         noise_px2 += tiles[at].variance_px2;
+        short_range_px2 += tiles[at].variance_px2 * tiles[at].count;
         if (tiles[at].count > 0)
             sightings[count++] = tiles[at].mean;
     }
@@ -183,6 +196,7 @@ sb_drift_fit sb_drift_fit_maps(double *const maps_px[2], const int scan[2])
         misses_px2 += pow(sb_plane_miss_px(&fit.plane, &sightings[at]), 2);
     fit.uneven_px = sqrt(fmax(0, misses_px2 - 2 * noise_px2) / (double)count);
     fit.error_px = sqrt(3 * misses_px2) / (double)count + 0.6 * fit.uneven_px; /* part of a wander looks planar */
+    fit.wanders = misses_px2 > 0.5 * short_range_px2;
     fit.planar = fit.uneven_px < 0.12 * sb_plane_reach_px(&fit.plane);
     for (int i = 0; i < 4 && !fit.planar; i++)
         fit.plane.along_px[i / 2][i % 2] = usual_slope_px(tiles, i / 2, i % 2, fit.plane.along_px[i / 2][i % 2]);

@@ -31,16 +31,16 @@ sb_footprint sb_circle(const double center_px[2], double radius_px);
 /* Sets the mask inside the footprint, and leaves the rest as it is. */
 void sb_footprint_mark(const sb_footprint *footprint, const int size[2], uint8_t *mask);
 
-/* The matrix that turns a small move of the centre of mass within `window` into the move of the pattern that caused
- * it. A background, or a disk that the detector cuts off, makes it differ from the identity. */
-void sb_center_of_mass_gain(const sb_pattern *mean, const uint8_t *window, double gain[2][2]);
-
 typedef struct {
     sb_plane plane;
     double uneven_px; /* the root mean square of the long-range moves that the plane and noise leave unexplained */
     double error_px;  /* of the plane's reach */
     bool planar;      /* if not, the plane has the slope that most of the scan shows, and so ignores steps and bumps */
+    bool wanders;     /* those long-range moves outweigh the short-range ones of atoms and noise */
 } sb_drift_fit;
 
 /* Fits maps of the disk's position, which are NaN where it is unknown. */
 sb_drift_fit sb_drift_fit_maps(double *const maps_px[2], const int scan[2]);
+/* Turns a fit of the centre of mass within `window` into one of the pattern itself, which moves further if there is a
+ * background or the detector cuts off the disk. */
+void sb_drift_from_mass(const sb_pattern *mean, const uint8_t *window, sb_drift_fit *fit);

@@ -62,17 +62,14 @@ static sb_status measure_moments(measuring *m, const sb_footprint *window, sb_er
     SB_TRY(sb_counts_moments(m->scan->counts, mask, beam->bright, beam->moves_px[0], beam->moves_px[1], err));
     find_blank_frames(m);
 
-    double gain[2][2];
-    const int *size = m->info->detector;
-    sb_center_of_mass_gain(&(sb_pattern){beam->pattern, {size[0], size[1]}}, mask, gain);
     for (size_t at = 0; at < sb_area(m->info->scan); at++) {
         const double scale = beam->blank[at] || !(beam->bright[at] > 0) ? NAN : 1 / beam->bright[at];
-        const double down = beam->moves_px[0][at] * scale - window->path.middle_px[0];
-        const double across = beam->moves_px[1][at] * scale - window->path.middle_px[1];
         for (int axis = 0; axis < 2; axis++)
-            beam->moves_px[axis][at] = gain[axis][0] * down + gain[axis][1] * across;
+            beam->moves_px[axis][at] = beam->moves_px[axis][at] * scale - window->path.middle_px[axis];
     }
     beam->drift = sb_drift_fit_maps(beam->moves_px, m->info->scan);
+    beam->mass_drift = beam->drift.plane;
+    sb_drift_from_mass(&(sb_pattern){beam->pattern, {m->info->detector[0], m->info->detector[1]}}, mask, &beam->drift);
     return SB_OK;
 }
 

@@ -7,8 +7,9 @@ typedef struct {
     sb_counts *steady; /* set if drift was taken out or blank frames were filled */
     sb_region region;
 
-    sb_disk disk;       /* as measured, on the steadied pattern; of radius 0 if none shows */
-    sb_drift_fit drift; /* as measured */
+    sb_disk disk;        /* as measured, on the steadied pattern; of radius 0 if none shows */
+    sb_drift_fit drift;  /* as measured */
+    sb_plane mass_drift; /* of the centre of mass, which a background or a cut-off disk holds back */
     bool drift_removed;
     bool edge_stays; /* the centre of mass drifts, but the disk's edge does not follow it */
     size_t blank_frames;
@@ -17,7 +18,7 @@ typedef struct {
     /* For each position. */
     uint8_t *blank;
     double *bright;      /* the counts in the disk and its edge */
-    double *moves_px[2]; /* of the disk, by its centre of mass; NaN where there are no counts */
+    double *moves_px[2]; /* of their centre of mass; NaN where there are no counts */
 } sb_beam;
 
 /* Loads what is needed, and fills the centre and detector step where *optics, which must have the voltage, semiangle

@@ -50,7 +50,7 @@ static void phase_slope(const sb_beam *beam, const sb_optics *optics, const int 
     const sb_region *region = &beam->region;
     const sb_probe probe = sb_probe_from(optics, scan);
     const double scale = 2 * SB_PI * sb_aperture_per_A(optics);
-    const sb_plane removed = beam->drift_removed ? beam->drift.plane : (sb_plane){0};
+    const sb_plane removed = beam->drift_removed ? beam->mass_drift : (sb_plane){0};
     for (int row = region->first[0]; row < region->first[0] + region->size[0]; row++)
         for (int column = region->first[1]; column < region->first[1] + region->size[1]; column++) {
             const double place[2] = {sb_scan_place(row, scan[0]), sb_scan_place(column, scan[1])};

@@ -95,13 +95,13 @@ sb_status sb_scan_hold(sb_scan *scan, const sb_footprint *footprints, size_t cou
 /* Where the sample was too thin or unlucky, the window comes from the whole scan's disk. */
 static void amend_survey(const sb_disk *disk, sb_survey *survey)
 {
-    const double *middle_px = survey->window.path.middle_px, margin_px = 0.5 + disk->edge_px;
+    const double *middle_px = survey->window.path.middle_px, reach_px = sb_plane_reach_px(&survey->window.path);
     const double apart_px = hypot(disk->center_px[0] - middle_px[0], disk->center_px[1] - middle_px[1]);
-    const double held_px = survey->window.radius_px + sb_plane_reach_px(&survey->window.path);
-    if (disk->radius_px == 0 || apart_px + sb_disk_longest_px(disk) + disk->edge_px / 2 <= held_px)
-        return;
-    survey->window = sb_circle(disk->center_px, sb_disk_longest_px(disk) + margin_px);
-    survey->core = sb_circle(disk->center_px, fmax(0, sb_disk_shortest_px(disk) - margin_px));
+    const bool too_small =
+        apart_px + sb_disk_longest_px(disk) + disk->edge_px / 2 > survey->window.radius_px + reach_px;
+    const bool too_sharp_to_drift = reach_px > 2 * disk->edge_px;
+    if (disk->radius_px > 0 && (too_small || too_sharp_to_drift))
+        sb_survey_follow(survey, disk, NULL, 0);
 }
 
 /* Finds the disk in the whole scan's mean, and the faults near it that were too rare or faint for the sample. */

@@ -96,16 +96,19 @@ sb_status sb_measure_grain(sb_host *host, const sb_pixel_record *record, const u
     return sb_scope_end(&scope, measure_grain_in(&scope, record, bad, survey, err));
 }
 
-/* A row or column that is dead across the disk is a gap between modules, and so dead at the disk's rim too. */
-static void mark_dead_line(const sb_pixel_record *record, size_t first, size_t stride, int length, uint8_t *bad)
+/* A row or column that is dark throughout, with enough of it in the disk, is a gap between modules. */
+static void mark_dead_line(const sb_pattern *mean, int axis, size_t line, const uint8_t *core, double least_px,
+                           uint8_t *bad)
 {
-    int dead = 0;
-    for (size_t at = first; at < first + stride * (size_t)length; at += stride) {
-        if (!bad[at] && record->mean.values[at] != 0 && !isnan(record->mean.values[at]))
+    const size_t width = (size_t)mean->size[1], stride = axis ? width : 1, first = axis ? line : line * width;
+    const size_t stop = first + stride * (size_t)mean->size[!axis];
+    double within_px = 0;
+    for (size_t at = first; at < stop; at += stride) {
+        if (!bad[at] && mean->values[at] != 0 && !isnan(mean->values[at]))
             return;
-        dead += bad[at] == SB_PIXEL_DEAD;
+        within_px += core[at];
     }
-    for (size_t at = first; dead >= 3 && at < first + stride * (size_t)length; at += stride)
+    for (size_t at = first; within_px >= least_px && at < stop; at += stride)
         bad[at] = bad[at] ? bad[at] : SB_PIXEL_DEAD;
 }
 
@@ -137,10 +140,9 @@ static sb_status mark_faulty_in(sb_scope *scope, const sb_pixel_record *record, 
         else if (core.mask[at] && value == 0 && dim > sure)
             bad[at] = SB_PIXEL_DEAD;
     }
-    for (size_t row = 0; row < (size_t)mean->size[0]; row++)
-        mark_dead_line(record, row * (size_t)mean->size[1], 1, mean->size[1], bad);
-    for (size_t column = 0; column < (size_t)mean->size[1]; column++)
-        mark_dead_line(record, column, (size_t)mean->size[1], mean->size[0], bad);
+    for (int axis = 0; axis < 2 && dim > 0; axis++)
+        for (size_t line = 0; line < (size_t)mean->size[axis]; line++)
+            mark_dead_line(mean, axis, line, core.mask, fmax(3, sure / dim), bad);
     return SB_OK;
 }
 

@@ -48,7 +48,8 @@ static double cut_share(const report *r)
     double share = 0;
     for (int side = 0; side < 4; side++) {
         const double center_px = r->optics->center_px[side / 2];
-        const double room_px = 0.5 + (side % 2 ? r->size[side / 2] - 1 - center_px : center_px);
+        const int last = r->size[side / 2] - 1;
+        const double room_px = 0.5 + (side % 2 ? last - center_px : center_px);
         const double angle_rad = 2 * acos(fmax(-1, fmin(1, room_px / radius_px)));
         share += (angle_rad - sin(angle_rad)) / (2 * SB_PI);
     }
@@ -113,7 +114,7 @@ static void report_drift(const report *r)
                        "The disk strays up to %.1f pixels from its centre over the scan, and that was left in. Unless "
                        "it is the specimen's own field, use --descan auto.",
                        reach_px);
-    if (drift->uneven_px > 0.75 * least_px)
+    if (drift->wanders && drift->uneven_px > 0.75 * least_px)
         sb_result_warn(r->result, "long_range_field",
                        "The disk's centre of mass wanders by %.2f pixels (rms) in a way that no plane explains, which "
                        "was left in. It may be the specimen's field or a curved descan: look at the icom image, and "

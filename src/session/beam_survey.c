@@ -150,30 +150,50 @@ static sb_pixel_record join_cells(sample *s, double *mean, float *lowest, float 
     return record;
 }
 
-static void trace_disk(const sample *s, sb_survey *survey)
+void sb_survey_follow(sb_survey *survey, const sb_disk *disk, const sb_plane *path, double doubt_px)
 {
+    const sb_plane still = sb_circle(disk->center_px, 0).path;
+    const double margin_px = 0.5 + disk->edge_px + doubt_px;
+    path = path ? path : &still;
+    survey->window = (sb_footprint){*path, sb_disk_longest_px(disk) + margin_px};
+    survey->core = sb_circle(path->middle_px, fmax(0, sb_disk_shortest_px(disk) - margin_px - sb_plane_reach_px(path)));
+}
+
+/* The cell's disk of the median radius. */
+static const sb_disk *usual_disk(const sample *s)
+{
+    double radii_px[CELLS * CELLS];
+    size_t count = 0;
+    for (const cell *c = s->cells; c < s->cells + SB_COUNT(s->cells); c++)
+        if (c->disk.radius_px > 0)
+            radii_px[count++] = c->disk.radius_px;
+    const double median_px = sb_quantile(radii_px, count, 0.5);
+    const cell *usual = s->cells;
+    while (count && usual->disk.radius_px != median_px)
+        usual++;
+    return &usual->disk;
+}
+
+/* Follows the cells' disks if they clearly move, and else takes that of the whole sample, which has less noise. */
+static void trace_disk(const sample *s, const sb_disk *overall, sb_survey *survey)
+{
+    const sb_disk *usual = usual_disk(s);
     sb_sighting sightings[CELLS * CELLS];
-    double longest_px[CELLS * CELLS], shortest_px[CELLS * CELLS], edges_px[CELLS * CELLS], misses_px[CELLS * CELLS];
     size_t count = 0, sampled = 0;
     for (const cell *c = s->cells; c < s->cells + SB_COUNT(s->cells); c++) {
         sampled += c->frames > 0;
-        if (c->disk.radius_px == 0)
-            continue;
-        sightings[count] = (sb_sighting){{c->place[0] / c->frames, c->place[1] / c->frames},
-                                         {c->disk.center_px[0], c->disk.center_px[1]}};
-        longest_px[count] = sb_disk_longest_px(&c->disk);
-        shortest_px[count] = sb_disk_shortest_px(&c->disk);
-        edges_px[count++] = c->disk.edge_px;
+        if (fabs(c->disk.radius_px - usual->radius_px) < 0.1 * usual->radius_px)
+            sightings[count++] = (sb_sighting){{c->place[0] / c->frames, c->place[1] / c->frames},
+                                               {c->disk.center_px[0], c->disk.center_px[1]}};
     }
-    if (2 * count <= sampled)
-        return;
     const sb_plane path = sb_plane_fit(sightings, count);
+    double miss_px = 0;
     for (size_t at = 0; at < count; at++)
-        misses_px[at] = sb_plane_miss_px(&path, &sightings[at]);
-    const double margin_px = 0.5 + sb_quantile(edges_px, count, 0.5) + sb_quantile(misses_px, count, 1);
-    survey->window = (sb_footprint){path, sb_quantile(longest_px, count, 0.5) + margin_px};
-    survey->core =
-        sb_circle(path.middle_px, fmax(0, sb_quantile(shortest_px, count, 0.5) - margin_px - sb_plane_reach_px(&path)));
+        miss_px = fmax(miss_px, sb_plane_miss_px(&path, &sightings[at]));
+    if (2 * count > sampled && (sb_plane_reach_px(&path) > 3 * miss_px || overall->radius_px == 0))
+        sb_survey_follow(survey, usual, &path, miss_px);
+    else if (overall->radius_px > 0)
+        sb_survey_follow(survey, overall, NULL, 0);
 }
 
 static sb_status survey_in(sb_scope *scope, sb_reader *reader, sb_survey *survey, uint8_t *bad, sb_error *err)
@@ -195,7 +215,11 @@ static sb_status survey_in(sb_scope *scope, sb_reader *reader, sb_survey *survey
     const sb_pixel_record record = join_cells(&s, mean, extremes, extremes + s.pixels);
     sb_mark_stuck_pixels(&record, bad);
     SB_TRY(sb_parallel(s.host, SB_COUNT(s.cells), find_cell_disk, &s, err));
-    trace_disk(&s, survey);
+    for (size_t at = 0; at < s.pixels; at++)
+        mean[at] = bad[at] ? NAN : mean[at];
+    sb_disk overall;
+    SB_TRY(sb_disk_find(s.host, &record.mean, &overall, err));
+    trace_disk(&s, &overall, survey);
     SB_TRY(sb_measure_grain(s.host, &record, bad, survey, err));
     return sb_mark_faulty_pixels(s.host, &record, survey, bad, err);
 }

@@ -17,6 +17,9 @@ typedef struct {
 /* Marks flagged and faulty pixels in `bad`, which starts all good. */
 sb_status sb_survey_scan(sb_host *host, sb_reader *reader, sb_survey *survey, uint8_t *bad, sb_error *err);
 
+/* Sets the window and the core for a disk that follows `path`, or stays put for NULL. */
+void sb_survey_follow(sb_survey *survey, const sb_disk *disk, const sb_plane *path, double doubt_px);
+
 /* What some frames held at each pixel, markers apart. */
 typedef struct {
     sb_pattern mean;
