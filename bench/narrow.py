@@ -1,6 +1,6 @@
 """Times the narrow products and conversions beside OpenBLAS in float32, the system's and NumPy's.
 
-Weights are rotated through more memory than the cache holds. Each figure is a median.
+Weights are rotated through more memory than the cache holds.
 """
 
 import argparse
@@ -96,15 +96,17 @@ class Sideband:
 
 
 def median_s(calls: Sequence[Call]) -> float:
-    time.sleep(0.05)  # OpenBLAS's threads spin for a while after a product
-    times: list[float] = []
-    for call in itertools.cycle(calls):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-        if len(times) > 3 and sum(times) > 0.1:
-            break
-    return statistics.median(times[1:])
+    """The lowest of three rounds' medians: for a whole round, a busy system can leave two threads on one core."""
+    turns, medians = itertools.cycle(calls), []
+    for _ in range(3):
+        time.sleep(0.05)  # OpenBLAS's threads spin for a while after a product
+        times: list[float] = []
+        while sum(times) < 0.05:
+            call, start = next(turns), time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
+        medians.append(statistics.median(times))
+    return min(medians)
 
 
 def system_blas() -> Callable[[Array, Array, Array], object]:
