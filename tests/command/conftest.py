@@ -1,9 +1,11 @@
 """Fixtures for tests that run the program as a user would."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -46,3 +48,34 @@ def source_root():
 def pytest_configure(config):
     config.addinivalue_line("markers", "plain_build: cannot run with sanitizers, as when it limits memory")
     config.addinivalue_line("markers", "threads: also run under ThreadSanitizer")
+
+
+class Reading:
+    """Reads scans through the program."""
+
+    def __init__(self, program, folder):
+        self.program, self.folder = program, folder
+
+    def values(self, path, *words):
+        self.program("convert", path, self.folder / "read.npy", "--overwrite", *words)
+        return np.load(self.folder / "read.npy")
+
+    def exactly(self, path, scan, *words, loaded=False):
+        """Checks every value, and with `loaded` the sums from the resident scan too. Returns what `info` says."""
+        values = self.values(path, *words)
+        assert values.dtype == scan.dtype.newbyteorder("=")
+        np.testing.assert_array_equal(values, scan)
+        if loaded:
+            np.save(self.folder / "mask.npy", np.ones(scan.shape[2:], bool))
+            sums = ["--mask", self.folder / "mask.npy", "-o", self.folder / "read.npy", "--overwrite"]
+            self.program("image", path, *sums, "--bad-pixels", "none", "--device", "cpu", *words)
+            np.testing.assert_array_equal(np.load(self.folder / "read.npy"), scan.sum(axis=(2, 3)))
+        return json.loads(self.program("info", path, "--json", *words).stdout)
+
+    def refusal(self, path, *words, **keywords):
+        return self.program.refuses("convert", path, self.folder / "refused.npy", *words, **keywords)
+
+
+@pytest.fixture
+def read(sideband, tmp_path_factory):
+    return Reading(sideband, tmp_path_factory.mktemp("read"))

@@ -1,0 +1,62 @@
+/* Opens the input as a scan and reads some of its frames. "<next file>" parts it into the files FILE_NAMES. */
+#define _GNU_SOURCE /* NOLINT: for memmem */
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "fuzz.h"
+#include "io/reader.h"
+
+static const char *const NAMES[] = {FILE_NAMES};
+static char folder[] = "/tmp/sideband-fuzz-XXXXXX", paths[SB_COUNT(NAMES)][64];
+
+static void remove_files(void)
+{
+    for (size_t i = 0; i < SB_COUNT(NAMES); i++)
+        unlink(paths[i]);
+    rmdir(folder);
+}
+
+static void write_files(const uint8_t *data, size_t size)
+{
+    static const char NEXT[] = "<next file>";
+    if (!paths[0][0])
+        REQUIRE(mkdtemp(folder) && atexit(remove_files) == 0);
+    for (size_t i = 0; i < SB_COUNT(NAMES); i++) {
+        const uint8_t *end = memmem(data, size, NEXT, strlen(NEXT));
+        const size_t bytes = end ? (size_t)(end - data) : size, used = end ? bytes + strlen(NEXT) : size;
+        snprintf(paths[i], sizeof paths[i], "%s/%s", folder, NAMES[i]);
+        unlink(paths[i]);
+        FILE *file = bytes || i == 0 ? fopen(paths[i], "wb") : NULL;
+        REQUIRE(!file || (fwrite(data, 1, bytes, file) == bytes && fclose(file) == 0));
+        data += used;
+        size -= used;
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    sb_host host = {.threads = 1, .limit_bytes = 256 << 20};
+    sb_reader *reader = NULL;
+    sb_error err = {""};
+    write_files(data, size);
+    if (memmem(data, size, "\x89HDF", 4)) /* that parser is the HDF5 library's */
+        return 0;
+    const sb_read_options options = {.whole_rows = size % 2};
+    if (sb_reader_open(&host, paths[0], &options, &reader, &err) == SB_OK) {
+        const size_t frames = sb_area(reader->info.scan), count = SB_MIN(frames, 3);
+        const size_t frame_bytes = sb_area(reader->info.detector) * sb_type_bytes(reader->info.type);
+        REQUIRE(frames * frame_bytes > 0 && frames * frame_bytes <= 8 * size); /* a pixel takes a bit at least */
+        void *values = malloc(count * frame_bytes);
+        reader->read(reader, 0, count, values, &err);
+        reader->read(reader, frames - count, count, values, &err);
+        free(values);
+        reader->close(reader);
+    } else {
+        REQUIRE(err.message[0]);
+    }
+    REQUIRE(host.used_bytes == 0);
+    return 0;
+}

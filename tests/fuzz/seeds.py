@@ -1,0 +1,75 @@
+"""Writes small valid inputs for each fuzzer into FOLDER/<its name>/."""
+
+import io
+import json
+import struct
+import sys
+from pathlib import Path
+
+import h5py
+import hdf5plugin
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "command"))
+import scan_files as make
+
+NEXT_FILE = b"<next file>"
+
+
+def npy(array):
+    np.save(stream := io.BytesIO(), array)
+    return stream.getvalue()
+
+
+def chunk(number, array, **compression):
+    """As chunk.c takes it: the number of its pipeline, the size and number of its values, then the chunk."""
+    with h5py.File(io.BytesIO(), "w") as file:
+        stored = file.create_dataset("a", data=array, chunks=array.shape, **compression).id.read_direct_chunk((0,))[1]
+    return struct.pack("<BBH", number, array.itemsize.bit_length() - 1, array.size - 1) + stored
+
+
+def tree(frames, **keywords):
+    """As chunk_tree.c takes it: the address of a data set's header, then the file."""
+    with h5py.File(stream := io.BytesIO(), "w") as file:
+        data = file.create_dataset("a", data=make.counts((frames, 1, 2)), chunks=(1, 1, 2), **keywords)
+        address = h5py.h5o.get_info(data.id).addr
+    return struct.pack("<H", address) + stream.getvalue()
+
+
+def seeds():
+    scan, line = make.counts((2, 3, 4, 5)), make.counts((2, 2, 256), top=2)
+    frames, axes = make.frames_of(scan), [(1, "1/nm"), (1, "1/nm"), (2, "nm"), (2, "µm")]
+    yield "npy", [npy(a) for a in (scan, np.asfortranarray(scan), frames[:4].astype(">f4"), make.counts((64, 1, 2)))]
+    header = NEXT_FILE + make.hdr(6, 3, (2, 3)).encode()
+    raw = [make.mib(line, depth, raw=True, quad=quad) for depth in (1, 6, 12, 24) for quad in (False, True)]
+    flyback = make.mib(make.counts((16, 1, 2)), exposures=[1, 1, 1, 3] * 4)
+    yield "merlin", [make.mib(frames) + header, flyback, *(one + NEXT_FILE + make.hdr(2, 1, (1, 2)).encode() for one in raw)]
+    xml = make.empad_xml("b.raw", acquire=(1, 1), search=(2, 2))
+    yield "empad", [xml.encode(code) + NEXT_FILE + make.empad_raw(np.ones((1, 128, 128))) for code in ("utf-8", "utf-16")]
+    tags = {"Microscope Info": {"Voltage": 3e5}, "4D STEM Tags": {"Scan shape X": "3", "Scan shape Y": 2.0}}
+    images = [make.dm_image(scan, axes, {"Meta Data": {"Data Order Swapped": 0.0}}), make.dm_image(frames, axes[:3], tags)]
+    yield "gatan", [make.dm_file(image, version=version) for image in images for version in (3, 4)]
+    yield "mrc", [make.mrc(frames) + NEXT_FILE + make.mrc_info((2, 3)).encode(), make.mrc(frames[:4], bytes(100), ">")]
+    pipelines = [
+        hdf5plugin.Bitshuffle(),
+        hdf5plugin.LZ4(nbytes=512),
+        hdf5plugin.Bitshuffle(cname="zstd"),
+        hdf5plugin.Bitshuffle(cname="none"),
+        {"compression": "gzip", "shuffle": True, "fletcher32": True},
+        {"compression": "lzf", "shuffle": True},
+    ]
+    arrays = [make.counts(size, dtype, top=3) for size, dtype in ((21, "u1"), (5003, "u2"), (2100, "u4"), (70, "u8"))]
+    yield "chunk", [chunk(number, array, **one) for number, one in enumerate(pipelines) for array in arrays]
+    yield "chunk_tree", [tree(3), tree(70), tree(5, track_order=True)]
+    optics = {"format": 1, "voltage_kV": 300, "scan_step_A": [0.4, 0.5], "center_px": [1, 2], "flip": True}
+    optics |= {"aberrations": {"C10_nm": -9.6, "C12_nm": 3.1, "phi12_deg": 58}, "tilt_mrad": [4, -2], "other": None}
+    yield "calibration", [json.dumps(optics, indent=1).encode(code) for code in ("utf-8", "utf-8-sig", "utf-16")]
+    lines = ["scan 4x5", "hold C30=1.2mm,C12=3nm,phi12=40", "step 0.4,0.5", "memory 4G", "crop 0:1,2:3", "raw-type >u2"]
+    yield "options", [line.encode() for line in lines]
+
+
+if __name__ == "__main__":
+    for name, inputs in seeds():
+        (folder := Path(sys.argv[1], name)).mkdir(parents=True, exist_ok=True)
+        for index, content in enumerate(inputs):
+            (folder / f"seed{index}").write_bytes(content)
