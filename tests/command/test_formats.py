@@ -29,7 +29,7 @@ def test_arina_from_any_file_of_the_set(read, tmp_path):
     assert sorted(info["files"]) == sorted(str(path) for path in tmp_path.glob("a*.h5"))
 
 
-@pytest.mark.parametrize("libver", ["earliest", "v108", "latest"])
+@pytest.mark.parametrize("libver", ["earliest", "v108", "v110"])
 @pytest.mark.parametrize("compression", [hdf5plugin.Bitshuffle(), hdf5plugin.LZ4()])
 def test_arina_with_each_kind_of_index(read, tmp_path, libver, compression):
     scan = counts((75, 61, 3, 5), "u4")  # enough chunks for three levels of a tree
@@ -169,7 +169,9 @@ def test_hyperspy(read, tmp_path, order):
         signal = file.create_group("Experiments/a")
         signal.create_dataset("data", data=SCAN.transpose(order), compression="gzip")
         for place, axis in enumerate(order):
-            signal.create_group(f"axis-{place}").attrs.update(zip(("scale", "units", "navigate"), axes[axis], strict=True))
+            signal.create_group(f"axis-{place}").attrs.update(
+                zip(("scale", "units", "navigate"), axes[axis], strict=True)
+            )
         signal.create_group("metadata/Acquisition_instrument/TEM").attrs["beam_energy"] = 300.0
     info = read.exactly(tmp_path / "a.hspy", SCAN)
     assert info["scan_step_A"] == [0.3, 0.4]
@@ -187,7 +189,11 @@ def test_matlab(read, tmp_path):
 @pytest.mark.parametrize("dtype", ["u1", "i1", ">u2", "<i2", ">u4", "i4", "u8", ">i8", ">f4", "f8"])
 def test_npy_in_either_order(read, tmp_path, dtype):
     scan = (SCAN.astype(int) - 100 * ("u" not in dtype)).astype(dtype)
-    for array, words in [(scan, []), (np.asfortranarray(scan), []), (np.asfortranarray(frames_of(scan)), ["--scan", "5x7"])]:
+    for array, words in [
+        (scan, []),
+        (np.asfortranarray(scan), []),
+        (np.asfortranarray(frames_of(scan)), ["--scan", "5x7"]),
+    ]:
         with (tmp_path / "no extension").open("wb") as file:
             np.lib.format.write_array(file, array, version=(1 + len(words), 0))
         read.exactly(tmp_path / "no extension", scan, *words)
@@ -199,17 +205,23 @@ def test_axis_orders(read, tmp_path, axes):
     np.save(tmp_path / "a.npy", stored)
     read.exactly(tmp_path / "a.npy", SCAN, "--axes", axes)
     stored.tofile(tmp_path / "a.bin")
-    read.exactly(tmp_path / "a.bin", SCAN, "--axes", axes, "--scan", "5x7", "--raw-detector", "6x9", "--raw-type", "uint16")
+    read.exactly(
+        tmp_path / "a.bin", SCAN, "--axes", axes, "--scan", "5x7", "--raw-detector", "6x9", "--raw-type", "uint16"
+    )
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["a"] = frames_of(stored) if axes[0] in "YX" else stored.reshape(*stored.shape[:2], -1)
     read.exactly(tmp_path / "a.h5", SCAN, "--axes", axes, "--scan", "5x7")
 
 
 def test_raw_with_offset_gaps_and_frames_to_skip(read, tmp_path):
-    frames = np.concatenate([counts((2, 6, 9)), frames_of(np.pad(SCAN, ((0, 0), (0, 2), (0, 0), (0, 0)))), counts((3, 6, 9))])
+    frames = np.concatenate(
+        [counts((2, 6, 9)), frames_of(np.pad(SCAN, ((0, 0), (0, 2), (0, 0), (0, 0)))), counts((3, 6, 9))]
+    )
     (tmp_path / "a.bin").write_bytes(b"start" + b"gap".join(frame.astype(">i4").tobytes() for frame in frames))
     layout = ["--raw-detector", "6x9", "--raw-type", ">int32", "--raw-offset", 5, "--raw-gap", 3]
-    read.exactly(tmp_path / "a.bin", SCAN.astype("i4"), *layout, "--scan", "5x7", "--skip", 2, "--flyback", 2, "--skip-end", 3)
+    read.exactly(
+        tmp_path / "a.bin", SCAN.astype("i4"), *layout, "--scan", "5x7", "--skip", 2, "--flyback", 2, "--skip-end", 3
+    )
     assert "--raw-detector" in read.refusal(tmp_path / "a.bin")
 
 
@@ -254,7 +266,9 @@ def test_numbered_merlin_scans_stay_apart(read, tmp_path):
 def test_oblong_empad_with_blocks_that_differ(read, tmp_path, recorded):
     scan = counts((2, 5, 128, 128), "f4") - 100
     (tmp_path / "frames.raw").write_bytes(make.empad_raw(frames_of(scan)))
-    (tmp_path / "a.xml").write_text(make.empad_xml("frames.raw", **{"acquire": (8, 8), "search": (4, 4), recorded: (2, 5)}))
+    (tmp_path / "a.xml").write_text(
+        make.empad_xml("frames.raw", **{"acquire": (8, 8), "search": (4, 4), recorded: (2, 5)})
+    )
     for name in ("a.xml", "frames.raw"):
         info = read.exactly(tmp_path / name, scan)
     assert (info["voltage_kV"], info["scan_step_A"], info["step_uncertain"]) == (120, [2, 2], True)
@@ -275,7 +289,10 @@ def test_empad_goes_by_the_raw_files_name(read, tmp_path):
 def test_gatan(read, tmp_path, version, order, contiguous, tagged):
     stored = (0, 1, 2, 3) if contiguous else (2, 3, 0, 1)
     axes = [(0.05, "nm"), (1e-4, "µm"), (0.5, "mrad"), (0.5, "mrad")]
-    tags = {"Microscope Info": {"Voltage": 2e5}, "Meta Data": {"Data Order Swapped": np.int32(contiguous)} if tagged else {}}
+    tags = {
+        "Microscope Info": {"Voltage": 2e5},
+        "Meta Data": {"Data Order Swapped": np.int32(contiguous)} if tagged else {},
+    }
     image = make.dm_image(SCAN.transpose(stored), [axes[axis] for axis in stored], tags)
     (tmp_path / "a.dm").write_bytes(make.dm_file(make.dm_image(SCAN[0, 0]), image, version=version, order=order))
     info = read.exactly(tmp_path / "a.dm", SCAN)

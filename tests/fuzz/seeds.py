@@ -43,11 +43,20 @@ def seeds():
     header = NEXT_FILE + make.hdr(6, 3, (2, 3)).encode()
     raw = [make.mib(line, depth, raw=True, quad=quad) for depth in (1, 6, 12, 24) for quad in (False, True)]
     flyback = make.mib(make.counts((16, 1, 2)), exposures=[1, 1, 1, 3] * 4)
-    yield "merlin", [make.mib(frames) + header, flyback, *(one + NEXT_FILE + make.hdr(2, 1, (1, 2)).encode() for one in raw)]
+    yield (
+        "merlin",
+        [make.mib(frames) + header, flyback, *(one + NEXT_FILE + make.hdr(2, 1, (1, 2)).encode() for one in raw)],
+    )
     xml = make.empad_xml("b.raw", acquire=(1, 1), search=(2, 2))
-    yield "empad", [xml.encode(code) + NEXT_FILE + make.empad_raw(np.ones((1, 128, 128))) for code in ("utf-8", "utf-16")]
+    yield (
+        "empad",
+        [xml.encode(code) + NEXT_FILE + make.empad_raw(np.ones((1, 128, 128))) for code in ("utf-8", "utf-16")],
+    )
     tags = {"Microscope Info": {"Voltage": 3e5}, "4D STEM Tags": {"Scan shape X": "3", "Scan shape Y": 2.0}}
-    images = [make.dm_image(scan, axes, {"Meta Data": {"Data Order Swapped": 0.0}}), make.dm_image(frames, axes[:3], tags)]
+    images = [
+        make.dm_image(scan, axes, {"Meta Data": {"Data Order Swapped": 0.0}}),
+        make.dm_image(frames, axes[:3], tags),
+    ]
     yield "gatan", [make.dm_file(image, version=version) for image in images for version in (3, 4)]
     yield "mrc", [make.mrc(frames) + NEXT_FILE + make.mrc_info((2, 3)).encode(), make.mrc(frames[:4], bytes(100), ">")]
     pipelines = [

@@ -38,16 +38,15 @@ static sb_file_role role(const sb_input *file)
 enum { UNFIT, STACK, SCAN, KNOWN_STACK, KNOWN_SCAN };
 
 typedef struct {
-    size_t visited, count;
+    size_t visited, unopened, count;
     int grade;
     char first[1024], list[640];
 } search;
 
-static int grade_of(hid_t file, const char *name)
+static int grade_of(hid_t id, const char *name)
 {
     static const char *const KNOWN[] = {"fpd_expt/fpd_data/data", "entry/data/data", "dp"};
     hsize_t shape[H5S_MAX_RANK];
-    const hid_t id = sb_h5_find(file, name);
     const H5T_class_t kind = H5Tget_class(sb_h5_temporary(H5Dget_type(id)));
     const int rank = H5Sget_simple_extent_dims(sb_h5_temporary(H5Dget_space(id)), shape, NULL);
     int long_axes = 0;
@@ -67,7 +66,9 @@ static herr_t consider(hid_t file, const char *name, const H5L_info_t *link, voi
     if (link->type == H5L_TYPE_SOFT) /* its target is met too */
         return 0;
     sb_h5_enter();
-    const int grade = grade_of(file, name);
+    const hid_t id = sb_h5_find(file, name);
+    const int grade = grade_of(id, name);
+    s->unopened += id < 0 && link->type == H5L_TYPE_HARD;
     sb_h5_leave(SB_OK);
     if (grade > s->grade) {
         *s = (search){.visited = s->visited, .grade = grade};
@@ -93,8 +94,8 @@ static sb_status find_scan(const sb_source *source, hid_t file, search *s, sb_er
     if (stopped > 0)
         return sb_fail(err, SB_BAD_INPUT, "%s is past the limits of a search, %d objects and %d levels; name the scan with --dataset",
                        path, SB_MOST_H5_OBJECTS, SB_MOST_NESTING);
-    if (stopped < 0)
-        return sb_fail(err, SB_BAD_INPUT, "%s is damaged: its contents cannot be listed; copy it again", path);
+    if (stopped < 0 || (s->count == 0 && s->unopened))
+        return sb_fail(err, SB_BAD_INPUT, "%s is damaged, or in a newer format than this build's HDF5 %d.%d reads; copy it again, or save it with libver='earliest'", path, H5_VERS_MAJOR, H5_VERS_MINOR);
     if (H5Lexists(file, "/Data/Image", H5P_DEFAULT) > 0 && s->grade <= STACK)
         return sb_fail(err, SB_BAD_INPUT, "%s is a Velox file of images; Velox saves a 4D-STEM scan as .mrc, so name that", path);
     if (s->count == 0)

@@ -70,9 +70,11 @@ sb_status sb_dataset_find(sb_source *source, const char *path, hid_t file, const
 {
     SB_TRY(follow_link(source, &path, &file, &name, err));
     *set = (sb_dataset){.source = source, .id = sb_h5_find(file, name)};
+    if (set->id < 0 && H5Lexists(file, name, H5P_DEFAULT) > 0)
+        return sb_fail(err, SB_BAD_INPUT, "%s in %s is damaged, or in a newer format than this build's HDF5 %d.%d reads; "
+                       "copy it again, or save it with libver='earliest'", name, path, H5_VERS_MAJOR, H5_VERS_MINOR);
     if (H5Iget_type(set->id) != H5I_DATASET)
-        return sb_fail(err, SB_BAD_INPUT, "%s has no data set %s that can be opened; check --dataset, or copy the file again",
-                       path, name);
+        return sb_fail(err, SB_BAD_INPUT, "%s has no data set %s; check --dataset", path, name);
     char holder[PATH_MAX] = ""; /* a link on the way may have led to yet another file */
     set->file_id = sb_h5_temporary(H5Iget_file_id(set->id));
     H5Fget_name(set->id, holder, sizeof holder);
