@@ -17,6 +17,10 @@ sb_status sb_load_library(const char *const *files, const char *const *symbols, 
     }
     if (!library)
         return sb_fail(err, SB_DEVICE, "%s; %s", cause, mend);
+    /* A preloaded tool, such as Oclgrind, takes the library's place just as if we had linked it. */
+    void *process = dlopen(NULL, RTLD_NOW);
+    if (process && dlsym(process, symbols[0]))
+        library = process;
     for (size_t i = 0; symbols[i]; i++) {
         void *function = dlsym(library, symbols[i]);
         if (!function)
