@@ -19,6 +19,9 @@ SB_API sb_status sb_scan_center_of_mass(sb_scan *scan, const uint8_t *detector_m
 /* Finds the bright-field disk in the mean pattern. */
 SB_API sb_status sb_scan_find_disk(sb_scan *scan, double center_px[2], double *radius_px, sb_error *err);
 
+/* What is known of the optics without a fit: from the options, else the file, else the options' calibration. */
+SB_API sb_optics sb_scan_optics(const sb_scan *scan, const sb_options *options);
+
 typedef enum { SB_SHAPE_POINT, SB_SHAPE_DISK, SB_SHAPE_ANNULUS, SB_SHAPE_RECTANGLE } sb_shape_kind;
 
 /* In pixels or scan steps, whose centres are whole numbers. A point is the nearest pixel. A disk holds those at most
@@ -30,6 +33,8 @@ typedef struct {
 
 /* Fills a mask of the given size, and returns how many pixels are inside. */
 SB_API size_t sb_shape_mask(const sb_shape *shape, const int size[2], uint8_t *mask);
+/* Reads a 2-D .npy of booleans, or of zeros and ones, which must have the given size. */
+SB_API sb_status sb_mask_load(sb_context *context, const char *path, const int size[2], uint8_t *mask, sb_error *err);
 /* The bright-field detector for a beam's disk, or the dark-field one: all that lies clear of the disk's edge. */
 SB_API sb_shape sb_shape_of_field(const double center_px[2], double radius_px, const int detector[2], bool dark);
 

@@ -1,8 +1,11 @@
 /* The public calls for virtual detectors. */
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "io/mask.h"
+#include "optics/optics.h"
 #include "session/scan.h"
 
 sb_status sb_scan_load(sb_scan *scan, sb_error *err)
@@ -49,4 +52,27 @@ sb_status sb_scan_center_of_mass(sb_scan *scan, const uint8_t *detector_mask, do
     }
     sb_free(sums);
     return status;
+}
+
+sb_optics sb_scan_optics(const sb_scan *scan, const sb_options *options)
+{
+    const sb_options all = sb_options_or_defaults(options);
+    sb_optics recorded = scan->reader->info.recorded;
+    if (scan->reader->info.step_uncertain)
+        recorded.scan_step_A[0] = recorded.scan_step_A[1] = NAN;
+
+    sb_optics optics = all.given;
+    if (all.step_fills_only && !isnan(recorded.scan_step_A[0]))
+        memcpy(optics.scan_step_A, recorded.scan_step_A, sizeof optics.scan_step_A);
+    sb_optics_fill(&optics, &recorded);
+    sb_optics_fill(&optics, &all.calibration);
+    for (int axis = 0; axis < 2; axis++)
+        optics.scan_step_A[axis] *= all.step_factor;
+    return optics;
+}
+
+sb_status sb_mask_load(sb_context *context, const char *path, const int size[2], uint8_t *mask, sb_error *err)
+{
+    sb_scope scope = {.host = &context->host};
+    return sb_scope_end(&scope, sb_read_mask(&scope, path, size, mask, err));
 }
