@@ -190,6 +190,18 @@ SB_FN void sb_b_join_bits(sb_b bits[8], uint8_t *to)
 }
 #endif
 
+/* SB_LANES bytes as floats. It may read 16. */
+SB_FN sb_f sb_load_bytes(const uint8_t *from)
+{
+#if SB_LANES == 16
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from)));
+#elif SB_LANES == 8
+    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from)));
+#else
+    return __builtin_convertvector((sb_i)sb_b_zip_low(sb_b_zip_low(sb_b_load(from), (sb_b){0}), (sb_b){0}), sb_f);
+#endif
+}
+
 SB_FN int sb_bit_count(uint64_t bits)
 {
     return __builtin_popcountll(bits);

@@ -6,7 +6,7 @@ enum { AHEAD = 4 }; /* groups to fetch in advance */
 
 static bool is_real(const sb_store *store)
 {
-    return store->shifted || sb_type_is_float(store->type);
+    return store->spans || sb_type_is_float(store->type);
 }
 
 /* Unsigned values are the plain sum of their planes, so those can be summed apart, as bytes. */
@@ -88,7 +88,7 @@ static void add_pixel(const pixel_job *job, size_t block, size_t k, block_sums *
     const sb_store *store = job->store;
     const uint32_t pixel = job->sum.pixels[k];
     const uint32_t weights[3] = {1, pixel / store->detector[1], pixel % store->detector[1]};
-    if (!store->shifted && k + 1 < job->sum.count)
+    if (!store->spans && k + 1 < job->sum.count)
         sb_prefetch_group(store, store->slots[job->sum.pixels[k + 1]], block, false);
     _Alignas(64) sb_word words[SB_GROUP_VALUES];
     SB_AT_LEVEL(sb_decode_words)(store, pixel, block, words);
@@ -190,7 +190,7 @@ static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error 
     for (size_t b = 0; b < job->active; b++) {
         for (size_t k = 0; k < count; k++) {
             const uint32_t slot = store->slots[pixels[k]];
-            if (!store->shifted && b + 1 < job->active)
+            if (!store->spans && b + 1 < job->active)
                 sb_prefetch_group(store, slot, job->blocks[b + 1].block, false);
             if (!sums_by_plane(store)) {
                 weigh_words(store, pixels[k], job->blocks[b].block, job->blocks[b].signs, &sums[k]);
@@ -234,10 +234,13 @@ static sb_status shift(sb_device *device, const sb_store *source, const sb_shift
 {
     SB_NEW(*view, device->host, 1, "the shifted counts", err);
     **view = *source;
-    (*view)->memory = (sb_scope){0};
-    (*view)->shifted = true;
-    (*view)->shift = *how;
-    return SB_OK;
+    (*view)->memory = (sb_scope){.host = device->host};
+    const sb_status status = SB_AT_LEVEL(sb_plan_shift)(*view, how, err);
+    if (status != SB_OK) {
+        SB_AT_LEVEL(sb_release_store)(device, *view);
+        *view = NULL;
+    }
+    return status;
 }
 
 const sb_count_steps SB_AT_LEVEL(sb_cpu_count_steps) = {SB_AT_LEVEL(sb_load_store), shift, sum_pixels, sum_positions,

@@ -13,6 +13,14 @@ enum {
 };
 #define SB_NO_SLOT UINT32_MAX
 
+/* Positions of one block over which a shifted pixel has the same four neighbours. */
+typedef struct {
+    int place, length;
+    int offsets[2][2];        /* (row, column) to the first neighbour and to the last */
+    float start[2], slope[2]; /* the last one's weight on each axis, and its change from position to position */
+    bool blank;
+} sb_span;
+
 struct sb_store {
     int scan[2], detector[2];
     sb_type type;
@@ -21,9 +29,19 @@ struct sb_store {
     uint32_t *slots;        /* each pixel's number among those kept */
     const uint8_t **strips; /* [strip][block][plane]; NULL where all is zero */
     sb_scope memory;
-    bool shifted; /* a view shares its source's tables, and owns no memory */
-    sb_shift shift;
+    
+/* Only a shifted view has these. It shares the tables above with its source. */
+sb_span *spans;
+size_t *first_spans; /* for each block, and one more */
+const float *fill;
 };
+
+/* One block of a pixel: bytes if it is narrow, else floats. The slack lets whole vectors run past the end. */
+typedef struct {
+    _Alignas(64) uint8_t bytes[SB_GROUP_VALUES + 64];
+    float floats[SB_GROUP_VALUES + SB_LANES];
+    bool narrow;
+} sb_decoded;
 
 SB_FN const uint8_t **sb_strips_at(const sb_store *store, size_t slot, size_t block)
 {
@@ -77,8 +95,14 @@ void SB_AT_LEVEL(sb_decode_group)(const uint8_t *group, uint8_t *values);
 
 /* count_values.c. Puts `count` values, a multiple of 64, together from planes that lie `stride` apart. */
 void SB_AT_LEVEL(sb_join_words)(sb_type type, const uint8_t *planes, size_t stride, size_t count, sb_word *words);
+/* One slot over one block, unshifted; SB_NO_SLOT gives zeros. Starts fetching the group `ahead` blocks on. */
+void SB_AT_LEVEL(sb_decode_slot)(const sb_store *store, uint32_t slot, size_t block, size_t ahead, sb_decoded *out);
 /* One pixel over one block, as count_steps.h's words. */
 void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t block, sb_word *words);
+
+/* count_shift.c */
+sb_status SB_AT_LEVEL(sb_plan_shift)(sb_store *view, const sb_shift *how, sb_error *err);
+void SB_AT_LEVEL(sb_decode_shifted)(const sb_store *view, uint32_t pixel, size_t block, sb_decoded *out);
 
 /* count_load.c */
 sb_status SB_AT_LEVEL(sb_load_store)(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err);
