@@ -100,7 +100,7 @@ static sb_word total_frame(worker_space *w, sb_word *pattern)
             for (int i = 0; real && i < SB_PIECE_VALUES; i++)
                 to[i].real += words[i].real;
             if (real)
-                sum.real += sb_fold_reals(words, SB_PIECE_VALUES);
+                sum.real += sb_fold_reals(words, NULL, SB_PIECE_VALUES);
             for (int i = 0; !real && i < SB_PIECE_VALUES; i++) {
                 to[i].whole += words[i].whole;
                 sum.whole += words[i].whole;

@@ -57,7 +57,8 @@ typedef struct {
 SB_FN sb_decoded *neighbour(neighbours *known, int row, int column)
 {
     const sb_store *store = known->store;
-    const unsigned y = SB_MAX(0, SB_MIN(row, store->detector[0] - 1)), x = SB_MAX(0, SB_MIN(column, store->detector[1] - 1));
+    const unsigned y = SB_MAX(0, SB_MIN(row, store->detector[0] - 1)),
+                   x = SB_MAX(0, SB_MIN(column, store->detector[1] - 1));
     const uint32_t pixel = y * store->detector[1] + x, cell = y % 4 * 4 + x % 4;
     if (known->pixels[cell] != pixel) {
         known->pixels[cell] = pixel;

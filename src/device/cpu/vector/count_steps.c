@@ -139,7 +139,7 @@ static sb_status sum_pixels(sb_device *device, const sb_store *store, sb_pixel_s
 
 /* A block that has any sign. Its masks let bytes be summed with no multiplication: a flipped byte is 255 less it. */
 typedef struct {
-    _Alignas(64) int8_t signs[SB_GROUP_VALUES];
+    _Alignas(64) double signs[SB_GROUP_VALUES]; /* for reals only */
     uint8_t flip[SB_GROUP_VALUES], take[SB_GROUP_VALUES];
     size_t block, flipped;
 } signed_block;
@@ -164,20 +164,18 @@ static uint64_t weigh_bytes(const uint8_t *group, const signed_block *by)
     return sb_b8_total(sums) - 255 * by->flipped;
 }
 
-static void weigh_words(const sb_store *store, uint32_t pixel, size_t block, const int8_t *signs, sb_word *sum)
+static void weigh_words(const sb_store *store, uint32_t pixel, const signed_block *by, sb_word *sum)
 {
     _Alignas(64) sb_word words[SB_GROUP_VALUES];
-    SB_AT_LEVEL(sb_decode_words)(store, pixel, block, words);
-    if (!is_real(store)) {
-        uint64_t whole = 0;
-        for (int i = 0; i < SB_GROUP_VALUES; i++)
-            whole += words[i].whole * signs[i];
-        sum->whole += whole;
+    SB_AT_LEVEL(sb_decode_words)(store, pixel, by->block, words);
+    if (is_real(store)) {
+        sum->real += sb_fold_reals(words, by->signs, SB_GROUP_VALUES);
         return;
     }
+    uint64_t whole = 0;
     for (int i = 0; i < SB_GROUP_VALUES; i++)
-        words[i].real = signs[i] ? words[i].real * signs[i] : 0;
-    sum->real += sb_fold_reals(words, SB_GROUP_VALUES);
+        whole += (words[i].whole ^ (uint64_t)(int8_t)by->flip[i]) & (uint64_t)(int8_t)by->take[i];
+    sum->whole += whole + by->flipped;
 }
 
 static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error *err)
@@ -193,7 +191,7 @@ static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error 
             if (!store->spans && b + 1 < job->active)
                 sb_prefetch_group(store, slot, job->blocks[b + 1].block, false);
             if (!sums_by_plane(store)) {
-                weigh_words(store, pixels[k], job->blocks[b].block, job->blocks[b].signs, &sums[k]);
+                weigh_words(store, pixels[k], &job->blocks[b], &sums[k]);
                 continue;
             }
             const uint8_t **strips = sb_strips_at(store, slot, job->blocks[b].block);
@@ -219,12 +217,16 @@ static sb_status sum_positions(sb_device *device, const sb_store *store, const i
         if (!memcmp(signs, none, length))
             continue;
         signed_block *made = &job.blocks[job.active++];
-        *made = (signed_block){.block = block};
-        memcpy(made->signs, signs, length);
+        made->block = block;
+        made->flipped = 0;
+        int8_t padded[SB_GROUP_VALUES] = {0};
+        memcpy(padded, signs, length);
+        for (int i = 0; is_real(store) && i < SB_GROUP_VALUES; i++)
+            made->signs[i] = padded[i];
         for (int i = 0; i < SB_GROUP_VALUES; i++) {
-            made->flip[i] = -(made->signs[i] < 0);
-            made->take[i] = -(made->signs[i] != 0);
-            made->flipped += made->signs[i] < 0;
+            made->flip[i] = -(padded[i] < 0);
+            made->take[i] = -(padded[i] != 0);
+            made->flipped += padded[i] < 0;
         }
     }
     return sb_parallel(device->host, sb_div_up(count, SB_STRIP_GROUPS), weigh_pixels, &job, err);

@@ -29,11 +29,11 @@ struct sb_store {
     uint32_t *slots;        /* each pixel's number among those kept */
     const uint8_t **strips; /* [strip][block][plane]; NULL where all is zero */
     sb_scope memory;
-    
-/* Only a shifted view has these. It shares the tables above with its source. */
-sb_span *spans;
-size_t *first_spans; /* for each block, and one more */
-const float *fill;
+
+    /* Only a shifted view has these. It shares the tables above with its source. */
+    sb_span *spans;
+    size_t *first_spans; /* for each block, and one more */
+    const float *fill;
 };
 
 /* One block of a pixel: bytes if it is narrow, else floats. The slack lets whole vectors run past the end. */
@@ -75,17 +75,24 @@ SB_FN void sb_prefetch_group(const sb_store *store, size_t slot, size_t block, b
     }
 }
 
-/* The sum of a multiple of 16 doubles, in an order that vectorises and is the same at every level. */
-SB_FN double sb_fold_reals(const sb_word *words, size_t count)
+typedef double sb_d __attribute__((vector_size(SB_BYTES)));
+
+/* The sum of a multiple of 32 doubles, each times its weight if there are any. A weight of zero also hides a NaN. */
+SB_FN double sb_fold_reals(const sb_word *words, const double *weights, size_t count)
 {
-    double lanes[16] = {0}, sum = 0;
-    for (size_t i = 0; i < count; i += 16) {
+    enum { LANES = SB_BYTES / 8 };
+    sb_d sums[4] = {{0}};
+    for (size_t i = 0; i < count;) {
         SB_UNROLL
-        for (int lane = 0; lane < 16; lane++)
-            lanes[lane] += words[i + lane].real;
+        for (int k = 0; k < 4; k++, i += LANES) {
+            const sb_d x = (sb_d)sb_b_load(words + i), weight = weights ? (sb_d)sb_b_load(weights + i) : x;
+            sums[k] += weights ? weight * (sb_d)((sb_b8)x & (sb_b8)(weight != 0)) : x;
+        }
     }
-    for (int lane = 0; lane < 16; lane++)
-        sum += lanes[lane];
+    const sb_d all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    double sum = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        sum += all[lane];
     return sum;
 }
 

@@ -1,6 +1,5 @@
 /* Values of the scan's own type, from the groups of their bytes. */
 
-
 #include "device/cpu/vector/count_store.h"
 #include "device/cpu/vector/decode.h"
 
@@ -60,7 +59,10 @@ SB_FN sb_type narrowest_type(const sb_store *store, uint32_t slot, size_t block)
     int count = store->planes;
     while (!sb_type_is_float(store->type) && count > 1 && !strips[count - 1])
         count--;
-    return count == store->planes || count > 4 ? store->type : count == 1 ? SB_UINT8 : count == 2 ? SB_UINT16 : SB_UINT32;
+    return count == store->planes || count > 4 ? store->type
+           : count == 1                        ? SB_UINT8
+           : count == 2                        ? SB_UINT16
+                                               : SB_UINT32;
 }
 
 /* Returns the type to read the planes as. */
@@ -134,16 +136,18 @@ void SB_AT_LEVEL(sb_decode_image)(const sb_store *store, uint32_t pixel, sb_regi
 {
     const size_t columns = store->scan[1], corner = region.first[0] * columns + region.first[1];
     sb_decoded now;
-now.narrow = false;
+    now.narrow = false;
     size_t block = SIZE_MAX;
     for (size_t row = 0; row < (size_t)region.size[0]; row++) {
         for (size_t done = 0, count; done < (size_t)region.size[1]; done += count) {
             const size_t position = corner + row * columns + done, place = position % SB_GROUP_VALUES;
             if (block != position / SB_GROUP_VALUES) {
-block = position / SB_GROUP_VALUES;
-if (store->spans) SB_AT_LEVEL(sb_decode_shifted)(store, pixel, block, &now);
-else SB_AT_LEVEL(sb_decode_slot)(store, store->slots[pixel], block, 4, &now);
-}
+                block = position / SB_GROUP_VALUES;
+                if (store->spans)
+                    SB_AT_LEVEL(sb_decode_shifted)(store, pixel, block, &now);
+                else
+                    SB_AT_LEVEL(sb_decode_slot)(store, store->slots[pixel], block, 4, &now);
+            }
             count = SB_MIN(region.size[1] - done, SB_GROUP_VALUES - place);
             float *to = image + row * stride + done;
             if (!now.narrow)
