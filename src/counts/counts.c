@@ -103,8 +103,8 @@ static sb_status load_first(sb_counts *counts, uint64_t *markers, sb_error *err)
         const size_t tried = counts->window_pixels;
         counts->complete = kept <= tried;
         const sb_status status = load(counts, markers, err);
-        if (status == SB_BAD_INPUT && counts->feed.misfit)
-            counts->feed.narrow = counts->feed.misfit = false;
+        if (status == SB_BAD_INPUT && atomic_exchange(&counts->feed.misfit, false))
+            counts->feed.narrow = false;
         else if (status != SB_NO_MEMORY || counts->window_pixels >= tried)
             return status;
     }
