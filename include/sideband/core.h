@@ -92,6 +92,8 @@ SB_API extern const sb_lens_term sb_lens_terms[SB_LENS_TERMS];
 
 SB_API sb_optics sb_optics_unknown(void);
 SB_API double sb_wavelength_A(double voltage_kV);
+/* The phase at the aperture's rim that one nanometre of a lens term causes. */
+SB_API double sb_rim_rad_per_nm(const sb_optics *optics, int term);
 /* The optics 180 degrees round, which explain a scan equally well and negate its phase. */
 SB_API sb_optics sb_optics_other_branch(const sb_optics *optics);
 /* What the option "calibration" does with a file's optics. */
@@ -108,6 +110,19 @@ typedef struct {
 } sb_region;
 
 typedef enum { SB_METHOD_SSB, SB_METHOD_PHASE, SB_METHOD_COMPLEX } sb_method;
+
+typedef struct {
+    sb_optics optics;
+    sb_region region; /* all zero for the whole scan */
+    sb_method method;
+    int upsample; /* 0 for auto */
+} sb_settings;
+
+/* What the options, their calibration and the file say before anything is measured, merged as sb_reconstruct() does. */
+SB_API sb_settings sb_scan_settings(const sb_scan *scan, const sb_options *options);
+/* Replaces what the options said. With `fit` the optics are a starting point, and what the options hold stays held;
+ * without, they are used exactly as they are. */
+SB_API void sb_options_set_settings(sb_options *options, const sb_settings *settings, bool fit);
 
 /* Measures the beam, fits the optics and makes the images. An untrusted fit is still SB_OK: see sb_result_trusted().
  * The caller owns *result, which outlives the scan and the context. */

@@ -65,6 +65,16 @@ int sb_auto_upsample(const sb_optics *optics)
     return (int)fmin(4, ceil(needed));
 }
 
+double sb_depth_per_nm(const sb_optics *optics)
+{
+    return 10 * 1e-3 * optics->semiangle_mrad * sb_aperture_per_A(optics);
+}
+
+double sb_wrap_deg(double angle_deg)
+{
+    return angle_deg >= 0 ? fmod(angle_deg, 360) : fmod(360 + fmod(angle_deg, 360), 360);
+}
+
 sb_optics sb_optics_other_branch(const sb_optics *optics)
 {
     sb_optics other = *optics;
@@ -145,7 +155,7 @@ sb_probe sb_probe_from(const sb_optics *optics, const int scan[2])
     const double turn[2][2] = {{cos(turn_rad), -sin(turn_rad)}, {sin(turn_rad), cos(turn_rad)}};
     sb_probe probe = {
         .radius_px = (float)radius_px,
-        .depth = (float)(10 * optics->depth_nm * 1e-3 * optics->semiangle_mrad * aperture_per_A),
+        .depth = (float)(optics->depth_nm * sb_depth_per_nm(optics)),
         .degree = 2,
     };
     for (int axis = 0; axis < 2; axis++) {

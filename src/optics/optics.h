@@ -13,11 +13,13 @@ void sb_optics_zero_unknown(sb_optics *optics);
 /* The aperture's radius as a spatial frequency. */
 double sb_aperture_per_A(const sb_optics *optics);
 int sb_auto_upsample(const sb_optics *optics);
+/* The depth, as in sb_probe, of a nanometre. */
+double sb_depth_per_nm(const sb_optics *optics);
+/* The same angle, from 0 up to 360. */
+double sb_wrap_deg(double angle_deg);
 
 /* Where a term's cosine part lies among the lens values. */
 int sb_lens_value_index(int term);
-/* The phase at the aperture's rim that one nanometre of a term causes. */
-double sb_rim_rad_per_nm(const sb_optics *optics, int term);
 /* The lens values as phases at the aperture's rim, and back. */
 void sb_lens_to_rim(const sb_optics *optics, double rim_rad[SB_LENS_VALUES]);
 void sb_lens_from_rim(const double rim_rad[SB_LENS_VALUES], sb_optics *optics);

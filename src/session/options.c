@@ -2,6 +2,8 @@
 #include "session/options.h"
 
 #include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -190,6 +192,11 @@ static const sb_option_row ROWS[] = {
     ROW("cpu-level", LEVELS, "highest instruction set to use", SB_FOR_CONTEXT, parse_level, cpu_level),
 };
 
+const char *sb_method_name(sb_method method)
+{
+    return method == SB_METHOD_SSB ? "ssb" : method == SB_METHOD_PHASE ? "phase" : "complex";
+}
+
 static const sb_option_row *row_at(size_t index)
 {
     if (index < SB_COUNT(ROWS))
@@ -229,6 +236,35 @@ sb_status sb_options_create(const sb_options *like, sb_options **options, sb_err
     return SB_OK;
 }
 
+static size_t entry_bytes(const char *entry)
+{
+    const size_t name_bytes = strlen(entry) + 1;
+    return name_bytes + strlen(entry + name_bytes) + 1;
+}
+
+/* Notes an option's latest value, or with NULL forgets it. */
+static void note_typed(sb_options *options, const char *name, const char *value)
+{
+    char *entry = options->typed, *end = entry + sizeof options->typed;
+    while (*entry)
+        if (strcmp(entry, name) == 0)
+            memmove(entry, entry + entry_bytes(entry), (size_t)(end - entry) - entry_bytes(entry));
+        else
+            entry += entry_bytes(entry);
+    if (value && strlen(name) + strlen(value) + 3 <= (size_t)(end - entry))
+        snprintf(entry, (size_t)(end - entry), "%s%c%s%c", name, 0, value, 0);
+}
+
+json_t *sb_options_json(const sb_options *options)
+{
+    json_t *object = json_object();
+    for (const char *entry = options->typed; *entry; entry += entry_bytes(entry)) {
+        const char *value = entry + strlen(entry) + 1;
+        json_object_set_new(object, entry, *value ? sb_json_text(value) : json_true());
+    }
+    return object;
+}
+
 sb_status sb_options_set(sb_options *options, const char *name, const char *value, sb_error *err)
 {
     const sb_option_row *row = NULL;
@@ -240,7 +276,10 @@ sb_status sb_options_set(sb_options *options, const char *name, const char *valu
         char *owner = index < SB_COUNT(ROWS) ? (char *)options : (char *)&options->read;
         sb_error why;
         const sb_status status = row->parse(owner + row->offset, value, &why);
-        return status == SB_OK ? SB_OK : sb_fail(err, status, "--%s %s: %s", name, value, why.message);
+        if (status != SB_OK)
+            return sb_fail(err, status, "--%s %s: %s", name, value, why.message);
+        note_typed(options, name, value && (row->about.value || strcasecmp(value, "true") != 0) ? value : "");
+        return SB_OK;
     }
     return sb_fail(err, SB_BAD_OPTION, "there is no option --%s; see --help for those that there are", name);
 }
@@ -249,6 +288,50 @@ void sb_options_set_calibration(sb_options *options, const sb_optics *optics)
 {
     options->calibration = *optics;
     options->calibration_unknown_keys[0] = '\0';
+    note_typed(options, "calibration", "calibration.json"); /* the result's own serves to repeat the job */
+}
+
+static __attribute__((format(printf, 3, 4))) void set_as(sb_options *options, const char *name, const char *format, ...)
+{
+    char text[128];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    note_typed(options, name, strstr(text, "nan") ? NULL : text);
+}
+
+void sb_options_set_settings(sb_options *options, const sb_settings *settings, bool fit)
+{
+    static const char *const DROPPED[] = {"step-factor", "step-fills-only", "region", "upsample",
+                                          "no-fit",      "rotation",        "flip",   "hold"};
+    const sb_optics *optics = &settings->optics;
+    const sb_region region = settings->region;
+    for (size_t i = 0; i < (fit ? 5 : SB_COUNT(DROPPED)); i++)
+        note_typed(options, DROPPED[i], NULL);
+    sb_options_set_calibration(options, optics);
+    if (!fit) {
+        options->given = sb_optics_unknown();
+        note_typed(options, "no-fit", "");
+    }
+    options->given.voltage_kV = optics->voltage_kV;
+    options->given.semiangle_mrad = optics->semiangle_mrad;
+    memcpy(options->given.scan_step_A, optics->scan_step_A, sizeof optics->scan_step_A);
+    options->no_fit = !fit;
+    options->step_fills_only = false;
+    options->step_factor = 1;
+    options->region = region;
+    options->method = settings->method;
+    options->upsample = settings->upsample;
+    set_as(options, "kv", "%.12g", optics->voltage_kV);
+    set_as(options, "semiangle", "%.12g", optics->semiangle_mrad);
+    set_as(options, "step", "%.12g,%.12g", optics->scan_step_A[0], optics->scan_step_A[1]);
+    note_typed(options, "method", sb_method_name(settings->method));
+    if (settings->upsample)
+        set_as(options, "upsample", "%d", settings->upsample);
+    if (region.size[0])
+        set_as(options, "region", "%d:%d,%d:%d", region.first[0], region.first[0] + region.size[0], region.first[1],
+               region.first[1] + region.size[1]);
 }
 
 void sb_options_destroy(sb_options *options)

@@ -27,7 +27,12 @@ struct sb_options {
     int upsample; /* 0 for auto */
     double strength;
     bool loss;
+
+    char typed[8192]; /* the options that were set, for the record: name, NUL, value, NUL, and so on */
 };
 
 /* A copy of the options, or the defaults for NULL. */
 sb_options sb_options_or_defaults(const sb_options *options);
+/* Those that were set, as a JSON object of their values as typed; a switch that is on is true. */
+json_t *sb_options_json(const sb_options *options);
+const char *sb_method_name(sb_method method);

@@ -1,0 +1,90 @@
+#include <stdio.h>
+
+#include "cli.h"
+
+static sb_status reconstruct(const cli_call *call, sb_result **result, sb_error *err)
+{
+    sb_context *context = NULL;
+    sb_scan *scan = NULL;
+    sb_status status = cli_context(call, &context, err);
+    if (status == SB_OK)
+        status = sb_scan_open(context, call->words[0], call->options, &scan, err);
+    if (status == SB_OK) {
+        cli_print_notes(scan);
+        status = sb_reconstruct(scan, call->options, result, err);
+    }
+    cli_clear_progress();
+    if (status == SB_OK)
+        fprintf(stderr, "device: %s\n", sb_context_device_note(context));
+    sb_scan_close(scan);
+    sb_context_destroy(context);
+    return status == SB_OK && cli_interrupted() ? cli_fail(err, SB_CANCELLED, "cancelled") : status;
+}
+
+static sb_status save_and_tell(const sb_result *result, const sb_target *folder, sb_error *err)
+{
+    sb_bytes summary = {0};
+    sb_status status = sb_result_summary(result, &summary, err);
+    if (status == SB_OK)
+        status = sb_result_save(result, folder->path, folder->overwrite, err);
+    if (status == SB_OK) {
+        printf("%sSaved in %s; open report.html there to see it all.\n", summary.data, folder->path);
+        fflush(stdout);
+        for (size_t i = 0; sb_result_warning(result, i).code; i++)
+            fprintf(stderr, "warning (%s): %s\n", sb_result_warning(result, i).code,
+                    sb_result_warning(result, i).message);
+        if (!sb_result_trusted(result))
+            fputs("warning: this result is not trusted\n", stderr);
+    }
+    sb_bytes_free(&summary);
+    return status;
+}
+
+static sb_status run(const cli_call *call, sb_error *err)
+{
+    const char *calibration = cli_value(call, "calibration");
+    const sb_target folder = {cli_value(call, "output"), cli_value(call, "overwrite") != NULL,
+                              (const char *[]){call->words[0], calibration, NULL}};
+    if (!folder.path)
+        return cli_fail(err, SB_BAD_OPTION, "name a folder for the result with -o DIR");
+    sb_result *result = NULL;
+    sb_status status = calibration ? sb_options_set(call->options, "calibration", calibration, err) : SB_OK;
+    if (status == SB_OK)
+        status = sb_result_check_folder(&folder, err);
+    if (status == SB_OK)
+        status = reconstruct(call, &result, err);
+    if (status == SB_OK)
+        status = save_and_tell(result, &folder, err);
+    sb_result_destroy(result);
+    return status;
+}
+
+static const sb_option OWN[] = {
+    {"output", "DIR", "folder for the result; it is made if need be", 0},
+    {"overwrite", NULL, "replace an earlier result in that folder", 0},
+    {"calibration", "FILE", "optics to start from: an earlier calibration.json", 0},
+    {0},
+};
+
+const cli_command cli_reconstruct = {
+    .name = "reconstruct",
+    .arguments = "FILE -o DIR",
+    .summary = "Fit the optics to a scan and save its phase image.\n\n"
+               "Give the voltage, semiangle and scan step, unless the file records them; the rest is measured.\n"
+               "DIR gets phase.tif, phase.png, calibration.json, result.h5, report.html, and the bright-field,\n"
+               "dark-field and integrated centre-of-mass images. A fit that is not trusted is saved too, and says so.",
+    .examples = "  sideband reconstruct scan_master.h5 --kv 300 --semiangle 30 --step 0.373 -o out\n\n"
+                "  The next scan of a series, starting from those optics:\n"
+                "  sideband reconstruct next_master.h5 --calibration out/calibration.json -o next\n\n"
+                "  The first scan again, in true radians and with no new fit:\n"
+                "  sideband reconstruct scan_master.h5 --calibration out/calibration.json --no-fit --method phase -o "
+                "radians\n\n"
+                "  A corner of the scan, with a known spherical aberration:\n"
+                "  sideband reconstruct scan.npy --kv 200 --semiangle 10 --step 1 --region 0:128,0:128 --hold "
+                "C30=1.2mm -o corner\n",
+    .least_words = 1,
+    .most_words = 1,
+    .uses = SB_FOR_CONTEXT | SB_FOR_READING | SB_FOR_COUNTS | SB_FOR_OPTICS | SB_FOR_RECONSTRUCT,
+    .own = OWN,
+    .run = run,
+};
