@@ -47,6 +47,7 @@ static void print_summary(const sb_scan_info *info, const json_t *about)
     print_recorded(about, "scan step", "scan_step_A", info->step_uncertain ? "A (uncertain)" : "A", "--step");
     print_recorded(about, "detector step", "detector_step_mrad", "mrad", NULL);
     print_recorded(about, "detector step", "detector_step_per_A", "1/A", NULL);
+    print_recorded(about, "rotation", "rotation_deg", info->recorded.flip == 1 ? "deg, flipped" : "deg", NULL);
     for (size_t i = 0; i < json_array_size(notes); i++)
         printf("%-15s %s\n", "note", json_string_value(json_array_get(notes, i)));
 }

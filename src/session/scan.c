@@ -34,6 +34,10 @@ static char *describe(const sb_reader *reader)
     }
     put_known(all, "detector_step_mrad", info->recorded.detector_step_mrad);
     put_known(all, "detector_step_per_A", info->detector_step_per_A);
+    if (isfinite(info->recorded.rotation_deg)) {
+        json_object_set_new(all, "rotation_deg", json_real(info->recorded.rotation_deg));
+        json_object_set_new(all, "flip", json_boolean(info->recorded.flip == 1));
+    }
     json_object_set_new(all, "flagged_pixels", json_integer((json_int_t)count_flagged(reader)));
     json_object_update(all, reader->about);
     char *text = json_dumps(all, JSON_INDENT(2) | JSON_REAL_PRECISION(12));

@@ -142,8 +142,10 @@ def test_py4dstem(read, tmp_path):
             file[f"root/cube/dim{axis}"] = [0, 1]
         calibration = file.create_group("root/metadatabundle/calibration")
         calibration.update(R_pixel_size=0.05, R_pixel_units="nm", Q_pixel_size=0.02, Q_pixel_units=np.bytes_("A^-1"))
+        calibration.update(QR_rotation=np.pi / 6, QR_flip=True)
     info = read.exactly(tmp_path / "a.h5", SCAN)
     assert (info["format"], info["scan_step_A"], info["detector_step_per_A"]) == ("py4DSTEM EMD", [0.5, 0.5], 0.02)
+    assert (info["rotation_deg"], info["flip"]) == (30, True)
 
 
 @pytest.mark.parametrize(("cube", "step_A"), [("sim/data/datacubes/a/datacube", 2), ("fpd_expt/fpd_data/data", 20)])

@@ -41,9 +41,11 @@ static void record_py4dstem(sb_source *source, hid_t calibration)
                        from);
     sb_record(source, SB_SEMIANGLE_MRAD, sb_h5_number(calibration, "convergence_semiangle_mrad", NULL), from);
     const double rotation_rad = sb_h5_number(calibration, "QR_rotation", NULL);
-    if (!isnan(rotation_rad))
-        sb_source_note(source, "py4DSTEM's QR_rotation is %g degrees%s; the fit measures the orientation itself",
-                       rotation_rad / SB_RAD_PER_DEG, sb_h5_number(calibration, "QR_flip", NULL) == 1 ? ", flipped" : "");
+    if (fabs(rotation_rad) < 100) { /* its convention is ours */
+        source->info.recorded.rotation_deg = rotation_rad / SB_RAD_PER_DEG;
+        source->info.recorded.flip = sb_h5_number(calibration, "QR_flip", NULL) == 1;
+        json_object_set_new(json_object_get(source->about, "from"), "rotation_deg", json_string(from));
+    }
 }
 
 bool sb_emd_describe(sb_source *source, const sb_dataset *set, hid_t file, const char *group)
