@@ -1,7 +1,9 @@
 #include "io/arina_writer.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/numbers.h"
 #include "io/hdf5/bitshuffle.h"
@@ -47,13 +49,30 @@ static sb_status create(writer *w, size_t name, sb_error *err)
     return path ? sb_h5_create(path, &w->file, err) : SB_NO_MEMORY;
 }
 
+/* HDF5 1.10 crashes at exit if a file has failed to close. So what is left of a failed one goes to the null device,
+ * ending with a block that spares the library from resizing it. */
+static void abandon(hid_t file)
+{
+    static const uint8_t BLOCK[128 << 10];
+    int *fd = NULL;
+    const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (H5Fget_vfd_handle(file, H5P_DEFAULT, (void **)&fd) >= 0 && dup2(null, *fd) >= 0)
+        sb_h5_put(file, "end", NULL, SB_UINT8, 1, (hsize_t[]){sizeof BLOCK}, BLOCK);
+    close(null);
+}
+
 static sb_status close_file(writer *w, sb_status status, sb_error *err)
 {
-    const bool dataset_closed = sb_h5_close(w->dataset), file_closed = sb_h5_close(w->file);
+    sb_h5_enter();
+    if (w->file > 0 && status == SB_OK && H5Fflush(w->file, H5F_SCOPE_LOCAL) < 0)
+        status = failed(w, err);
+    if (w->file > 0 && status != SB_OK)
+        abandon(w->file);
+    sb_h5_close(w->dataset);
+    if (!sb_h5_close(w->file) && status == SB_OK)
+        status = failed(w, err);
     w->dataset = w->file = H5I_INVALID_HID;
-    if (status != SB_OK || (dataset_closed && file_closed))
-        return status;
-    return sb_fail(err, SB_IO, "cannot finish %s; free some space or choose another disk", w->path);
+    return sb_h5_leave(status);
 }
 
 static bool put_count(hid_t parent, const char *path, const char *attribute, uint64_t count)

@@ -71,19 +71,26 @@ sb_status sb_input_fetch(const char *path, uint64_t offset, size_t bytes, void *
     return status;
 }
 
-void sb_plain_text(char *text, size_t bytes)
+void sb_units_to_utf8(const uint8_t *bytes, size_t units, size_t unit_bytes, bool big_endian, char *text)
 {
-    text[bytes] = '\0';
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0) {
-        memmove(text, text + 3, bytes - 2);
-    } else if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0) {
-        uint64_t (*const load)(const uint8_t *, size_t) = text[0] == '\xff' ? sb_load_le : sb_load_be;
-        for (size_t i = 1; i < bytes / 2; i++) {
-            const uint64_t unit = load((uint8_t *)text + 2 * i, 2);
-            text[i - 1] = (char)(unit < 128 ? unit : '?');
-        }
-        text[bytes / 2 - 1] = '\0';
+    for (size_t i = 0; i < units; i++) {
+        const unsigned unit = (unsigned)(big_endian ? sb_load_be : sb_load_le)(bytes + i * unit_bytes, unit_bytes);
+        if (unit >= 0x800)
+            *text++ = (char)(0xe0 | unit >> 12);
+        if (unit >= 0x80)
+            *text++ = (char)(unit >= 0x800 ? 0x80 | (unit >> 6 & 63) : 0xc0 | unit >> 6);
+        *text++ = (char)(unit >= 0x80 ? 0x80 | (unit & 63) : unit);
     }
+    *text = '\0';
+}
+
+void sb_plain_text(const uint8_t *bytes, size_t count, char *text)
+{
+    const size_t mark = count >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    if (count >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
+        sb_units_to_utf8(bytes + 2, count / 2 - 1, 2, bytes[0] == 0xfe, text);
+    else
+        ((char *)memcpy(text, bytes + mark, count - mark))[count - mark] = '\0';
 }
 
 sb_status sb_input_text(sb_scope *scope, const char *path, char **text, sb_error *err)
@@ -93,9 +100,11 @@ sb_status sb_input_text(sb_scope *scope, const char *path, char **text, sb_error
     if (input.bytes > SB_MOST_TEXT_BYTES)
         return sb_fail(err, SB_BAD_INPUT, "%s is over the limit of %d MiB for a header; is it the right file?", path,
                        SB_MOST_TEXT_BYTES >> 20);
-    SB_NEW_IN(*text, scope, input.bytes + 1, "a header", err);
-    SB_TRY(sb_input_fetch(path, 0, input.bytes, *text, err));
-    sb_plain_text(*text, input.bytes);
+    uint8_t *bytes = NULL;
+    SB_NEW_IN(bytes, scope, input.bytes, "a header", err);
+    SB_NEW_IN(*text, scope, 2 * input.bytes + 1, "a header", err);
+    SB_TRY(sb_input_fetch(path, 0, input.bytes, bytes, err));
+    sb_plain_text(bytes, input.bytes, *text);
     return SB_OK;
 }
 

@@ -23,8 +23,10 @@ sb_status sb_input_read(int fd, const char *path, uint64_t offset, size_t bytes,
 sb_status sb_input_fetch(const char *path, uint64_t offset, size_t bytes, void *out, sb_error *err);
 /* A whole text file, terminated and without a byte-order mark. */
 sb_status sb_input_text(sb_scope *scope, const char *path, char **text, sb_error *err);
-/* Drops a byte-order mark in place, and narrows UTF-16 to its ASCII. `text` has room for bytes + 1. */
-void sb_plain_text(char *text, size_t bytes);
+/* Drops a byte-order mark, and turns UTF-16 into UTF-8. `text` has room for 2 * count + 1. */
+void sb_plain_text(const uint8_t *bytes, size_t count, char *text);
+/* From Latin-1 or UTF-16. `text` has room for 3 * units + 1. */
+void sb_units_to_utf8(const uint8_t *bytes, size_t units, size_t unit_bytes, bool big_endian, char *text);
 /* What follows `key` and its separator on the line that starts with it, or "". It ends with the line. */
 const char *sb_text_value(const char *text, const char *key);
 /* The same as a number, or NaN. */

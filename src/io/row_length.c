@@ -1,6 +1,7 @@
 /* Tests a guessed square scan against its data. Patterns from neighbouring positions resemble each other, so in the
  * sequence of frames the resemblance comes back after just one row, and breaks where a row ends. */
 #include <math.h>
+#include <string.h>
 
 #include "base/random.h"
 
@@ -8,7 +9,8 @@
 #include "io/values.h"
 
 /* Each frame is reduced to sums over a grid of cells, which see the bright field and the disk's shifts alike. */
-enum { GRID = 4, CELLS = GRID * GRID, LEAST_SIDE = 8, SAMPLE_ROWS = 16, LEAST_SAMPLE = 4096, MOST_ASPECT = 16 };
+enum { GRID = 4, CELLS = GRID * GRID, MOST_ROWS = 96 };
+enum { LEAST_SIDE = 8, SAMPLE_ROWS = 12, LEAST_SAMPLE = 4096, MOST_ASPECT = 16 };
 
 typedef struct {
     sb_stack *stack;
@@ -23,18 +25,16 @@ static sb_status reduce_batch(void *job, size_t index, int worker, sb_error *err
     const sample *s = job;
     const size_t first = index * s->batch, count = SB_MIN(s->batch, s->count - first);
     const size_t rows = (size_t)s->stack->size[0], columns = (size_t)s->stack->size[1];
-    double *values = (double *)(s->frames + (size_t)worker * s->worker_bytes);
-    uint8_t *frames = (uint8_t *)(values + columns);
+    const size_t row_bytes = columns * sb_type_bytes(s->stack->type);
+    double *sums = (double *)(s->frames + (size_t)worker * s->worker_bytes);
+    uint8_t *frames = (uint8_t *)(sums + columns);
     SB_TRY(s->stack->read(s->stack, s->first + first, count, frames, err));
-    for (size_t row = 0; row < count * rows; row++) {
-        sb_values_or_zero(frames + row * columns * sb_type_bytes(s->stack->type), s->stack->type, columns, values);
-        double *cells = s->cells[first + row / rows] + row % rows * GRID / rows * GRID;
-        for (size_t cell = 0; cell < GRID; cell++) {
-            double sum = 0;
-            for (size_t column = cell * columns / GRID; column < (cell + 1) * columns / GRID; column++)
-                sum += values[column];
-            cells[cell] += sum;
-        }
+    for (size_t band = 0; band < count * GRID; band++) {
+        memset(sums, 0, columns * sizeof *sums);
+        for (size_t row = band * rows / GRID; row < (band + 1) * rows / GRID; row += sb_div_up(rows, MOST_ROWS))
+            sb_add_values(frames + row * row_bytes, s->stack->type, columns, sums);
+        for (size_t column = 0; column < columns; column++)
+            s->cells[first + band / GRID][band % GRID * GRID + column * GRID / columns] += sums[column];
     }
     return SB_OK;
 }
@@ -67,32 +67,49 @@ static double unrelated_distance(const sample *s)
     return sum / (4 * (double)s->count);
 }
 
-/* Across the row ends that a width implies. */
-static double seam_distance(const sample *s, size_t width)
+/* How much more the pattern changes across the row ends that a width implies than it usually does. */
+typedef struct {
+    double excess, error;
+} seams;
+
+static seams seams_of(const sample *s, size_t width, double along, double unrelated)
 {
-    return mean_distance(s, 1, width - 1 - s->first % width, width);
+    return (seams){mean_distance(s, 1, width - 1 - s->first % width, width) - along,
+                   unrelated / sqrt((double)s->count / (double)width)};
 }
 
+/* The next width that divides the frames and fits the sample twice, or 0. */
+static size_t next_width(const sample *s, size_t side, size_t width)
+{
+    for (width = SB_MAX(width + 1, SB_MAX(4, side / MOST_ASPECT)); width <= s->count / 2; width++)
+        if (s->stack->frames % width == 0)
+            return width;
+    return 0;
+}
+
+/* A lattice makes other widths line up too. But a fraction of the true width has seams where there is no break, and a
+ * multiple comes after it. */
 static size_t better_width(const sample *s, size_t side)
 {
-    const double unrelated = unrelated_distance(s), along = mean_distance(s, 1, 0, 1);
+    const double unrelated = unrelated_distance(s), along = mean_distance(s, 1, 0, 1), down = mean_distance(s, side, 0, 1);
     const double noise = 3 * unrelated / sqrt((double)s->count); /* several standard errors of a mean distance */
-    const double down = mean_distance(s, side, 0, 1);
-    size_t best = 0;
-    double least = down - noise;
-    for (size_t width = SB_MAX(4, side / MOST_ASPECT); width <= SB_MIN(side * MOST_ASPECT, s->count / 2); width++) {
-        if (s->stack->frames % width != 0 || width == side)
-            continue;
-        const double d = mean_distance(s, width, 0, 1);
-        /* A lattice also repeats along a row, but only a true row's end breaks the likeness of successive frames. */
-        const bool has_seams = seam_distance(s, width) - along >= 0.5 * (seam_distance(s, side) - along);
-        if (d < least && d < unrelated - noise && has_seams) {
-            least = d;
-            best = width;
-        }
+    double sharpest = 0;
+    for (size_t width = 0; (width = next_width(s, side, width));) {
+        const seams found = seams_of(s, width, along, unrelated);
+        sharpest = fmax(sharpest, found.excess - found.error);
     }
-    /* In a square scan, a step down changes the pattern about as much as a step along. */
-    return best && down - along > 0.5 * (down - least) ? best : 0;
+    for (size_t width = 0; (width = next_width(s, side, width));) {
+        const seams found = seams_of(s, width, along, unrelated), guessed = seams_of(s, side, along, unrelated);
+        const double d = mean_distance(s, width, 0, 1);
+        const bool breaks = found.excess >= 0.7 * fmax(sharpest, guessed.excess);
+        const bool lines_up = d < fmin(down, unrelated) - noise;
+        /* In the true shape, a step down changes the pattern about as much as a step along. */
+        const bool even = fabs(d - along) < 0.5 * (down - along);
+        const bool guess_explains = width % side == 0 && guessed.excess > fmax(0.8 * found.excess, guessed.error);
+        if (breaks && lines_up && even && !guess_explains)
+            return width;
+    }
+    return 0;
 }
 
 static sb_status look(sb_scope *scope, sb_stack *stack, size_t side, size_t *length, sb_error *err)

@@ -33,19 +33,19 @@ const char *sb_type_name(sb_type type)
 
 __extension__ typedef __int128 wide;
 
-#define WIDEN(name, type, is_count, sum_type) \
+#define ADD(name, type, is_count, sum_type) \
     case name: \
         for (size_t i = 0; i < count; i++) { \
             const type v = ((const type *)in)[i]; \
-            out[i] = (double)((is_count) ? v : (type)0); \
+            sums[i] += (double)((is_count) ? v : (type)0); \
         } \
         break;
 
-void sb_values_or_zero(const void *in, sb_type type, size_t count, double *out)
+void sb_add_values(const void *restrict in, sb_type type, size_t count, double *restrict sums)
 {
     switch (type) {
-        EACH_INTEGER(WIDEN)
-        EACH_FLOAT(WIDEN)
+        EACH_INTEGER(ADD)
+        EACH_FLOAT(ADD)
     }
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 #include "base/error.h"
 
-/* Markers (an integer type's largest value, NaN and infinity) become 0. */
-void sb_values_or_zero(const void *in, sb_type type, size_t count, double *out);
+/* Markers (an integer type's largest value, NaN and infinity) add nothing. */
+void sb_add_values(const void *restrict in, sb_type type, size_t count, double *restrict sums);
 
 /* A type that holds the sum of bin x bin values, up to 64 bits. Floats keep theirs. */
 sb_type sb_binned_type(sb_type type, int bin);

@@ -141,8 +141,8 @@ static bool shape_in_name(const char *path, double shape[2])
 
 static bool is_xml(const sb_input *file)
 {
-    char start[SB_HEAD_BYTES + 1];
-    sb_plain_text(memcpy(start, file->head, SB_HEAD_BYTES), SB_HEAD_BYTES);
+    char start[2 * SB_HEAD_BYTES + 1];
+    sb_plain_text(file->head, SB_HEAD_BYTES, start);
     return start[strspn(start, " \t\r\n")] == '<' && strstr(start, "<root");
 }
 

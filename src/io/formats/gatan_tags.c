@@ -97,19 +97,6 @@ static double to_number(uint64_t type, uint64_t bits)
     return type == FLOAT32 ? value.float32 : type == FLOAT64 ? value.float64 : type == INT16 ? value.int16 : type == INT32 ? value.int32 : (double)bits;
 }
 
-static void to_text(const walk *w, const uint8_t *bytes, size_t units, size_t unit_bytes, char *text)
-{
-    for (size_t i = 0; i < units; i++) {
-        const unsigned unit = (unsigned)(w->big_endian ? sb_load_be : sb_load_le)(bytes + i * unit_bytes, unit_bytes);
-        if (unit >= 0x800)
-            *text++ = (char)(0xe0 | unit >> 12);
-        if (unit >= 0x80)
-            *text++ = (char)(unit >= 0x800 ? 0x80 | (unit >> 6 & 63) : 0xc0 | unit >> 6);
-        *text++ = (char)(unit >= 0x80 ? 0x80 | (unit & 63) : unit);
-    }
-    *text = '\0';
-}
-
 static sb_status read_value(walk *w)
 {
     uint64_t mark = 0, count = 0, descriptors[MOST_DESCRIPTORS];
@@ -132,7 +119,7 @@ static sb_status read_value(walk *w)
         tag.number = to_number(descriptors[0], (w->big_endian ? sb_load_be : sb_load_le)(bytes, each));
     } else if ((string || (array && descriptors[1] == UINT16 && count == 3)) && items <= MOST_TEXT_UNITS) {
         SB_TRY(take(w, tag.bytes, &bytes));
-        to_text(w, bytes, items, each, text);
+        sb_units_to_utf8(bytes, items, each, w->big_endian, text);
     } else {
         SB_TRY(skip(w, tag.bytes));
     }

@@ -32,8 +32,8 @@ static bool is_mib(const sb_input *file)
 
 static bool is_hdr(const sb_input *file)
 {
-    char start[32];
-    sb_plain_text(memcpy(start, file->head, sizeof start - 1), sizeof start - 1);
+    char start[33];
+    sb_plain_text(file->head, 16, start);
     return strncmp(start, "HDR,", 4) == 0;
 }
 
