@@ -41,7 +41,7 @@ sb_status sb_read_mask(sb_scope *scope, const char *path, const int size[2], uin
         sb_swap_bytes(stored, stored, count, value_bytes);
     for (size_t i = 0; i < count; i++, stored += value_bytes) {
         double value = 0;
-        sb_values_or_zero(stored, type.type, 1, &value);
+        sb_add_values(stored, type.type, 1, &value);
         /* Images mark the inside of a mask with 255. Other values could be meant as weights. */
         const bool inside = value == 1 || (type.type == SB_UINT8 && *stored == 255);
         if (!inside && memcmp(stored, zero, value_bytes) != 0)
