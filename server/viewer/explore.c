@@ -1,0 +1,101 @@
+/* Loading the scan, and the two pictures of the Explore view. */
+#include <math.h>
+#include <string.h>
+
+#include "state.h"
+
+static size_t area(const int size[2])
+{
+    return (size_t)size[0] * (size_t)size[1];
+}
+
+/* Gives a shape the sizes that its other kinds will start from. */
+static sb_shape with_spare_sizes(sb_shape shape, double radius)
+{
+    if (shape.kind != SB_SHAPE_ANNULUS)
+        shape.inner_radius = round(radius / 2);
+    shape.half_size[0] = shape.half_size[1] = ceil(radius / 2);
+    return shape;
+}
+
+static sb_status set_first_shapes(sb_viewer *viewer, const sb_shape *detector, sb_error *err)
+{
+    const int *scan = viewer->info.scan, middle[2] = {scan[0] / 2, scan[1] / 2};
+    const double radius = ceil(fmin(scan[0], scan[1]) / 8);
+    const sb_shape circle =
+        with_spare_sizes((sb_shape){.center = {middle[0], middle[1]}, .radius = radius}, 2 * radius);
+    json_t *shapes[] = {viewer_shape_json(detector), viewer_shape_json(&circle)};
+    json_object_set_new(shapes[1], "kind", json_string("all"));
+    sb_status status = SB_OK;
+    pthread_mutex_lock(&viewer->lock);
+    for (int i = 0; i < 2; i++) {
+        if (status == SB_OK && !viewer->settings[SETTING_DETECTOR + i])
+            status = viewer_set(viewer, (viewer_channel)(SETTING_DETECTOR + i), shapes[i], err);
+        json_decref(shapes[i]);
+    }
+    pthread_mutex_unlock(&viewer->lock);
+    return status;
+}
+
+sb_status viewer_load(sb_viewer *viewer, sb_error *err)
+{
+    const int *size = viewer->info.detector;
+    double center[2], radius = 0;
+    VIEWER_TRY(sb_scan_load(viewer->scan, err));
+    const sb_status found = sb_scan_find_disk(viewer->scan, center, &radius, err);
+    if (found != SB_OK && found != SB_BAD_INPUT)
+        return found;
+    if (found != SB_OK) { /* a scan without a disk can still be explored */
+        center[0] = (size[0] - 1) / 2.0;
+        center[1] = (size[1] - 1) / 2.0;
+        radius = fmin(size[0], size[1]) / 4;
+    }
+    const sb_shape bright = with_spare_sizes(sb_shape_of_field(center, radius, size, false), radius);
+    const sb_shape dark = with_spare_sizes(sb_shape_of_field(center, radius, size, true), radius);
+    if (found == SB_OK)
+        viewer_publish(viewer, CHANNEL_DISK,
+                       json_pack("{s:[ff],s:f,s:o,s:o}", "center", center[0], center[1], "radius", radius, "bright",
+                                 viewer_shape_json(&bright), "dark", viewer_shape_json(&dark)));
+    return set_first_shapes(viewer, &bright, err);
+}
+
+static void publish(sb_viewer *viewer, viewer_channel channel, const sb_image *image, size_t count)
+{
+    viewer_publish_picture(viewer, channel, image,
+                           json_pack("{s:I,s:O?}", "count", (json_int_t)count, "of", viewer->worker.setting));
+}
+
+sb_status viewer_draw_image(sb_viewer *viewer, sb_error *err)
+{
+    viewer_worker *worker = &viewer->worker;
+    const sb_scan_info *info = &viewer->info;
+    const size_t count = sb_shape_mask(&worker->inputs.detector, info->detector, worker->mask);
+    VIEWER_TRY(sb_scan_detector_sum(viewer->scan, worker->mask, worker->sums, err));
+    for (size_t i = 0; i < area(info->scan); i++)
+        worker->values[i] = info->type >= SB_FLOAT32 ? (float)((const double *)worker->sums)[i]
+                            : info->type >= SB_INT8  ? (float)((const int64_t *)worker->sums)[i]
+                                                     : (float)((const uint64_t *)worker->sums)[i];
+    const sb_image image = {NULL, worker->values, {info->scan[0], info->scan[1]}, {NAN, NAN}};
+    publish(viewer, CHANNEL_IMAGE, &image, count);
+    return SB_OK;
+}
+
+sb_status viewer_draw_pattern(sb_viewer *viewer, sb_error *err)
+{
+    viewer_worker *worker = &viewer->worker;
+    const sb_scan_info *info = &viewer->info;
+    const bool all = worker->inputs.all_positions;
+    const size_t count = all ? area(info->scan) : sb_shape_mask(&worker->inputs.positions, info->scan, worker->mask);
+    double *pattern = worker->sums;
+    if (count == 1 && !all) {
+        const int at = (int)((uint8_t *)memchr(worker->mask, 1, area(info->scan)) - worker->mask);
+        VIEWER_TRY(sb_scan_pattern(viewer->scan, at / info->scan[1], at % info->scan[1], pattern, err));
+    } else {
+        VIEWER_TRY(sb_scan_mean_pattern(viewer->scan, all ? NULL : worker->mask, pattern, err));
+    }
+    for (size_t i = 0; i < area(info->detector); i++)
+        worker->values[i] = (float)pattern[i];
+    const sb_image image = {NULL, worker->values, {info->detector[0], info->detector[1]}, {NAN, NAN}};
+    publish(viewer, CHANNEL_PATTERN, &image, count);
+    return SB_OK;
+}

@@ -1,0 +1,231 @@
+/* The pictures of the Focus view: a preview while a slider moves, then the exact image, and last the loss. */
+#include <math.h>
+#include <string.h>
+
+#include "state.h"
+
+enum { LENS_SIDE = 128, PREVIEW_FFT_SIDE = 256, EXACT_FFT_SIDE = 1024, COARSEST = 5, PATIENCE = 3 };
+static const double SLOW_PREVIEW_S = 0.030, QUICK_EXACT_S = 0.1, TURN_RAD = 6.283185307179586;
+
+static double known_or_zero(double value)
+{
+    return isnan(value) ? 0 : value;
+}
+
+sb_optics viewer_shown_optics(const sb_optics *given)
+{
+    sb_optics optics = *given;
+    optics.flip = optics.flip > 0;
+    optics.rotation_deg = known_or_zero(optics.rotation_deg);
+    optics.depth_nm = known_or_zero(optics.depth_nm);
+    for (int axis = 0; axis < 2; axis++)
+        optics.tilt_mrad[axis] = known_or_zero(optics.tilt_mrad[axis]);
+    for (int term = 0; term < SB_LENS_TERMS; term++) {
+        optics.lens_nm[term] = known_or_zero(optics.lens_nm[term]);
+        optics.lens_deg[term] = known_or_zero(optics.lens_deg[term]);
+    }
+    return optics;
+}
+
+/* A value that is to be measured is served only by a session that measured it. */
+static bool serves(double wanted, double asked, double held)
+{
+    return isnan(wanted) ? isnan(asked) : fabs(wanted - held) <= 1e-12 * fabs(held);
+}
+
+static bool session_serves(const viewer_worker *worker, const sb_optics *wanted)
+{
+    const sb_optics *asked = &worker->session_asked, *held = sb_session_optics(worker->session);
+    bool same = serves(wanted->voltage_kV, asked->voltage_kV, held->voltage_kV) &&
+                serves(wanted->semiangle_mrad, asked->semiangle_mrad, held->semiangle_mrad) &&
+                serves(wanted->detector_step_mrad, asked->detector_step_mrad, held->detector_step_mrad);
+    for (int axis = 0; axis < 2; axis++)
+        same = same && serves(wanted->scan_step_A[axis], asked->scan_step_A[axis], held->scan_step_A[axis]) &&
+               serves(wanted->center_px[axis], asked->center_px[axis], held->center_px[axis]);
+    return same;
+}
+
+void viewer_close_session(sb_viewer *viewer)
+{
+    sb_session_close(viewer->worker.session);
+    viewer->worker.session = NULL;
+    viewer->worker.ready = false;
+    viewer->worker.crop = (sb_region){0};
+}
+
+static void describe_session(sb_viewer *viewer)
+{
+    const sb_session *session = viewer->worker.session;
+    json_t *strengths = json_array();
+    for (int term = 0; term < SB_LENS_TERMS; term++)
+        json_array_append_new(strengths, viewer_number(sb_rim_rad_per_nm(sb_session_optics(session), term)));
+    viewer_publish(viewer, CHANNEL_SESSION,
+                   json_pack("{s:s,s:o}", "plan", sb_session_plan(session), "rim_rad_per_nm", strengths));
+}
+
+static sb_status open_session(sb_viewer *viewer, sb_error *err)
+{
+    viewer_worker *worker = &viewer->worker;
+    const sb_settings whole = {.optics = viewer_shown_optics(&worker->inputs.focus.optics)};
+    sb_options *options = NULL;
+    viewer_close_session(viewer);
+    VIEWER_TRY(sb_options_create(viewer->options, &options, err));
+    sb_options_set_settings(options, &whole, false);
+    const sb_status status = sb_session_open(viewer->scan, options, &worker->session, err);
+    sb_options_destroy(options);
+    worker->session_asked = whole.optics;
+    if (status == SB_OK)
+        describe_session(viewer);
+    return status;
+}
+
+sb_status viewer_prepare_session(sb_viewer *viewer, sb_error *err)
+{
+    viewer_worker *worker = &viewer->worker;
+    const sb_region *region = &worker->inputs.focus.region;
+    if (!worker->session || !session_serves(worker, &worker->inputs.focus.optics))
+        VIEWER_TRY(open_session(viewer, err));
+    if (memcmp(region, &worker->crop, sizeof *region) != 0) {
+        worker->ready = false;
+        worker->crop.size[0] = -1; /* unknown, should this fail */
+        VIEWER_TRY(sb_session_crop(worker->session, region->size[0] ? region : NULL, err));
+        worker->crop = *region;
+    }
+    worker->ready = true;
+    return SB_OK;
+}
+
+static json_t *header(const sb_view *view, const double step[2])
+{
+    return json_pack("{s:b,s:i,s:[ff]}", "preview", view->preview, "share", view->pixel_share, "step", step[0],
+                     step[1]);
+}
+
+/* As amplitudes, so that the page's own log and linear scales both apply. */
+static sb_status publish_fft(sb_viewer *viewer, const sb_view *view, const sb_image *phase, sb_error *err)
+{
+    sb_image fft;
+    VIEWER_TRY(sb_figure_spectrum(phase, view->preview ? PREVIEW_FFT_SIDE : EXACT_FFT_SIDE, &fft, err));
+    float *values = (float *)fft.values;
+    for (int i = 0; i < fft.size[0] * fft.size[1]; i++)
+        values[i] = expf(values[i] / 2);
+    const double step_per_A[2] = {1 / (fft.size[0] * phase->pixel_A[0]), 1 / (fft.size[1] * phase->pixel_A[1])};
+    viewer_publish_picture(viewer, CHANNEL_FFT, &fft, header(view, step_per_A));
+    sb_figure_free(&fft);
+    return SB_OK;
+}
+
+static sb_status publish_lens(sb_viewer *viewer, const sb_view *view, sb_error *err)
+{
+    sb_image probe, plate;
+    VIEWER_TRY(sb_figure_probe(&view->optics, LENS_SIDE, &probe, err));
+    viewer_publish_picture(viewer, CHANNEL_PROBE, &probe, header(view, probe.pixel_A));
+    sb_figure_free(&probe);
+    VIEWER_TRY(sb_figure_phase_plate(&view->optics, LENS_SIDE, &plate, err));
+    float *values = (float *)plate.values;
+    for (int i = 0; i < LENS_SIDE * LENS_SIDE; i++)
+        values[i] -= (float)(TURN_RAD * rint(values[i] / TURN_RAD));
+    const double step_mrad = 2 * view->optics.semiangle_mrad / LENS_SIDE;
+    viewer_publish_picture(viewer, CHANNEL_PLATE, &plate, header(view, (double[]){step_mrad, step_mrad}));
+    sb_figure_free(&plate);
+    return SB_OK;
+}
+
+static sb_view view_of(const viewer_worker *worker)
+{
+    const sb_settings *focus = &worker->inputs.focus;
+    const sb_optics *held = sb_session_optics(worker->session);
+    sb_view view = {
+        .optics = viewer_shown_optics(&focus->optics), .method = focus->method, .upsample = focus->upsample};
+    view.optics.detector_step_mrad = held->detector_step_mrad;
+    memcpy(view.optics.center_px, held->center_px, sizeof held->center_px);
+    return view;
+}
+
+static sb_status publish_phase(sb_viewer *viewer, const sb_view *view, const sb_image *phase, sb_error *err)
+{
+    json_t *about = header(view, phase->pixel_A);
+    json_object_set(about, "of", viewer->worker.setting);
+    viewer_publish_picture(viewer, CHANNEL_PHASE, phase, about);
+    json_decref(viewer->worker.exact_of);
+    viewer->worker.exact_of = NULL;
+    VIEWER_TRY(publish_fft(viewer, view, phase, err));
+    return publish_lens(viewer, view, err);
+}
+
+/* Coarseness 0 is the chosen upsampling, 1 is none, and each further step halves the bright-field pixels. It changes
+ * only after several frames agree, since the first frame of a drag is slower than the rest. */
+static void keep_pace(viewer_worker *worker, double took_s)
+{
+    const double growth = worker->coarseness == 1 ? worker->exact_growth : 2;
+    if (took_s > SLOW_PREVIEW_S && worker->coarseness < COARSEST)
+        worker->pace = worker->pace > 0 ? worker->pace + 1 : 1;
+    else if (took_s * growth < SLOW_PREVIEW_S / 2 && worker->coarseness > 0)
+        worker->pace = worker->pace < 0 ? worker->pace - 1 : -1;
+    else
+        worker->pace = 0;
+    worker->coarseness += worker->pace / PATIENCE;
+    worker->pace %= PATIENCE;
+}
+
+sb_status viewer_draw_preview(sb_viewer *viewer, sb_error *err)
+{
+    viewer_worker *worker = &viewer->worker;
+    const bool exact_is_near = worker->exact_s < QUICK_EXACT_S || json_equal(worker->setting, worker->exact_of);
+    if (!worker->ready || (!worker->inputs.moving && exact_is_near))
+        return SB_OK;
+    const int coarseness = worker->inputs.whole_previews ? 0 : worker->coarseness;
+    const double start_s = viewer_now_s();
+    sb_view view = view_of(worker);
+    view.preview = true;
+    view.upsample = coarseness ? 1 : view.upsample;
+    view.pixel_share = coarseness ? 1 << (coarseness - 1) : 1;
+    sb_drawing drawing;
+    VIEWER_TRY(sb_session_draw(worker->session, &view, &drawing, err));
+    VIEWER_TRY(publish_phase(viewer, &view, &drawing.phase, err));
+    if (worker->inputs.moving && !worker->inputs.whole_previews)
+        keep_pace(worker, viewer_now_s() - start_s);
+    return SB_OK;
+}
+
+static void publish_scores(sb_viewer *viewer, const sb_drawing *drawing)
+{
+    viewer_publish(viewer, CHANNEL_SCORES,
+                   json_pack("{s:O?,s:o,s:o}", "of", viewer->worker.setting, "agreement",
+                             viewer_number(drawing->agreement), "loss", viewer_number(drawing->loss)));
+}
+
+sb_status viewer_draw_exact(sb_viewer *viewer, sb_error *err)
+{
+    viewer_worker *worker = &viewer->worker;
+    if (!worker->ready || json_equal(worker->setting, worker->exact_of))
+        return SB_OK;
+    const double start_s = viewer_now_s();
+    const sb_view view = view_of(worker);
+    sb_drawing drawing;
+    VIEWER_TRY(sb_session_draw(worker->session, &view, &drawing, err));
+    VIEWER_TRY(publish_phase(viewer, &view, &drawing.phase, err));
+    publish_scores(viewer, &drawing);
+    worker->exact_s = viewer_now_s() - start_s;
+    worker->exact_growth = pow(view.optics.scan_step_A[0] / drawing.phase.pixel_A[0], 2);
+    worker->exact_of = json_deep_copy(worker->setting);
+    worker->loss_due = true;
+    return SB_OK;
+}
+
+/* The loss costs more than the image, which therefore does not wait for it. */
+sb_status viewer_score_loss(sb_viewer *viewer, sb_error *err)
+{
+    viewer_worker *worker = &viewer->worker;
+    if (!worker->ready || !worker->loss_due || !json_equal(worker->setting, worker->exact_of))
+        return SB_OK;
+    sb_view view = view_of(worker);
+    view.method = SB_METHOD_SSB;
+    view.upsample = 1;
+    view.loss = true;
+    sb_drawing drawing;
+    VIEWER_TRY(sb_session_draw(worker->session, &view, &drawing, err));
+    publish_scores(viewer, &drawing);
+    worker->loss_due = false;
+    return SB_OK;
+}

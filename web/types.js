@@ -1,0 +1,95 @@
+/**
+ * The shapes of what travels between a page and the viewer. Pairs are (row, column).
+ *
+ * @typedef {[number, number]} Pair
+ * @typedef {[number, number, number, number]} Region First row, row stop, first column, column stop.
+ *
+ * @typedef {object} Listener
+ * @property {() => void} opened The far end has joined a new page.
+ * @property {(data: ArrayBuffer) => void} message
+ * @property {(reason: string) => void} closed
+ *
+ * @typedef {object} Transport
+ * @property {(listener: Listener) => void} connect
+ * @property {(message: Uint8Array) => void} send
+ * @property {() => void} close
+ *
+ * @typedef {object} Shape
+ * @property {"point" | "disk" | "annulus" | "rectangle" | "all"} kind
+ * @property {Pair} center
+ * @property {number} radius
+ * @property {number} inner_radius
+ * @property {Pair} half_size
+ *
+ * @typedef {object} Calibration As in calibration.json; what is absent is unknown.
+ * @property {number} [voltage_kV]
+ * @property {number} [semiangle_mrad]
+ * @property {Pair} [scan_step_A]
+ * @property {number} [detector_step_mrad]
+ * @property {Pair} [center_px]
+ * @property {number} [rotation_deg]
+ * @property {boolean} [flip]
+ * @property {Record<string, number>} [aberrations]
+ * @property {Pair} [tilt_mrad]
+ * @property {number} [depth_nm]
+ *
+ * @typedef {object} Focus
+ * @property {Calibration} calibration
+ * @property {string} method
+ * @property {number} upsample 0 for auto.
+ * @property {Region | null} region
+ *
+ * @typedef {Calibration & {
+ *     fit: {agreement: number, trusted: boolean, sigma?: Record<string, number | Pair | null>},
+ *     warnings: {code: string, message: string}[]}} FitRecord
+ *
+ * @typedef {object} Picture
+ * @property {Pair} size
+ * @property {{base: number, knee: number, top: number}} axis
+ * @property {Float32Array} payload 1001 quantiles, a linear and a log histogram of 64 bins, then the pixels.
+ * @property {Pair} step The size of a pixel, in the picture's own unit.
+ * @property {number} [count] How many pixels were summed, or positions averaged.
+ * @property {unknown} [of] The setting that it shows.
+ * @property {boolean} [preview]
+ * @property {number} [share] A preview is made from one bright-field pixel in this many.
+ *
+ * @typedef {{log: boolean, map: string, low: number, high: number}} Look The limits are percentiles.
+ * @typedef {{of: Focus, agreement: number | null, loss: number | null}} Scores
+ * @typedef {{focus: Focus, record: FitRecord}} Fit
+ *
+ * @typedef {object} Settings
+ * @property {"explore" | "focus"} tab
+ * @property {Shape} detector
+ * @property {Shape} positions
+ * @property {{on: string, from: Pair, to: Pair} | null} line Its ends are shares of the picture's sides.
+ * @property {Focus} focus
+ * @property {"quick" | "whole"} previews
+ * @property {Record<string, Look>} display
+ * @property {{steps: Focus[], at: number}} history
+ * @property {{name: string, scores: Scores}[]} pins
+ * @property {Region[]} boxes
+ *
+ * @typedef {object} News
+ * @property {{title: string, folder: string, scan: Pair, detector: Pair, dtype: string, start: Focus,
+ *     recorded: Calibration}} scan
+ * @property {{center: Pair, radius: number, bright: Shape, dark: Shape}} disk
+ * @property {{plan: string, rim_rad_per_nm: number[]}} session
+ * @property {Fit} fit
+ * @property {{region: Region, fit?: Fit, error?: string}[]} regions
+ * @property {Picture} pattern
+ * @property {Picture} image
+ * @property {Picture} phase
+ * @property {Picture} fft
+ * @property {Picture} probe
+ * @property {Picture} plate
+ * @property {{on: string, payload: Float32Array}} profile
+ * @property {Scores} scores
+ * @property {string | null} problem
+ * @property {{error: boolean, message: string} | null} notice
+ * @property {{label: string, stage: string, fraction: number | null, task: boolean} | null} status
+ * @property {{name: string, payload: Uint8Array}} file
+ * @property {string | null} offline Why there is no connection.
+ *
+ * @typedef {Settings & News} State
+ */
+export {};
