@@ -13,7 +13,7 @@ run build/sideband reconstruct $scan/demo_master.h5 -o build/demo --overwrite
 # Both files have a line for each value. Values that are zero in both are left out.
 awk -F'"' '
     function rounded(text, parts, count) {
-        gsub(/[][:,]/, " ", text)
+        gsub(/\[|\]|:|,/, " ", text)
         count = split(text, parts, " ")
         return text ~ /true|false/ ? parts[1] : sprintf(count == 2 ? "%.3f, %.3f" : "%.3f", parts[1], parts[2])
     }

@@ -126,6 +126,7 @@ sb_status sb_write_report(FILE *page, const void *subject, sb_error *err)
     SB_TRY(sb_html_companions(page, result, err));
     fputs("</div><div class=\"row\">\n", page);
     put_members(page, "Where each input came from", sb_record_at(result, "provenance.sources"));
+    put_members(page, "Read from the file", sb_record_at(result, "provenance.input.from"));
     put_members(page, "Measured on the detector", sb_record_at(result, "beam"));
     sb_bytes command;
     SB_TRY(sb_write_to_memory(sb_write_command, result, &command, err));

@@ -102,8 +102,9 @@ static sb_status show_image(FILE *page, const sb_image *image, const char *title
     SB_TRY(shrink(image, side, &small, err));
     sb_image_contrast(&small, &l.black, &l.white);
     const sb_status status = show(page, &small, &l, err);
+    const int digits = fabsf(l.white) < 1000 ? 4 : 6;
     caption(page, &l);
-    fprintf(page, "Black to white is %.4g to %.4g%s.", l.black, l.white, unit);
+    fprintf(page, "Black to white is %.*g to %.*g%s.", digits, l.black, digits, l.white, unit);
     if (small.size[0] != image->size[0] || small.size[1] != image->size[1])
         fprintf(page, " %s.tif has all %d × %d pixels.", image->name, image->size[0], image->size[1]);
     close_figure(page);
@@ -135,8 +136,9 @@ static sb_status show_spectrum(FILE *page, const sb_result *result, const sb_ima
                 100 * phase->pixel_A[0] / (ring ? resolution_A : limit_A));
     fputs("</svg>", page);
     caption(page, &l);
-    fprintf(page, "Logarithm of the power, out to %.3g Å⁻¹ at the sides. Dashed: twice the aperture, %.3g Å.",
-            0.5 / phase->pixel_A[1], limit_A);
+    fprintf(page, "Logarithm of the power, out to %.3g Å⁻¹ at the sides.", 0.5 / phase->pixel_A[1]);
+    if (limit_A > hypot(phase->pixel_A[0], phase->pixel_A[1]))
+        fprintf(page, " Dashed: twice the aperture, %.3g Å.", limit_A);
     if (resolution_A > 0)
         fprintf(page, " Solid: the resolution, %.3g Å.", resolution_A);
     close_figure(page);

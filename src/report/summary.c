@@ -114,16 +114,14 @@ void sb_add_quality_facts(sb_facts *facts, const sb_result *result)
     add_known(facts, "signal", number_at(result, "fit.signal_sigmas"), 3, " σ above noise");
     add_known(facts, "mirror", number_at(result, "fit.mirror_sigmas"), 3, " σ over the other");
     add_known(facts, "180° branch", number_at(result, "fit.branch_sigmas"), 3, " σ over the other");
+    add_known(facts, "this optimum", number_at(result, "fit.rival_sigmas"), 3, " σ over the next best");
     add_known(facts, "probe error", number_at(result, "fit.probe_sigma_rad"), 2, " rad rms, from noise");
     add_known(facts, "loss", number_at(result, "fit.loss"), 4, " rad²");
     if (!isfinite(number_at(result, "image.resolution_A")))
         return;
     const char *limit = json_string_value(sb_record_at(result, "image.resolution_limit"));
-    sb_fact *fact = start(facts, "resolution");
-    say(fact, "%.3g Å at a ring correlation of %.3g", number_at(result, "image.resolution_A"),
-        number_at(result, "image.frc.threshold"));
-    if (limit)
-        say(fact, " (limit: %s)", limit);
+    say(start(facts, "resolution"), "%.3g Å, limited by %s (ring correlation above %.3g)",
+        number_at(result, "image.resolution_A"), limit ? limit : "noise", number_at(result, "image.frc.threshold"));
 }
 
 void sb_add_job_facts(sb_facts *facts, const sb_result *result)
@@ -139,8 +137,8 @@ void sb_add_job_facts(sb_facts *facts, const sb_result *result)
             say(fact, " x %.4g", phase->pixel_A[1]);
         say(fact, " Å");
     }
-    if (device)
-        say(start(facts, "device"), "%s", device);
+    if (device) /* without the reason for its choice */
+        say(start(facts, "device"), "%.*s", (int)strcspn(device, ";"), device);
     const char *stage = NULL;
     json_t *seconds = NULL;
     sb_fact *times = NULL;
@@ -154,8 +152,7 @@ const char *sb_verdict(const sb_result *result)
 {
     const char *start = json_string_value(sb_record_at(result, "fit.start"));
     if (start && strcmp(start, "none") == 0)
-        return sb_result_trusted(result) ? "The optics were given, not fitted, and the data support them."
-                                         : "The optics were given, not fitted, and are NOT trusted.";
+        return "The optics were given, not fitted, so this result does not vouch for them.";
     return sb_result_trusted(result) ? "The fit is trusted." : "The fit is NOT trusted: see the warnings.";
 }
 
