@@ -13,7 +13,7 @@ if [ "${1-}" = --fix ]; then
 fi
 
 files '*.c' '*.h' '*.cl' | xargs clang-format --dry-run --Werror
-files '*.sh' .ci/run | xargs shellcheck
+files '*.sh' .ci/run | xargs shellcheck --shell=bash
 ruff check --quiet
 ruff format --quiet --check
 
