@@ -43,7 +43,7 @@ function makePanels(store) {
         fft: new Panel(store, {
             name: "fft",
             title: "FFT",
-            look: { log: true, map: "Inferno", low: 50, high: 99.9 },
+            look: { log: true, map: "Inferno", low: 60, high: 100 },
             where: ([row, column], { step }) => `${format(1 / Math.hypot(row * step[0], column * step[1]), 3)} Å`,
         }),
         probe: new Panel(store, {

@@ -122,7 +122,7 @@ function orientationRow(store) {
  */
 export function opticsSections(store) {
     const lens = TERMS.map((_, index) => termRows(store, index));
-    const tilts = ["Tilt along rows", "Tilt along columns"].map((label, axis) =>
+    const tilts = ["Row tilt", "Column tilt"].map((label, axis) =>
         dialRow(store, { key: "tilt_mrad", axis, label, unit: "mrad", reach: () => 20 }));
     return [
         html("div", { class: "section" }, ...lens.slice(0, 2).flat(),

@@ -74,7 +74,7 @@ footer .menu > div { top: auto; bottom: 30px; }
 .status > div { display: flex; align-items: center; justify-content: flex-end; gap: 10px; white-space: nowrap; }
 progress { width: 140px; accent-color: var(--accent); }
 .messages {
-    position: absolute; z-index: 4; top: 52px; left: 50%; display: grid; gap: 6px; width: max-content;
+    position: absolute; z-index: 4; bottom: 92px; left: 50%; display: grid; gap: 6px; width: max-content;
     max-width: min(640px, 90%); transform: translateX(-50%);
 }
 .messages p {
@@ -89,7 +89,7 @@ main { flex: 1; min-height: 0; padding: 8px; }
 .work {
     display: grid; gap: 8px; height: 100%;
     grid-template: "phase fft fft side" minmax(0, 2fr) "phase probe plate side" minmax(0, 1fr)
-        / minmax(0, 3.2fr) minmax(0, 1fr) minmax(0, 1fr) 304px;
+        / minmax(0, 3.2fr) minmax(0, 1fr) minmax(0, 1fr) 320px;
 }
 .phase { grid-area: phase; } .fft { grid-area: fft; } .probe { grid-area: probe; } .plate { grid-area: plate; }
 .panel, aside, .question { border: 1px solid var(--line); border-radius: 8px; background: var(--card); }
@@ -115,6 +115,11 @@ main { flex: 1; min-height: 0; padding: 8px; }
     background: var(--accent);
 }
 .limits { margin-right: auto; font-size: 12px; white-space: nowrap; }
+@container (max-width: 520px) {
+    .toolbar, .fields { gap: 4px; font-size: 12px; }
+    .toolbar button { padding: 0 6px; }
+    .fields input { width: 48px; padding: 0 4px; }
+}
 @container (max-width: 400px) { .limits { display: none; } .histogram { flex-grow: 1; } }
 
 .stage {
@@ -132,7 +137,7 @@ main { flex: 1; min-height: 0; padding: 8px; }
     fill: var(--mark); stroke: #000; stroke-width: 3; paint-order: stroke; font-weight: 600; pointer-events: none;
 }
 .halo { fill: none; stroke: #0009; stroke-width: 3.5; pointer-events: none; }
-.shape { fill: #4fe0ff1a; fill-rule: evenodd; stroke: var(--mark); stroke-width: 1.5; cursor: move; }
+.shape { fill: #4fe0ff12; fill-rule: evenodd; stroke: var(--mark); stroke-width: 1.5; cursor: move; }
 .shape.box, .reach { fill: transparent; }
 .knob { fill: var(--mark); stroke: #0003; stroke-width: 8; paint-order: stroke; cursor: grab; }
 .ruler { stroke: #ffd24d; stroke-width: 1.5; }
@@ -171,16 +176,17 @@ aside { grid-area: side; overflow: hidden auto; scrollbar-width: thin; contain: 
 div.section, .section[open] { padding-bottom: 10px; }
 div.section { padding-top: 6px; }
 .section > summary { padding: 7px 0; font-weight: 600; }
-.slider, .row { display: flex; flex-wrap: wrap; align-items: center; gap: 0 6px; margin-top: 4px; }
-.slider > :first-child, .row > :first-child { flex: 1; white-space: nowrap; }
+.slider, .row { display: flex; align-items: center; gap: 0 6px; margin-top: 4px; white-space: nowrap; }
+.slider { display: grid; grid-template-columns: minmax(0, 1fr) auto auto auto; }
+.slider > :first-child, .row > :first-child { flex: 1; overflow: hidden; text-overflow: ellipsis; }
 [type=range] {
-    appearance: none; width: 100%; height: 18px; margin: 0; border-radius: 9px; cursor: pointer;
+    appearance: none; grid-column: 1 / -1; width: 100%; height: 18px; margin: 0; border-radius: 9px; cursor: pointer;
     background: linear-gradient(var(--line), var(--line)) center / 100% 3px no-repeat;
 }
 [type=range]::-webkit-slider-thumb { appearance: none; ${THUMB} }
 [type=range]::-moz-range-thumb { ${THUMB} }
 .row select { width: 150px; }
-.unit { width: 30px; }
+.unit { width: 32px; font-size: 12px; }
 .sigma, .hint { font-size: 12px; }
 .row + .hint { margin-top: 8px; }
 .list > .box-entry { display: block; margin-top: 10px; padding: 2px 0 0; border-top: 1px solid var(--line); }
@@ -195,7 +201,7 @@ dl { display: grid; grid-template-columns: auto 1fr; gap: 1px 10px; margin-top: 
 @container (max-width: 1000px) {
     .work {
         grid-template: "phase phase phase side" minmax(0, 2fr) "fft probe plate side" minmax(0, 1fr)
-            / minmax(0, 2fr) minmax(0, 1fr) minmax(0, 1fr) 304px;
+            / minmax(0, 2fr) minmax(0, 1fr) minmax(0, 1fr) 320px;
     }
 }
 `;

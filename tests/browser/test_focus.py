@@ -90,7 +90,7 @@ def test_a_drag_gives_previews_and_then_the_exact_image(page, serve, scan, recon
         page.get_by_text(title).click()
     expect(page.locator("aside").get_by_role("slider")).to_have_count(25 + 4)
     enter(page, "Depth in nm", 4)
-    enter(page, "Tilt along columns in mrad", "−2,5")
+    enter(page, "Column tilt in mrad", "−2,5")
     enter(page, "C30 spherical in µm", 3)
     page.get_by_label("Method").select_option("phase")
     page.get_by_label("Upsampling").select_option("2")
@@ -184,7 +184,7 @@ def test_unknown_optics_are_asked_for(page, serve, command, scan, reconstruct, t
 
 
 def test_a_fit_shows_its_progress_and_can_be_cancelled(page, serve, command, tmp_path):
-    optics = ("--scan", "192x192", "--kv", 200, "--semiangle", 25, "--step", 0.4)
+    optics = ("--scan", "128x128", "--kv", 200, "--semiangle", 25, "--step", 0.4)
     command("simulate", tmp_path / "big_master.h5", *optics, "--tile", 32, "--specimen", "vacuum")
     page.goto(serve(tmp_path / "big_master.h5", *optics, "--threads", 1))
     button(page, "Focus").click()
