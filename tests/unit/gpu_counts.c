@@ -220,12 +220,13 @@ static void a_small_card_keeps_the_counts_in_slabs(void **state)
     on_every_gpu((sb_gpu_request){.card_bytes = (size_t)1 << 20}, check_slabs);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damaged_chunks_are_judged_as_liblz4_judges_them),
         cmocka_unit_test(sums_round_as_ieee_doubles_do),
         cmocka_unit_test(a_small_card_keeps_the_counts_in_slabs),
     };
+    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
