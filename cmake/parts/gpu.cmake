@@ -1,7 +1,7 @@
 # The GPU back ends. Their libraries are loaded at run time, so building needs only headers and, for CUDA, nvcc.
 option(SIDEBAND_OPENCL "Build the OpenCL back end if its headers and VkFFT are found" ON)
-option(SIDEBAND_CUDA "Build the CUDA back end if the toolkit is found" OFF)
-set(SIDEBAND_CUDA_ARCHITECTURES "75;80;89;90;100;120" CACHE STRING "Compute capabilities to compile for, oldest first")
+option(SIDEBAND_CUDA "Build the CUDA back end if the toolkit is found" ON)
+set(SIDEBAND_CUDA_ARCHITECTURES "75;80;90;100;120" CACHE STRING "Compute capabilities to compile for, oldest first")
 
 set(gpu_folder ${PROJECT_SOURCE_DIR}/src/device/gpu)
 set(gpu_generated ${CMAKE_BINARY_DIR}/generated/kernels)
@@ -28,7 +28,17 @@ endif()
 if(SIDEBAND_CUDA AND NOT CMAKE_CROSSCOMPILING)
     find_package(CUDAToolkit 11.8 QUIET)
 endif()
-if(SIDEBAND_CUDA AND CUDAToolkit_FOUND AND TARGET CUDA::cufft)
+if(SIDEBAND_CUDA AND CUDAToolkit_FOUND AND TARGET CUDA::cufft AND NOT NVCC_STATUS STREQUAL 0)
+    # nvcc refuses host compilers that are newer than itself, which must not cost the whole build.
+    execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -x cu --ptx -I${PROJECT_SOURCE_DIR}/src
+                            ${gpu_folder}/kernels/stream.cl -o ${gpu_generated}/trial.ptx
+                    RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE complaint)
+    set(NVCC_STATUS ${status} CACHE INTERNAL "")
+    if(NOT NVCC_STATUS STREQUAL 0)
+        message(WARNING "Building without CUDA, because nvcc does not work here:\n${complaint}")
+    endif()
+endif()
+if(SIDEBAND_CUDA AND CUDAToolkit_FOUND AND NVCC_STATUS STREQUAL 0)
     list(APPEND gpu_back_ends cuda)
     set_property(SOURCE ${gpu_folder}/gpu.c ${gpu_folder}/cuda.c APPEND PROPERTY COMPILE_DEFINITIONS SB_WITH_CUDA)
     set_property(SOURCE ${gpu_folder}/cuda.c APPEND PROPERTY COMPILE_DEFINITIONS

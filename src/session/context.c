@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "base/option.h"
 #include "device/gpu/gpu.h"
 #include "session/options.h"
@@ -45,9 +46,34 @@ static sb_status open_gpu(sb_context *context, sb_device_kind kind, sb_error *er
                                     .limit_bytes = context->given_limit_bytes,
                                     .card_bytes = (size_t)card_mib << 20};
     const double start_s = sb_now_s();
-    const sb_status status = sb_gpu_open(&context->host, &request, &context->gpu, err);
+    sb_device *gpu = NULL;
+    SB_TRY(sb_gpu_open(&context->host, &request, &gpu, err));
+    /* A driver can start and still be unable to run our kernels. */
+    const sb_status status = sb_gpu_stream(gpu, &(sb_buffer){0}, err);
+    if (status == SB_OK)
+        context->gpu = gpu;
+    else
+        gpu->memory->close(gpu);
     context->gpu_start_s = sb_now_s() - start_s;
     return status;
+}
+
+/* Returns why there is none, or "". With little room a GPU would read the file many times over, and its driver alone
+ * would break a small --memory. */
+static const char *seek_gpu(sb_context *context)
+{
+    const size_t least_bytes = (size_t)1 << 30;
+    const char *cramped = "; less than 1 GiB is free for a GPU";
+    if (sb_room_bytes(&context->host) < least_bytes)
+        return cramped;
+    sb_error ignored;
+    if (open_gpu(context, SB_DEVICE_CUDA, &ignored) != SB_OK && open_gpu(context, SB_DEVICE_OPENCL, &ignored) != SB_OK)
+        return "; no GPU works here, and `sideband devices` says why";
+    if (context->gpu->memory->room_bytes(context->gpu) >= least_bytes)
+        return "";
+    context->gpu->memory->close(context->gpu);
+    context->gpu = NULL;
+    return cramped;
 }
 
 static sb_status open_named_gpu(sb_context *context, sb_error *err)
@@ -72,15 +98,9 @@ sb_status sb_context_device(sb_context *context, double job_bytes, sb_device **d
 {
     const char *reason = "";
     if (context->wanted == SB_DEVICE_AUTO) {
-        if (!context->gpu_sought && worth_starting_a_gpu(context, job_bytes)) {
-            sb_error ignored;
-            context->gpu_sought = true;
-            if (open_gpu(context, SB_DEVICE_CUDA, &ignored) != SB_OK)
-                open_gpu(context, SB_DEVICE_OPENCL, &ignored);
-        }
-        if (!context->gpu)
-            reason = context->gpu_sought ? "; no GPU works here, and `sideband devices` says why"
-                                         : "; the scan is too small to be worth starting a GPU";
+        if (!context->no_gpu_reason && worth_starting_a_gpu(context, job_bytes))
+            context->no_gpu_reason = seek_gpu(context);
+        reason = context->no_gpu_reason ? context->no_gpu_reason : "; the scan is too small to be worth starting a GPU";
     } else if (context->wanted != SB_DEVICE_CPU) {
         SB_TRY(open_named_gpu(context, err));
     }

@@ -6,7 +6,7 @@ struct sb_context {
     sb_device_kind wanted;
     size_t given_limit_bytes; /* --memory, or 0 */
     sb_device *cpu, *gpu;
-    bool gpu_sought; /* by "auto", which looks only once */
+    const char *no_gpu_reason; /* NULL until "auto" has looked, which it does once */
     double gpu_start_s;
     char note[256];
     double narrow_crossovers[2][6]; /* narrow/crossover.c's; 0 until measured */

@@ -54,6 +54,5 @@ void on_every_device(void (*test)(sb_device *device))
         run_and_close(test, device);
         sb_host_finish(&host);
     }
-    if (named("cuda") || named("opencl"))
-        on_every_gpu((sb_gpu_request){0}, test);
+    on_every_gpu((sb_gpu_request){0}, test);
 }

@@ -47,7 +47,8 @@ static stored_scan store_frames(const void *values, int positions, int pixels, s
     for (size_t i = 0; i < (size_t)positions; i++) {
         const uint8_t *frame = (const uint8_t *)values + i * bytes;
         if (packing)
-            scan.sizes[i] = pack_chunk(packing, frame, pixels, sb_type_bytes(type), block_values, scan.frames + i * room);
+            scan.sizes[i] =
+                pack_chunk(packing, frame, pixels, sb_type_bytes(type), block_values, scan.frames + i * room);
         else
             memcpy(scan.frames + i * room, frame, bytes);
     }
@@ -138,8 +139,8 @@ static void check_doubles(sb_device *device)
     enum { POSITIONS = 500, PIXELS = 8 };
     static double values[POSITIONS][PIXELS];
     static sb_word got[3][POSITIONS];
-    const double special[][2] = {{INFINITY, 1},  {INFINITY, -INFINITY}, {2, NAN}, {1.5, -1.5},       {0, 0},
-                                 {1, 0x1p-53}, {1 + 0x1p-52, 0x1p-53},    {1, -0x1p-54}, {1.7e308, 2e307}, {0, -3}};
+    const double special[][2] = {{INFINITY, 1}, {INFINITY, -INFINITY},  {2, NAN},      {1.5, -1.5},      {0, 0},
+                                 {1, 0x1p-53},  {1 + 0x1p-52, 0x1p-53}, {1, -0x1p-54}, {1.7e308, 2e307}, {0, -3}};
     uint64_t seed = 2;
     for (size_t i = 0; i < POSITIONS; i++)
         for (int j = 0; j < 2; j++)
@@ -149,7 +150,8 @@ static void check_doubles(sb_device *device)
     sb_store *store = NULL;
     stored_scan scan = store_frames(values, POSITIONS, PIXELS, SB_FLOAT64, SB_PACKING_NONE, 0);
     assert_ok(load(device, &scan, &store, &err));
-    download_pixel_sums(device, store, (sb_pixel_sum){(uint32_t[]){0, 7}, 2, .moments = true}, 3 * (size_t)POSITIONS, got[0]);
+    download_pixel_sums(device, store, (sb_pixel_sum){(uint32_t[]){0, 7}, 2, .moments = true}, 3 * (size_t)POSITIONS,
+                        got[0]);
     for (size_t i = 0; i < POSITIONS; i++) {
         const double wanted = values[i][0] + values[i][7];
         assert_true(isnan(wanted) ? isnan(got[0][i].real) : got[0][i].real == wanted);
@@ -175,8 +177,10 @@ static void expect_spectra(sb_device *device, const sb_store *store, const store
     float got[2];
     sb_spectra spectra = {.scan = {1, LENGTH}, .count = 1};
     const sb_plane_list all = {scan->pixels, (uint32_t[]){0, RISING_PIXELS}, 1};
-    assert_ok(device->memory->allocate(device, device->image->plane_bytes(device, spectra.scan), "", &spectra.planes, &err));
-    assert_ok(device->image->spectra(device, store, (sb_region){{0, FIRST}, {1, LENGTH}}, all, &spectra, 0, &total, &err));
+    assert_ok(
+        device->memory->allocate(device, device->image->plane_bytes(device, spectra.scan), "", &spectra.planes, &err));
+    assert_ok(
+        device->image->spectra(device, store, (sb_region){{0, FIRST}, {1, LENGTH}}, all, &spectra, 0, &total, &err));
     assert_ok(device->memory->download(device, &spectra.planes, FREQUENCY * sizeof got, got, sizeof got, &err));
     for (int i = 0; i < LENGTH; i++) {
         wanted[0] += (double)frame_sums[FIRST + i].whole * cos(2 * SB_PI * FREQUENCY * i / LENGTH);

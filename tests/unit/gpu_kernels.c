@@ -131,7 +131,7 @@ static void run_fit(sb_device *device, const sb_spectra *spectra, answers out)
     float cells[2 * PIXELS];
     for (size_t i = 0; i < SB_COUNT(cells); i++)
         cells[i] = sinf((float)(i * i));
-    const sb_trial trials[] = {{{9, 2}, 0.1F, 0}, {{-3, 7}, 0.7F, 1}, {{90, 0}, 0, 0}};
+    const sb_trial trials[] = {{{9, 2}, 0.1F, 0}, {{-3, 7.5F}, 0.7F, 1}, {{90, 0}, 0, 0}};
     const float q[][2] = {{0.3F, -0.2F}}, astigmatisms[][2] = {{0, 0}, {4, -3}};
     const sb_search search = {cells, SIDE, {3.1F, 2.9F}, 2.4F, 16, q, 1, trials, 3, astigmatisms, 2};
     assert_ok(device->fit->search(device, &search, out[SEARCH], &err));

@@ -153,6 +153,16 @@ sb_status sb_gpu_launch(sb_device *device, const char *kernel, sb_grid grid, con
     return gpu->driver->launch(gpu->self, gpu->kernels[at].handle, grid, arguments, count, err);
 }
 
+sb_status sb_gpu_stream(sb_device *device, const sb_buffer *buffer, sb_error *err)
+{
+    const size_t threads = SB_GPU_THREADS * sb_gpu_slices(device, SB_GPU_THREADS, sb_div_up(buffer->bytes, 1 << 14));
+    sb_buffer folded;
+    SB_TRY(sb_gpu_scratch(device, SB_LIST_SLOT, threads * sizeof(uint32_t), &folded, err));
+    SB_TRY(SB_LAUNCH(device, "stream.read_all", sb_grid_of(threads), err, SB_ARG_BUFFER(buffer),
+                     SB_ARG_LONG(buffer->bytes / 16), SB_ARG_BUFFER(&folded)));
+    return device->memory->wait(device, err);
+}
+
 /* Replaces the plan that has gone unused the longest. */
 static sb_status make_plan(sb_gpu *gpu, const int size[2], size_t count, sb_gpu_plan *plan, sb_error *err)
 {
@@ -173,6 +183,10 @@ sb_status sb_gpu_transform(sb_device *device, const sb_buffer *arrays, const int
     sb_gpu_plan *plans = gpu->plans;
     if (sb_area(size) == 1 || !count)
         return SB_OK;
+    if (sb_area(size) * count > INT32_MAX)
+        return sb_fail(err, SB_DEVICE,
+                       "an image of %d x %d is too large for a GPU; lower --upsample or use --device cpu", size[0],
+                       size[1]);
     size_t at = 0;
     while (at < SB_GPU_PLANS && (plans[at].count != count || memcmp(plans[at].size, size, sizeof plans->size) != 0))
         at++;

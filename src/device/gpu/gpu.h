@@ -91,6 +91,9 @@ size_t sb_gpu_launch_terms(const sb_device *device);
 /* Call it before queueing so many terms. It waits if the queue has grown long, and polls for cancellation. */
 sb_status sb_gpu_pace(sb_device *device, size_t terms, sb_error *err);
 
+/* Reads a buffer once and waits: the floor under any step that reads as many bytes. */
+sb_status sb_gpu_stream(sb_device *device, const sb_buffer *buffer, sb_error *err);
+
 /* Queues the unnormalised forward DFT, in place, of the first `count` row-major arrays of interleaved complex floats.
  * Plans are kept by size and count, so use few counts. */
 sb_status sb_gpu_transform(sb_device *device, const sb_buffer *arrays, const int size[2], size_t count, sb_error *err);

@@ -134,8 +134,10 @@ sb_status sb_gpu_scratch(sb_device *device, int slot, size_t bytes, sb_buffer *s
 {
     sb_buffer *kept = &((sb_gpu *)device->state)->scratch[slot];
     if (!kept->handle || kept->bytes < bytes) {
+        /* Lists vary in length from call to call, so small ones get room to grow. */
+        const size_t spare_bytes = bytes < sb_gpu_piece_bytes(device) / 16 ? bytes : 0;
         release(device, kept);
-        SB_TRY(allocate(device, bytes, "the GPU's work space", kept, err));
+        SB_TRY(allocate(device, bytes + spare_bytes, "the GPU's work space", kept, err));
     }
     *scratch = (sb_buffer){kept->handle, bytes};
     return SB_OK;

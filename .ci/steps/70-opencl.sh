@@ -1,0 +1,20 @@
+#!/bin/bash
+# The GPU kernels without a GPU: on PoCL, on a simulator that finds races and stray accesses, and through a compiler
+# that refuses what OpenCL 1.2 leaves optional, such as double.
+export SIDEBAND_TEST_DEVICES=opencl
+mapfile -t tests < <(grep -l 'on_every_device\|on_every_gpu' tests/unit/*.c | xargs basename -s .c)
+ctest --test-dir build -j "$JOBS" --output-on-failure --no-tests=error -R "^($(IFS='|' && echo "${tests[*]}"))$"
+
+# Oclgrind does not know the marks that `restrict` leaves in inlined code, and it exits with 0 whatever it finds.
+simulate() {
+    oclgrind --data-races --check-api --build-options -Drestrict= --log build/oclgrind.log "$@"
+    if grep . build/oclgrind.log; then return 1; fi
+}
+simulate build/test_gpu_kernels
+simulate build/test_gpu_counts 'damaged*'
+
+for math in -USB_NATIVE_MATH -DSB_NATIVE_MATH; do
+    printf '%s\n' src/device/gpu/kernels/*.cl | xargs -P "$JOBS" -n 4 \
+        clang -x cl -cl-std=CL1.2 -target spir -cl-no-stdinc -include opencl-c.h \
+        -Xclang -cl-ext=-all,+cl_khr_byte_addressable_store -Werror -fsyntax-only -Isrc "$math"
+done

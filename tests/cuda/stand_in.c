@@ -1,0 +1,151 @@
+/* Stands in for NVIDIA's driver and cuFFT, so that tests/unit/gpu.c can run our calls to them without a card. It holds
+ * them to the documented rules: a current context, addresses inside allocations, and nothing left at the end. It runs
+ * no GPU code, and knows only the kernel read_all, so it says nothing about the kernels. */
+#include <complex.h>
+#undef NDEBUG
+#include <assert.h>
+#include <cuda.h>
+#include <cufft.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST = 64, FATBIN_MAGIC = 0x3a55ed50 };
+
+static int retained, pushed, objects;
+static struct {
+    char *start;
+    size_t bytes;
+} blocks[MOST];
+static struct {
+    int rows, columns, count;
+} plans[MOST];
+
+static CUresult in_context(void)
+{
+    assert(retained && pushed == 1);
+    return CUDA_SUCCESS;
+}
+
+static CUresult create(void *handle)
+{
+    void *object = malloc(1);
+    memcpy(handle, &object, sizeof object);
+    objects++;
+    return in_context();
+}
+
+static CUresult destroy(void *object)
+{
+    free(object);
+    objects--;
+    return in_context();
+}
+
+static void *checked(CUdeviceptr address, size_t bytes)
+{
+    in_context();
+    for (int i = 0; i < MOST; i++)
+        if (address >= (uintptr_t)blocks[i].start && address + bytes <= (uintptr_t)blocks[i].start + blocks[i].bytes)
+            return blocks[i].start + (address - (uintptr_t)blocks[i].start);
+    abort();
+}
+
+/* clang-format off */
+CUresult cuInit(unsigned flags) { return getenv("STAND_IN_NO_CARD") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
+CUresult cuGetErrorString(CUresult error, const char **text) { *text = "as the stand-in was told"; return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int *version) { *version = CUDA_VERSION; return CUDA_SUCCESS; }
+CUresult cuDeviceGet(CUdevice *card, int ordinal) { *card = ordinal; return CUDA_SUCCESS; }
+CUresult cuDeviceGetName(char *name, int bytes, CUdevice card) { snprintf(name, bytes, "stand-in"); return CUDA_SUCCESS; }
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice card) { *value = which == CU_DEVICE_ATTRIBUTE_INTEGRATED ? 0 : 8; return CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice card) { *context = (CUcontext)&retained; retained++; return CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRelease(CUdevice card) { assert(!pushed && (--retained || !objects)); return CUDA_SUCCESS; }
+CUresult cuCtxPushCurrent(CUcontext context) { assert(context == (CUcontext)&retained); pushed++; return in_context(); }
+CUresult cuCtxPopCurrent(CUcontext *context) { in_context(); pushed--; return CUDA_SUCCESS; }
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) { return create(stream); }
+CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
+CUresult cuStreamSynchronize(CUstream stream) { assert(stream); return in_context(); }
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) { assert(stream && event); return in_context(); }
+CUresult cuEventCreate(CUevent *event, unsigned flags) { return create(event); }
+CUresult cuEventRecord(CUevent event, CUstream stream) { assert(stream && event); return in_context(); }
+CUresult cuEventDestroy(CUevent event) { return destroy(event); }
+CUresult cuMemGetInfo(size_t *spare, size_t *all) { *spare = *all = (size_t)4 << 30; return in_context(); }
+CUresult cuMemAllocHost(void **host, size_t bytes) { *host = malloc(bytes); objects++; return in_context(); }
+CUresult cuMemFreeHost(void *host) { return destroy(host); }
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) { memset(checked(to, 4 * count), (int)value, 4 * count); return CUDA_SUCCESS; }
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) { memcpy(checked(to, bytes), from, bytes); return CUDA_SUCCESS; }
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) { memcpy(to, checked(from, bytes), bytes); return CUDA_SUCCESS; }
+CUresult cuModuleLoadData(CUmodule *module, const void *image) { assert((*(const unsigned *)image & 0x7fffffff) == FATBIN_MAGIC); return create(module); }
+CUresult cuModuleUnload(CUmodule module) { return destroy(module); }
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) { *function = (CUfunction)module; return strcmp(name, "read_all") ? CUDA_ERROR_NOT_FOUND : in_context(); }
+cufftResult cufftSetStream(cufftHandle plan, cudaStream_t stream) { assert(plans[plan].count && stream); return CUFFT_SUCCESS; }
+cufftResult cufftDestroy(cufftHandle plan) { plans[plan].count = 0; destroy(NULL); return CUFFT_SUCCESS; }
+/* clang-format on */
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
+{
+    for (int i = 0; bytes && i < MOST && !getenv("STAND_IN_FULL"); i++)
+        if (!blocks[i].start) {
+            blocks[i].start = memset(malloc(bytes), 0xa5, bytes);
+            blocks[i].bytes = bytes;
+            *address = (uintptr_t)blocks[i].start;
+            objects++;
+            return in_context();
+        }
+    return bytes ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemFree(CUdeviceptr address)
+{
+    void *start = checked(address, 1);
+    for (int i = 0; i < MOST; i++)
+        if (blocks[i].start == start)
+            memset(&blocks[i], 0, sizeof *blocks);
+    return destroy(start);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned groups_y, unsigned groups_z, unsigned threads,
+                        unsigned threads_y, unsigned threads_z, unsigned shared_bytes, CUstream stream,
+                        void **arguments, void **extra)
+{
+    assert(function && stream && groups_y * groups_z * threads_y * threads_z == 1 && !extra);
+    const size_t count = (size_t) * (const int64_t *)arguments[1], all = (size_t)groups * threads;
+    const unsigned *words = checked(*(const CUdeviceptr *)arguments[0], 16 * count);
+    unsigned *folded = memset(checked(*(const CUdeviceptr *)arguments[2], 4 * all), 0, 4 * all);
+    for (size_t i = 0; i < 4 * count; i++)
+        folded[i / 4 % all] ^= words[i];
+    return CUDA_SUCCESS;
+}
+
+cufftResult cufftPlanMany(cufftHandle *plan, int rank, int *n, int *in_layout, int in_stride, int in_distance,
+                          int *out_layout, int out_stride, int out_distance, cufftType type, int count)
+{
+    assert(in_context() == CUDA_SUCCESS && type == CUFFT_C2C && !in_layout && !out_layout && count > 0);
+    for (*plan = 0; plans[*plan].count;)
+        ++*plan;
+    plans[*plan].rows = rank == 2 ? n[0] : 1;
+    plans[*plan].columns = n[rank - 1];
+    plans[*plan].count = count;
+    objects++;
+    return CUFFT_SUCCESS;
+}
+
+cufftResult cufftExecC2C(cufftHandle plan, cufftComplex *in, cufftComplex *out, int direction)
+{
+    const int rows = plans[plan].rows, columns = plans[plan].columns, area = rows * columns;
+    const size_t bytes = (size_t)area * (size_t)plans[plan].count * sizeof *in;
+    float complex *from = memcpy(malloc(bytes), checked((uintptr_t)in, bytes), bytes);
+    float complex *to = checked((uintptr_t)out, bytes);
+    for (int at = 0; at < area * plans[plan].count; at++) {
+        double complex sum = 0;
+        for (int i = 0; i < area; i++) {
+            const int down = i / columns * (at % area / columns), across = i % columns * (at % columns);
+            sum += from[at - at % area + i] *
+                   cexp(direction * 2 * acos(-1) * I * ((double)down / rows + (double)across / columns));
+        }
+        to[at] = (float complex)sum;
+    }
+    free(from);
+    return CUFFT_SUCCESS;
+}
