@@ -8,6 +8,7 @@ typedef struct {
     sb_buffer planes;
     int scan[2];
     size_t count;
+    int format; /* of math/narrow.h. Only accumulate() and the preview steps take any but float32, which is 0 */
 } sb_spectra;
 
 /* Plane i is the sum of the images of pixels[starts[i]] to pixels[starts[i + 1] - 1], or with no `starts` the image of
@@ -21,6 +22,12 @@ typedef struct {
 typedef struct {
     float row_px, column_px;
 } sb_offset;
+
+/* Where a pixel that is to be left out of the sums is put: too far off to have a sideband. */
+static inline sb_offset sb_offset_left_out(double radius_px)
+{
+    return (sb_offset){(float)(4 * radius_px + 4), 0};
+}
 
 /* What a sum's channels gather over the pixels. */
 typedef enum {

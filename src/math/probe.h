@@ -19,6 +19,14 @@ typedef struct {
     float tilt[2];                  /* in semiangles */
 } sb_probe;
 
+/* A drag adds a growing multiple of this polynomial to the lens. Its values over the aperture span a range of 1. */
+typedef struct {
+    float shape[SB_MONOMIALS];
+    int degree;
+} sb_drag;
+
+#define SB_DRAG_MOMENTS 8
+
 /* What the fit learns from one frequency. Slopes are those of `explained`. */
 typedef struct {
     float explained; /* |N|^2 / D, or 0 where D is 0 */

@@ -72,11 +72,12 @@ SB_FN sb_c sb_phasor(sb_f turns)
     return sb_complex(cosine, sine);
 }
 
-/* sin(2 pi turns) / (2 pi turns) */
+/* sin(2 pi turns) / (2 pi turns), to 1e-6 of its size. The sine's argument is folded into a quarter turn each way. */
 SB_FN sb_f sb_sinc(sb_f turns)
 {
-    const sb_f away = sb_max(sb_abs(turns), sb_splat(1e-6f));
-    return sb_phasor(away).im * sb_recip(SB_TAU * away);
+    const sb_f away = sb_abs(turns) + 1e-12f, t = sb_fraction(away);
+    const sb_f folded = 2.0f * sb_min(sb_max(t, sb_splat(-0.25f)), sb_splat(0.25f)) - t, s = folded * folded;
+    return folded / away * (1.0f + s * (-6.5794506f + s * (12.959977f + s * -11.4292555f)));
 }
 #endif
 

@@ -1,13 +1,15 @@
 /* Adds terms to the sums. A task owns a run of lines in one strip and takes the pixels in order, so its sums stay in
- * cache and do not depend on the threads. A sideband is open only on a chord of the run; outside it, its work is
- * skipped. */
+ * cache and do not depend on the threads. A sideband is open only on a chord of the run, and wholly open on a shorter
+ * one. Their ends cut the run into spans, each of which gets the cheapest loop that serves it. */
 #include "device/cpu/vector/accumulate.h"
 
 #include <math.h>
 
 #include "device/cpu/cpu.h"
+#include "device/cpu/vector/packed.h"
+#include "device/cpu/vector/terms.h"
 
-enum { LONGEST_RUN = 256, LOWER = 1, UPPER = 2 };
+enum { LONGEST_RUN = 256 };
 
 /* Lines whose frequencies are consecutive. */
 typedef struct {
@@ -15,133 +17,193 @@ typedef struct {
 } run;
 
 typedef struct {
+    sb_pixel_ray ray;
+    sb_ramp_step step;
+    size_t plane, next_plane;
+} pixel;
+
+typedef struct {
     const sb_spectra *spectra;
-    size_t first_plane, plane_count;
-    const sb_pixel_ray *rays;
+    const pixel *pixels;
+    size_t pixel_count;
     const sb_probe *probe;
+    sb_term_choice choice;
     sb_sums *sums;
+    int kind, degree;
+    unsigned wanted_open; /* a bit for each set of open sidebands */
+    bool has_inner;
+    sb_term_loop *loop;
     const run *runs;
     size_t run_count;
 } job;
 
-/* One pixel's lines of one run. */
+/* A task's state. */
 typedef struct {
-    const sb_probe *probe;
-    sb_ray u;
-    sb_f q_row;
-    int frequency;
-    const sb_c *g;
-    sb_c *sums, *second;
-} stretch;
+    const job *job;
+    const run *run;
+    size_t strip;
+    sb_strip_rows rows;
+    sb_span wanted, has_lens;
+    sb_stretch stretch;
+    sb_c lens[LONGEST_RUN + 1], unpacked[LONGEST_RUN];
+} walk;
 
+/* A span of lines for each lane's pixel. */
 typedef struct {
-    int first, end;
-} span;
+    sb_i first, end;
+} spans;
 
-typedef void lines_fn(const stretch *, span lines, int open);
-
-SB_FN void add_to(sb_c *sum, sb_c g, sb_c weight)
+/* The wanted lines on which a circle holds some row of the strip, or with `inner` all. Rounding errs toward more lines,
+ * or with `inner` fewer. */
+SB_FN spans chords(const walk *w, sb_f row, sb_f column, sb_f radius, bool inner)
 {
-    const sb_c next = sb_add_mul_conj(sb_complex(sum->re, sum->im), g, weight);
-    sum->re = next.re;
-    sum->im = next.im;
+    const float lines_per_q = 1 / w->job->probe->frequency_step[1], margin = inner ? -0.01F : 0.01F;
+    const sb_f off_middle = sb_abs(row - w->rows.middle), zero = sb_splat(0);
+    const sb_f distance = inner ? off_middle + w->rows.half_width : sb_max(off_middle - w->rows.half_width, zero);
+    const sb_f half_lines = sb_sqrt(sb_max(radius * radius - distance * distance, zero)) * lines_per_q + margin;
+    const sb_f middle = column * lines_per_q + (float)(1 - w->run->frequency);
+    const sb_f low = sb_splat((float)w->wanted.first), high = sb_splat((float)w->wanted.end);
+    const sb_f first = sb_min(sb_max(middle - half_lines, low), high);
+    const sb_f end = sb_if_less(distance, radius, sb_min(sb_max(middle + half_lines, first), high), first);
+    return (spans){__builtin_convertvector(first, sb_i), __builtin_convertvector(end, sb_i)};
 }
 
-SB_FN void add_lines(const stretch *s, span lines, sb_sum_kind kind, int degree, bool thick, int open)
+static void fill_lens(walk *w, int first, int end)
 {
-    const sb_probe probe = *s->probe; /* copies, so that what depends only on the row leaves the loop */
-    const sb_ray u = s->u;
-    const sb_f q_row = s->q_row;
-    const sb_c *spectrum = s->g;
-    sb_c *sums = s->sums, *second = s->second;
-    sb_f frequency = sb_splat((float)(s->frequency + lines.first));
-    for (int line = lines.first; line < lines.end; line++, frequency += 1.0F) {
-        const sb_f q_column = frequency * probe.frequency_step[1];
-        const sb_c g = sb_complex(spectrum[line].re, spectrum[line].im);
-        const sb_sideband lower = sb_lower(&probe, degree, thick, u, q_row, q_column);
-        const sb_sideband mirror = sb_lower(&probe, degree, thick, u, -q_row, -q_column);
-        sb_c weight, amplitude_weight;
-        if (open == (LOWER | UPPER)) {
-            weight = kind == SB_SUM_SSB ? sb_ssb_weight(sb_gamma(lower, mirror)) : sb_gamma(lower, mirror);
-            amplitude_weight = sb_amplitude_transfer(lower, mirror);
-        } else {
-            const sb_sideband lone = open == LOWER ? lower : mirror;
-            const sb_c value = kind == SB_SUM_SSB ? sb_lone_ssb_weight(lone) : sb_sideband_value(lone);
-            weight = open == LOWER ? value : sb_complex(-value.re, value.im);
-            amplitude_weight = open == LOWER ? value : sb_conj(value);
-        }
-        add_to(&sums[line], g, weight);
-        if (kind == SB_SUM_COMPLEX)
-            add_to(&second[line], g, amplitude_weight);
-        if (kind == SB_SUM_AGREEMENT) {
-            second[line].re += sb_norm(weight);
-            second[line].im += sb_norm(g);
-        }
+    const sb_probe probe = *w->job->probe;
+    const sb_f q_row = w->rows.q;
+    for (int line = first; line < end; line++) {
+        const sb_f q_column = sb_splat((float)(w->run->frequency + line) * probe.frequency_step[1]);
+        const sb_c phasor = sb_phasor(-sb_lens_turns(probe.lens_turns, 2, q_row, q_column));
+        w->lens[line].re = phasor.re;
+        w->lens[line].im = phasor.im;
     }
 }
 
-#define VARIANT(kind, degree, thick)                                              \
-    static void kind##_##degree##_##thick(const stretch *s, span lines, int open) \
-    {                                                                             \
-        if (open == (LOWER | UPPER) || SB_SUM_##kind == SB_SUM_AGREEMENT)         \
-            add_lines(s, lines, SB_SUM_##kind, degree, thick, LOWER | UPPER);     \
-        else if (open == LOWER)                                                   \
-            add_lines(s, lines, SB_SUM_##kind, degree, thick, LOWER);             \
-        else                                                                      \
-            add_lines(s, lines, SB_SUM_##kind, degree, thick, UPPER);             \
-    }
-#define VARIANTS(kind) VARIANT(kind, 2, 0) VARIANT(kind, 2, 1) VARIANT(kind, 6, 0) VARIANT(kind, 6, 1)
-#define NAMES(kind) [SB_SUM_##kind] = {{kind##_2_0, kind##_2_1}, {kind##_6_0, kind##_6_1}}
-VARIANTS(SSB)
-VARIANTS(PHASE)
-VARIANTS(COMPLEX)
-VARIANTS(AGREEMENT)
-static lines_fn *const ADD_LINES[][2][2] = {NAMES(SSB), NAMES(PHASE), NAMES(COMPLEX), NAMES(AGREEMENT)};
-
-/* The lines of a run on which some lane is inside a circle. */
-SB_FN span chord(const sb_strip_rows *rows, const run *r, float lines_per_q, float row, float column, float radius)
+/* The factors of sb_stretch, for these lines. Those that all pixels share are worked out when first needed. */
+SB_FN void fill_factors(walk *w, const pixel *u, sb_span lines)
 {
-    const float distance = sb_strip_distance(rows, row);
-    if (distance >= radius)
-        return (span){0, 0};
-    const float half_length = sqrtf(radius * radius - distance * distance), count = (float)r->count;
-    const float first = (column - half_length) * lines_per_q - (float)r->frequency + 0.99F;
-    const float end = (column + half_length) * lines_per_q - (float)r->frequency + 1.01F;
-    return (span){(int)SB_MIN(SB_MAX(first, 0), count), (int)SB_MIN(SB_MAX(end, 0), count)};
+    if (lines.first < w->has_lens.first || lines.end > w->has_lens.end) {
+        const sb_span had = w->has_lens.end ? w->has_lens : (sb_span){lines.first, lines.first};
+        fill_lens(w, lines.first, had.first);
+        fill_lens(w, had.end, lines.end);
+        w->has_lens = (sb_span){SB_MIN(lines.first, had.first), SB_MAX(lines.end, had.end)};
+    }
+    const float *c = w->job->probe->lens_turns;
+    w->stretch.ramp_turns = (2 * c[SB_MONOMIAL(2, 0)] * u->ray.row + c[SB_MONOMIAL(1, 1)] * u->ray.column) * w->rows.q;
+    w->stretch.step = u->step;
 }
 
-SB_FN void add_span(lines_fn *add, const stretch *s, int first, int end, int open)
+/* A pixel's chords, for the lower and the upper sideband. */
+typedef struct {
+    sb_span open[2], inner[2];
+} pixel_chords;
+
+SB_FN bool holds(sb_span span, int line)
 {
-    if (first < end)
-        add(s, (span){first, end}, open);
+    return line >= span.first && line < span.end;
+}
+
+/* The first line after `line` at which a sideband changes between shut, open and wholly open. */
+SB_FN int next_change(sb_span open, sb_span inner, int line)
+{
+    if (line < open.first)
+        return open.first;
+    if (line < inner.end && inner.first < inner.end)
+        return line < inner.first ? inner.first : inner.end;
+    return line < open.end ? open.end : LONGEST_RUN;
+}
+
+/* From the first to the last line that the job has a use for. */
+SB_FN sb_span used_lines(const walk *w, const sb_span open[2])
+{
+    if (w->job->kind == SB_SUM_AGREEMENT)
+        return w->wanted;
+    if (w->job->choice.paired_only)
+        return (sb_span){SB_MAX(open[0].first, open[1].first), SB_MIN(open[0].end, open[1].end)};
+    const sb_span a = open[open[0].first == open[0].end], b = open[open[1].first < open[1].end];
+    return (sb_span){SB_MIN(a.first, b.first), SB_MAX(a.end, b.end)};
+}
+
+SB_FN void add_pixel(walk *w, const pixel *u, const pixel_chords *c)
+{
+    const job *j = w->job;
+    const sb_span lines = used_lines(w, c->open);
+    if (lines.first >= lines.end)
+        return;
+    const int format = j->spectra->format;
+    const size_t source = (size_t)w->run->source;
+    const sb_packed_strip strip = sb_packed_strip_of(j->spectra, u->plane, w->strip);
+    const sb_packed_strip next = sb_packed_strip_of(j->spectra, u->next_plane, w->strip);
+    sb_stretch *s = &w->stretch;
+    s->u = sb_splat_ray(u->ray);
+    s->g = format == SB_F32 ? (const sb_c *)strip.lines + source : w->unpacked;
+    s->ahead = next.lines + source * s->ahead_line_bytes;
+    if (j->degree == 2)
+        fill_factors(w, u, (sb_span){lines.first, lines.end + 1});
+    for (sb_span span = {lines.first, 0}; span.first < lines.end; span.first = span.end) {
+        int open = 0, inner = 0;
+        span.end = lines.end;
+        for (int side = 0; side < 2; side++) {
+            const int change = next_change(c->open[side], c->inner[side], span.first);
+            span.end = SB_MIN(span.end, change);
+            open |= holds(c->open[side], span.first) << side;
+            inner |= holds(c->inner[side], span.first) << side;
+        }
+        if (!(j->wanted_open >> open & 1))
+            continue;
+        if (format != SB_F32)
+            SB_WITH_FORMAT(format, sb_unpack_lines(FORMAT, strip, next.scales, source + (size_t)span.first,
+                                                   (size_t)(span.end - span.first), w->unpacked + span.first));
+        j->loop(s, span, open, inner == open);
+    }
+}
+
+/* Takes up to SB_LANES pixels, whose chords are found together. */
+SB_FN void add_pixels(walk *w, const pixel *pixels, size_t count)
+{
+    const float edge = sb_aperture_reach(w->job->probe);
+    sb_f row = {0}, column = {0}, inner_radius = {0};
+    for (size_t lane = 0; lane < count; lane++) {
+        row[lane] = pixels[lane].ray.row;
+        column[lane] = pixels[lane].ray.column;
+        inner_radius[lane] = w->job->has_inner && pixels[lane].ray.aperture == 1 ? 2 - edge : 0;
+    }
+    const spans open[] = {chords(w, row, column, sb_splat(edge), false),
+                          chords(w, -row, -column, sb_splat(edge), false)};
+    const spans inner[] = {chords(w, row, column, inner_radius, true), chords(w, -row, -column, inner_radius, true)};
+    for (size_t lane = 0; lane < count; lane++) {
+        pixel_chords own;
+        for (int side = 0; side < 2; side++) {
+            own.open[side] = (sb_span){open[side].first[lane], open[side].end[lane]};
+            own.inner[side] = (sb_span){inner[side].first[lane], inner[side].end[lane]};
+        }
+        add_pixel(w, &pixels[lane], &own);
+    }
 }
 
 static void add_run(const job *j, size_t strip, int row_alias, const run *r)
 {
-    const sb_sums *sums = j->sums;
-    const sb_strip_rows rows = sb_strip_rows_of(sums, j->probe, strip, row_alias);
-    const float lines_per_q = 1 / j->probe->frequency_step[1], radius = sb_aperture_reach(j->probe);
-    const span wanted = chord(&rows, r, lines_per_q, 0, 0, SB_MIN(sums->reach * 1.0001F, 2 * radius));
-    lines_fn *add = ADD_LINES[sums->kind][j->probe->degree > 2][j->probe->depth != 0];
-    stretch s = {.probe = j->probe, .q_row = rows.q, .frequency = r->frequency};
-    s.sums = sb_sums_strip(sums, 0, strip, row_alias, r->alias) + r->line;
-    s.second = sb_sums_strip(sums, sb_sum_channels(sums->kind) - 1, strip, row_alias, r->alias) + r->line;
-    for (size_t i = 0; wanted.first < wanted.end && i < j->plane_count; i++) {
-        const sb_pixel_ray u = j->rays[i];
-        s.u = sb_splat_ray(u);
-        s.g = sb_spectra_strip(j->spectra, j->first_plane + i, strip) + r->source;
-        if (sums->kind == SB_SUM_AGREEMENT) { /* the power counts where both sidebands are shut too */
-            add(&s, wanted, LOWER | UPPER);
-            continue;
-        }
-        const span open[2] = {chord(&rows, r, lines_per_q, u.row, u.column, radius),
-                              chord(&rows, r, lines_per_q, -u.row, -u.column, radius)};
-        for (int side = 0; side < 2; side++)
-            add_span(add, &s, open[side].first, SB_MIN(open[side].end, open[!side].first), side ? UPPER : LOWER);
-        add_span(add, &s, SB_MAX(open[0].first, open[1].first), SB_MIN(open[0].end, open[1].end), LOWER | UPPER);
-        for (int side = 0; side < 2; side++)
-            add_span(add, &s, SB_MAX(open[side].first, open[!side].end), open[side].end, side ? UPPER : LOWER);
-    }
+    walk w; /* its arrays are written before they are read */
+    w.job = j;
+    w.run = r;
+    w.strip = strip;
+    w.rows = sb_strip_rows_of(j->sums, j->probe, strip, row_alias);
+    w.wanted = (sb_span){0, r->count};
+    w.has_lens = (sb_span){0, 0};
+    const float farthest = SB_MIN(j->sums->reach, 2 * sb_aperture_reach(j->probe));
+    const spans reach = chords(&w, sb_splat(0), sb_splat(0), sb_splat(farthest * 1.0001F), false);
+    w.wanted = (sb_span){reach.first[0], reach.end[0]};
+    w.stretch = (sb_stretch){.probe = j->probe,
+                             .drag = j->choice.drag,
+                             .q_row = w.rows.q,
+                             .frequency = r->frequency,
+                             .sums = sb_sums_strip(j->sums, 0, strip, row_alias, r->alias) + r->line,
+                             .channel_count = sb_channel_count(j->sums),
+                             .ahead_line_bytes = sb_packed_line_bytes(j->spectra->format),
+                             .lens = w.lens};
+    for (size_t first = 0; w.wanted.first < w.wanted.end && first < j->pixel_count; first += SB_LANES)
+        add_pixels(&w, j->pixels + first, SB_MIN(SB_LANES, j->pixel_count - first));
 }
 
 /* The run that starts at a line; the extra line is one of its own. */
@@ -153,28 +215,67 @@ static run run_from(const sb_sums *sums, int alias, int line)
     return (run){alias, line, sb_source_line(line, columns, sums->upsample), count, frequency};
 }
 
+/* Threads that ran along one strip together would fetch ahead into each other's sums. */
 static sb_status add_task(void *argument, size_t index, int worker, sb_error *err)
 {
     const job *j = argument;
-    const size_t strip_and_alias = index / j->run_count, upsample = (size_t)j->sums->upsample;
-    add_run(j, strip_and_alias / upsample, (int)(strip_and_alias % upsample), &j->runs[index % j->run_count]);
+    const size_t strips = sb_strip_count(j->sums->scan), upsample = (size_t)j->sums->upsample;
+    add_run(j, index % strips, (int)(index / strips % upsample), &j->runs[index / strips / upsample]);
     return SB_OK;
+}
+
+/* The step is applied up to LONGEST_RUN times over, so it must be right to the last bit. */
+static pixel pixel_at(const sb_probe *probe, sb_pixel_ray u, size_t plane)
+{
+    const float *c = probe->lens_turns;
+    const double turns =
+        (2.0 * c[SB_MONOMIAL(0, 2)] * u.column + c[SB_MONOMIAL(1, 1)] * u.row) * probe->frequency_step[1];
+    return (pixel){u, {(float)turns, (float)cos(2 * SB_PI * turns), (float)sin(2 * SB_PI * turns)}, plane, plane};
+}
+
+static job job_for(const sb_spectra *spectra, const sb_probe *probe, sb_term_choice choice, sb_sums *sums)
+{
+    const unsigned shut = 1, lone = 1 << SB_LOWER | 1 << SB_UPPER, paired = 1 << SB_BOTH;
+    job j = {.spectra = spectra, .probe = probe, .choice = choice, .sums = sums};
+    j.kind = choice.drag ? SB_SUM_MOMENTS : (int)sums->kind;
+    j.degree = SB_MAX(probe->degree, choice.drag ? choice.drag->degree : 0);
+    j.wanted_open = choice.drag ? lone : choice.paired_only ? paired : lone | paired;
+    j.wanted_open |= j.kind == SB_SUM_AGREEMENT ? shut : 0; /* the power counts there too */
+    j.has_inner = SB_AT_LEVEL(sb_inner_terms_serve)(probe);
+    j.loop = SB_AT_LEVEL(sb_term_loop_for)(j.kind, j.degree, probe->depth != 0);
+    return j;
+}
+
+sb_status SB_AT_LEVEL(sb_accumulate_chosen)(sb_device *device, const sb_spectra *spectra, const sb_offset *offsets,
+                                            const sb_probe *probe, sb_term_choice choice, sb_sums *sums, sb_error *err)
+{
+    const size_t upsample = (size_t)sums->upsample, most_runs = upsample * ((size_t)sums->scan[1] / LONGEST_RUN + 4);
+    const size_t count = spectra->count;
+    pixel *pixels =
+        sb_cpu_scratch(device, count * (sizeof(pixel) + sizeof(sb_pixel_ray)) + most_runs * sizeof(run), err);
+    if (!pixels)
+        return SB_NO_MEMORY;
+    sb_pixel_ray *rays = (sb_pixel_ray *)(pixels + count);
+    run *runs = (run *)(rays + count);
+    job j = job_for(spectra, probe, choice, sums);
+    j.pixels = pixels;
+    j.runs = runs;
+    sb_pixel_rays(probe, offsets, count, rays);
+    for (size_t plane = 0; plane < count; plane++)
+        if (rays[plane].aperture > 0 || j.kind == SB_SUM_AGREEMENT)
+            pixels[j.pixel_count++] = pixel_at(probe, rays[plane], plane);
+    for (size_t i = 1; i < j.pixel_count; i++)
+        pixels[i - 1].next_plane = pixels[i].plane;
+    for (int alias = 0; alias < sums->upsample; alias++)
+        for (int line = 0; line <= sums->scan[1]; line += runs[j.run_count++].count)
+            runs[j.run_count] = run_from(sums, alias, line);
+    return sb_parallel(device->host, sb_strip_count(sums->scan) * upsample * j.run_count, add_task, &j, err);
 }
 
 sb_status SB_AT_LEVEL(sb_accumulate)(sb_device *device, const sb_spectra *spectra, const sb_offset *offsets,
                                      const sb_probe *probe, sb_sums *sums, sb_error *err)
 {
-    const size_t upsample = (size_t)sums->upsample, most_runs = upsample * ((size_t)sums->scan[1] / LONGEST_RUN + 4);
-    run *runs = sb_cpu_scratch(device, most_runs * sizeof(run) + spectra->count * sizeof(sb_pixel_ray), err);
-    if (!runs)
-        return SB_NO_MEMORY;
-    sb_pixel_ray *rays = (sb_pixel_ray *)(runs + most_runs);
-    sb_pixel_rays(probe, offsets, spectra->count, rays);
-    job j = {spectra, 0, spectra->count, rays, probe, sums, runs, 0};
-    for (int alias = 0; alias < sums->upsample; alias++)
-        for (int line = 0; line <= sums->scan[1]; line += runs[j.run_count++].count)
-            runs[j.run_count] = run_from(sums, alias, line);
-    return sb_parallel(device->host, sb_strip_count(sums->scan) * upsample * j.run_count, add_task, &j, err);
+    return SB_AT_LEVEL(sb_accumulate_chosen)(device, spectra, offsets, probe, (sb_term_choice){0}, sums, err);
 }
 
 void SB_AT_LEVEL(sb_accumulate_plane)(const sb_spectra *spectra, size_t plane, sb_offset offset, const sb_probe *probe,
@@ -182,7 +283,9 @@ void SB_AT_LEVEL(sb_accumulate_plane)(const sb_spectra *spectra, size_t plane, s
 {
     sb_pixel_ray ray;
     sb_pixel_rays(probe, &offset, 1, &ray);
-    const job j = {spectra, plane, 1, &ray, probe, sums, NULL, 0};
+    job j = job_for(spectra, probe, (sb_term_choice){0}, sums);
+    j.pixels = (pixel[]){pixel_at(probe, ray, plane)};
+    j.pixel_count = 1;
     for (size_t strip = 0; strip < sb_strip_count(sums->scan); strip++)
         for (int line = 0; line <= sums->scan[1];) {
             const run r = run_from(sums, 0, line);
