@@ -22,18 +22,15 @@ typedef struct {
     uint32_t trial, astigmatism;
 } peak;
 
-static sb_status list_frequencies(const sb_sampling *s, const sb_binned *b, sb_scope *scope, grid *g, sb_error *err)
+static sb_status list_frequencies(const sb_sampling *s, sb_scope *scope, grid *g, sb_error *err)
 {
     float(*q)[2] = NULL;
     SB_NEW_IN(q, scope, g->search.frequency_count, "the search", err);
     double weights = 0, squares = 0;
-    for (size_t i = 0, floats = 2 * (size_t)b->side * (size_t)b->side; i < g->search.frequency_count; i++) {
-        q[i][0] = (float)s->frequencies[i].row * s->frequency_step[0];
-        q[i][1] = (float)s->frequencies[i].column * s->frequency_step[1];
-        double power = 0;
-        for (size_t k = 0; k < floats; k++)
-            power += (double)b->cells[i * floats + k] * b->cells[i * floats + k];
-        const double weight = sqrt(fmax(power - s->floor_power, 1e-30));
+    for (size_t i = 0; i < g->search.frequency_count; i++) {
+        q[i][0] = (float)s->fine[i].row * s->fine_step[0];
+        q[i][1] = (float)s->fine[i].column * s->fine_step[1];
+        const double weight = sqrt(fmax(s->power[i] - s->floor_power, 1e-30));
         weights += weight;
         squares += weight * (q[i][0] * q[i][0] + q[i][1] * q[i][1]);
     }
@@ -150,7 +147,7 @@ static sb_status search(const sb_sampling *s, const sb_binned *b, grid *g, sb_sc
     sb_trial *trials = NULL;
     float(*astigmatisms)[2] = NULL;
     peak *peaks = NULL;
-    SB_TRY(list_frequencies(s, b, scope, g, err));
+    SB_TRY(list_frequencies(s, scope, g, err));
     g->search.trial_count = list_trials(g, NULL);
     SB_NEW_IN(trials, scope, g->search.trial_count, "the search", err);
     SB_NEW_IN(peaks, scope, g->search.trial_count, "the search", err);

@@ -132,6 +132,6 @@ sb_status sb_try_other_steps(sb_attempt *attempt, sb_error *err)
     SB_TRY(sb_account_for(o, &best, &account, err));
     const double gain = best.explained - plain.explained;
     const bool clear = gain > fmax(20 * account.noise, 0.02 * account.signal) && fabs(best.x[SB_STRETCH]) > log(1.3);
-    attempt->out->step_factor = clear ? exp(-best.x[SB_STRETCH]) : 1;
+    attempt->out->step_factor = clear && account.share > 0.15 ? exp(-best.x[SB_STRETCH]) : 1;
     return SB_OK;
 }

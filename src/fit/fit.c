@@ -10,11 +10,11 @@
 
 enum { QUICK_FREQUENCIES = 96, COARSE_FREQUENCIES = 320, LEAST_IN_BAND = 24 };
 static const double COARSE_RADIUS_PX = 18, WIDE_BAND_HIGH = 1.5;
-/* With these, a trusted fit is wrong by 1.5 degrees or 0.3 radians only beyond four standard deviations. */
-static const double LEAST_SIGNAL_SIGMAS = 6, LEAST_LEAD_SIGMAS = 5, MOST_ROTATION_SIGMA_DEG = 0.35,
-                    MOST_PROBE_SIGMA_RAD = 0.07;
-/* An error bar that more frequencies are worth another pass to shorten. */
-static const double NOTICEABLE_SIGMA_RAD = 0.02;
+/* With these, a trusted fit is wrong by 1.5 degrees or 0.3 radians only beyond three standard deviations. */
+static const double LEAST_SIGNAL_SIGMAS = 6, LEAST_LEAD_SIGMAS = 5, MOST_ROTATION_SIGMA_DEG = 0.47,
+                    MOST_PROBE_SIGMA_RAD = 0.09;
+/* Error bars that more frequencies are worth another pass to shorten. */
+static const double NOTICEABLE_SIGMA_RAD = 0.02, NOTICEABLE_SIGMA_DEG = 0.3;
 
 bool sb_holds_tell_branch(const sb_optics *given)
 {
@@ -130,7 +130,7 @@ static sb_sampling_plan first_plan(const sb_field *field, const float step[2])
     const int *scan = field->region.size;
     const double nyquist = fmax(scan[0] * (double)step[0], scan[1] * (double)step[1]) / 2;
     const size_t frequencies = SB_MAX(2 * COARSE_FREQUENCIES, SB_MIN(sb_area(scan) / 128, 4096));
-    sb_sampling_plan plan = {{fmin(SB_BAND_LOW, 0.4 * nyquist), SB_BAND_HIGH}, .bin = coarse_bin(field)};
+    sb_sampling_plan plan = {{fmin(SB_BAND_LOW, 0.5 * nyquist), SB_BAND_HIGH}, .bin = coarse_bin(field)};
     plan.most_terms = SB_MAX(frequencies * (field->count + SB_SAMPLE_ALIGNMENT), (size_t)1 << 21);
     if (sb_list_band(scan, step, plan.band, NULL) < LEAST_IN_BAND)
         plan.band[1] = WIDE_BAND_HIGH;
@@ -140,6 +140,20 @@ static sb_sampling_plan first_plan(const sb_field *field, const float step[2])
 static size_t room_terms(sb_device *device)
 {
     return SB_MIN(device->memory->room_bytes(device) / 2, device->memory->largest_bytes(device)) / (2 * sizeof(float));
+}
+
+static bool is_loose(const sb_fit *fit)
+{
+    return fit->doubts || fit->sigma.rotation_deg > NOTICEABLE_SIGMA_DEG;
+}
+
+static bool is_better(const sb_fit *fit, const sb_fit *than)
+{
+    if ((fit->doubts | than->doubts) & SB_NO_SIGNAL)
+        return !(fit->doubts & SB_NO_SIGNAL);
+    if (fit->doubts != than->doubts)
+        return !(fit->doubts & ~than->doubts);
+    return fit->sigma.rotation_deg < 0.9 * than->sigma.rotation_deg;
 }
 
 static sb_status fit_in_frame(sb_field *field, const sb_fit_request *request, const sb_frame *frame, sb_fit *fit,
@@ -160,20 +174,20 @@ static sb_status fit_in_frame(sb_field *field, const sb_fit_request *request, co
     if (fit->doubts & (SB_WRONG_STEP | SB_WRONG_ORIENTATION))
         return SB_OK;
     const size_t more_terms = SB_MIN(8 * plan.most_terms, room_terms(field->device));
-    if ((fit->doubts || fit->probe_sigma_rad > NOTICEABLE_SIGMA_RAD) && fit->frequencies < fit->band_frequencies &&
+    if ((is_loose(fit) || fit->probe_sigma_rad > NOTICEABLE_SIGMA_RAD) && fit->frequencies < fit->band_frequencies &&
         more_terms > 2 * plan.most_terms) {
         plan.most_terms = more_terms;
         plan.bin = fit->doubts & SB_NO_SIGNAL ? 1 : plan.bin; /* binning hides large shifts */
         SB_TRY(attempt(field, request, frame, step, &plan, fit, err));
     }
-    if (!fit->doubts || plan.band[1] == WIDE_BAND_HIGH)
+    if (!is_loose(fit) || plan.band[1] == WIDE_BAND_HIGH)
         return SB_OK;
     sb_fit wide;
     plan.band[1] = WIDE_BAND_HIGH;
     if (sb_list_band(frame->scan, step, plan.band, NULL) == fit->band_frequencies)
         return SB_OK;
     SB_TRY(attempt(field, request, frame, step, &plan, &wide, err));
-    if (!wide.doubts || (fit->doubts & SB_NO_SIGNAL && !(wide.doubts & SB_NO_SIGNAL)))
+    if (is_better(&wide, fit))
         *fit = wide;
     return SB_OK;
 }

@@ -14,6 +14,8 @@ static sb_probe probe_of(const sb_objective *o, const sb_model *model, sb_freedo
     sb_optics optics = sb_model_optics(o->frame, model);
     optics.detector_step_mrad *= o->bin;
     sb_probe probe = sb_probe_from(&optics, o->frame->scan);
+    for (int axis = 0; axis < 2; axis++)
+        probe.frequency_step[axis] /= SB_FINE;
     while (probe.degree < SB_MAX_DEGREE && freedom & SB_FREE_LENS & ~sb_free_up_to(probe.degree - 1))
         probe.degree++;
     return probe;
@@ -46,7 +48,7 @@ static sb_value sum_scores(const sb_objective *o, const sb_model *model, const s
     double by_lens[SB_MONOMIALS] = {0}, *slopes = value.slopes;
     const int monomials = SB_MONOMIAL(0, probe->degree) + 1;
     for (size_t i = 0; i < o->count; i++) {
-        const sb_frequency q = o->sampling->frequencies[i];
+        const sb_frequency q = o->sampling->fine[i];
         const sb_score *score = &scores[i];
         const bool held_out = o->fold && fold_of(q) != o->fold;
         *(held_out ? &value.held_out : &value.explained) += score->explained;
@@ -192,8 +194,8 @@ sb_status sb_account_for(const sb_objective *objective, const sb_model *model, s
     *account = (sb_account){.noise = sb_quantile(residuals, o->count, 0.5) * o->bin * o->bin / s->field->area_px};
     sb_free(residuals);
     for (size_t i = 0; i < o->count; i++) {
-        const double row = s->frequencies[i].row * (double)s->frequency_step[0];
-        const double column = s->frequencies[i].column * (double)s->frequency_step[1], q2 = row * row + column * column;
+        const double row = s->fine[i].row * (double)s->fine_step[0];
+        const double column = s->fine[i].column * (double)s->fine_step[1], q2 = row * row + column * column;
         account->signal += o->scores[i].explained - account->noise;
         account->leverage += q2 * (o->scores[i].explained - account->noise);
         account->gross_leverage += q2 * o->scores[i].explained;

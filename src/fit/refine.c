@@ -6,8 +6,6 @@
 #include "fit/attempt.h"
 
 static const double FAIR = 0.02, FINE = 0.002;
-/* What richer optics must gain: in noise variances, and as a part of the signal, since no model is exact. */
-static const double LEAST_GAIN = 5, LEAST_GAIN_SHARE = 0.004;
 
 static sb_model thinned(const sb_model *model)
 {
@@ -63,11 +61,19 @@ static sb_status cross_validate(const sb_attempt *a, const choice *c, double *he
     return SB_OK;
 }
 
+/* What richer optics must gain: more than noise would give, and a part of the signal, since no model is exact. The more
+ * of the scan that stays unexplained, the likelier it is that new terms only mimic something else. */
+static double needed_gain(const sb_account *account)
+{
+    const double unexplained = fmax(0, 1 - account->share);
+    return fmax(8 * account->noise, (0.003 + 0.04 * unexplained * unexplained) * account->signal);
+}
+
 static sb_status prefer(const sb_attempt *a, const choice *richer, choice *chosen, sb_error *err)
 {
     sb_account account;
     SB_TRY(sb_account_for(&a->coarse, &richer->model, &account, err));
-    const double needed = fmax(LEAST_GAIN * account.noise, LEAST_GAIN_SHARE * account.signal);
+    const double needed = needed_gain(&account);
     if (richer->model.explained - chosen->model.explained < needed) /* unseen frequencies will not gain more */
         return SB_OK;
     double before = 0, after = 0;

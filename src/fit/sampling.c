@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "fit/peaks.h"
 
 size_t sb_list_band(const int scan[2], const float frequency_step[2], const double band[2], sb_frequency *frequencies)
 {
@@ -121,13 +122,13 @@ static int strongest_first(const void *first, const void *second)
 static sb_status rank(sb_sampling *s, int bin, sb_scope *scope, ranking *r, sb_error *err)
 {
     sb_plane_list planes;
-    float *power = NULL;
+    float *power = s->power;
     ranked *order = NULL;
     SB_TRY(binned_planes(s->field, bin, scope, &planes, err));
     SB_TRY(buffer_of(r->device, s->frequencies, r->count * sizeof(sb_frequency), &r->frequencies, err));
     SB_TRY(buffer_of(r->device, NULL, r->count * sizeof *power, &r->power, err));
     SB_TRY(sb_field_pass_planes(s->field, planes, (sb_pass){"frequencies", add_power, r}, err));
-    SB_NEW_IN(power, scope, r->count, "the fit's frequencies", err);
+
     SB_NEW_IN(order, scope, r->count, "the fit's frequencies", err);
     SB_TRY(r->device->memory->download(r->device, &r->power, 0, power, r->count * sizeof *power, err));
     for (size_t i = 0; i < r->count; i++) {
@@ -137,8 +138,11 @@ static sb_status rank(sb_sampling *s, int bin, sb_scope *scope, ranking *r, sb_e
         order[i] = (ranked){power[i], s->frequencies[i]};
     }
     qsort(order, r->count, sizeof *order, strongest_first);
-    for (size_t i = 0; i < r->count; i++)
-        s->frequencies[i] = order[i].frequency;
+    for (size_t i = 0; i < r->count; i++) {
+        const sb_frequency q = s->frequencies[i] = order[i].frequency;
+        s->fine[i] = (sb_frequency){SB_FINE * q.row, SB_FINE * q.column};
+        power[i] = order[i].power;
+    }
     s->floor_power = order[r->count * 9 / 10].power;
     return SB_OK;
 }
@@ -178,16 +182,21 @@ static sb_status take_samples(sb_field *field, size_t most_terms, sb_sampling *s
         offsets[stride + i] = field->offsets[i].column_px;
     }
     SB_TRY(open_samples(field->device, s->frequencies, offsets, field->count, field->radius_px, &s->samples, err));
-    return sb_field_pass(field, (sb_pass){"spectra", gather, s}, err);
+    SB_TRY(sb_field_pass(field, (sb_pass){"spectra", gather, s}, err));
+    SB_TRY(sb_place_peaks(s, err));
+    return field->device->memory->upload(field->device, &s->samples.frequencies, 0, s->fine,
+                                         s->samples.count * sizeof *s->fine, err);
 }
 
 sb_status sb_sample(sb_field *field, const float frequency_step[2], const sb_sampling_plan *plan, sb_sampling *sampling,
                     sb_error *err)
 {
     sb_device *device = field->device;
-    *sampling = (sb_sampling){.field = field, .frequency_step = {frequency_step[0], frequency_step[1]}};
+    *sampling = (sb_sampling){.field = field, .fine_step = {frequency_step[0] / SB_FINE, frequency_step[1] / SB_FINE}};
     sampling->band_count = sb_list_band(field->region.size, frequency_step, plan->band, NULL);
     SB_NEW(sampling->frequencies, device->host, sampling->band_count, "the fit's frequencies", err);
+    SB_NEW(sampling->fine, device->host, sampling->band_count, "the fit's frequencies", err);
+    SB_NEW(sampling->power, device->host, sampling->band_count, "the fit's frequencies", err);
     sb_list_band(field->region.size, frequency_step, plan->band, sampling->frequencies);
     sb_scope scope = {.host = device->host};
     ranking r = {.device = device, .count = sampling->band_count};
@@ -203,6 +212,8 @@ void sb_sampling_release(sb_sampling *sampling)
     if (sampling->field)
         close_samples(sampling->field->device, &sampling->samples);
     sb_free(sampling->frequencies);
+    sb_free(sampling->fine);
+    sb_free(sampling->power);
     *sampling = (sb_sampling){0};
 }
 
@@ -250,7 +261,7 @@ static sb_status bin_samples(const sb_sampling *s, sb_scope *scope, sb_binned *b
     for (size_t i = 0; i < 2 * count; i++)
         for (size_t n = 0; n < used; n++)
             values[i * stride + n] = b->cells[2 * (i / 2 * side * side + cells[n]) + i % 2];
-    SB_TRY(open_samples(b->device, s->frequencies, offsets, used, s->field->radius_px / b->bin, &b->samples, err));
+    SB_TRY(open_samples(b->device, s->fine, offsets, used, s->field->radius_px / b->bin, &b->samples, err));
     return b->device->memory->upload(b->device, &b->samples.values, 0, values, 2 * count * stride * sizeof *values,
                                      err);
 }

@@ -9,12 +9,17 @@ typedef struct {
     int bin;           /* of the detector, while the frequencies are ranked */
 } sb_sampling_plan;
 
+/* Fine frequencies count in these parts of a grid step. */
+enum { SB_FINE = 64 };
+
 typedef struct {
     const sb_field *field;
-    float frequency_step[2];
+    float fine_step[2];        /* in aperture radii */
     size_t band_count;         /* the band's frequencies, in half the plane */
     double floor_power;        /* of a frequency that holds only noise, near enough */
-    sb_frequency *frequencies; /* the strongest first */
+    sb_frequency *frequencies; /* on the grid, the strongest first */
+    float *power;              /* that they were ranked by */
+    sb_frequency *fine;        /* where their signal truly lies; the samples hold these */
     sb_samples samples;
 } sb_sampling;
 

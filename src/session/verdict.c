@@ -81,13 +81,20 @@ static void warn_of_doubts(const sb_fit *fit, sb_result *result)
                        "The scan agrees clearly better with a rotation of %.1f degrees (or 180 more), %smirrored, than "
                        "with the orientation that was given. Leave out --rotation and --flip.",
                        fmod(sb_wrap_deg(fit->unbound.rotation_deg), 180), fit->unbound.flip ? "" : "not ");
-    if (fit->doubts & SB_WRONG_STEP)
+    /* So fine a step leaves the band with almost no true signal, so no other step can be tested. */
+    const double step_A = fit->optics.scan_step_A[0];
+    if (fit->doubts && step_A * sb_aperture_per_A(&fit->optics) < 0.17 && fit->step_factor < 5)
+        sb_result_warn(result, "tiny_step",
+                       "Steps of %.3g angstroms are far finer than this probe needs. If that figure is in nanometres, "
+                       "give --step %.4g.",
+                       step_A, 10 * step_A);
+    else if (fit->doubts & SB_WRONG_STEP)
         sb_result_warn(
             result, "wrong_step",
             "A scan step of about %.3g angstroms, %.2g times the one used, explains the scan clearly better, "
             "as would a semiangle wrong by that factor. The defocus and the scale bar are then wrong too. "
             "Check --step (in angstroms, not nanometres) and --semiangle.",
-            fit->step_factor * fit->optics.scan_step_A[0], fit->step_factor);
+            fit->step_factor * step_A, fit->step_factor);
     if (fit->doubts & SB_AMBIGUOUS)
         sb_result_warn(result, "ambiguous_fit",
                        "%s explains the scan almost as well. Give the microscope's --rotation and --flip, or scan a "

@@ -5,7 +5,7 @@
 #include "session/scan.h"
 
 /* A skew that settles the branch. */
-#define SB_LEAST_BRANCH_SIGMAS 4.0
+#define SB_LEAST_BRANCH_SIGMAS 3.0
 
 typedef struct {
     const sb_options *options;

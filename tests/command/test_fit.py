@@ -120,7 +120,9 @@ def test_a_region_is_fitted_by_itself(plain):
 def test_a_wrong_step_is_not_trusted(plain, factor):
     fit = plain.fit("--step", 0.4 * factor)
     assert not fit["fit"]["trusted"]
-    if factor > 0.1:
+    if factor == 0.1:
+        assert "tiny_step" in codes(fit)
+    else:
         (message,) = (warning["message"] for warning in fit["warnings"] if warning["code"] == "wrong_step")
         assert float(message.split("about ")[1].split()[0]) == pytest.approx(0.4, rel=0.15)
 
