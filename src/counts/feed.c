@@ -1,32 +1,37 @@
 #include "counts/feed.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/numbers.h"
 
 enum { PIECE = 1024 };
 
-/* Conversions are kept in range and out of branches, so that the loops vectorise. */
-#define NARROW(Type, is_marker)                                                   \
-    for (size_t i = 0; i < count; i++) {                                          \
-        Type x;                                                                   \
-        memcpy(&x, from + i * sizeof x, sizeof x);                                \
-        const int32_t whole = (int32_t)((x > 0) & (x < (Type)(1 << 30)) ? x : 0); \
-        const int32_t marker = is_marker;                                         \
-        misfits |= ((Type)whole != x) & ~(marker & markers_fit);                  \
-        to[i] = (uint32_t)(whole | -marker);                                      \
-    }                                                                             \
+/* Conversions are kept in range and out of branches, so that the loops vectorise. Markers are left for a second look.
+ */
+#define NARROW(Type, is_marker)                                           \
+    for (size_t i = 0; i < count; i++) {                                  \
+        const Type x = ((const Type *)from)[i], above = x > 0 ? x : 0;    \
+        to[i] = (uint32_t)(int32_t)(above < (Type)(1 << 30) ? above : 0); \
+        misfits += (Type)(int32_t)to[i] != x ? 1 : 0;                     \
+    }                                                                     \
+    for (size_t i = 0; misfits && markers_fit && i < count; i++) {        \
+        const Type x = ((const Type *)from)[i];                           \
+        if (is_marker) {                                                  \
+            to[i] = UINT32_MAX;                                           \
+            misfits--;                                                    \
+        }                                                                 \
+    }                                                                     \
     break
 
-static bool narrow_piece(sb_type type, const uint8_t *restrict from, size_t count, int32_t markers_fit,
-                         uint32_t *restrict to)
+static bool narrow_piece(sb_type type, const void *restrict from, size_t count, bool markers_fit, uint32_t *restrict to)
 {
     int32_t misfits = 0;
     switch (type) {
     case SB_FLOAT32:
-        NARROW(float, x * 0 != 0);
+        NARROW(float, !isfinite(x));
     case SB_FLOAT64:
-        NARROW(double, x * 0 != 0);
+        NARROW(double, !isfinite(x));
     case SB_INT64:
         NARROW(int64_t, x == INT64_MAX);
     default:

@@ -11,12 +11,13 @@
  * less the base. The bits are split into fields of 8, 4, 2 and 1, widest and lowest first. Each field fills lines of
  * 64 bytes, in which byte j holds values j, j + 64, j + 128 ... from its low bits up, so unpacking needs no shuffle.
  *
- * The unary kind suits counts that are mostly zero. It pairs value j with value j + 512. The body is four bit strings,
- * each padded to whole bytes: which pairs are not both zero; of those, which have a first value above 0; of those,
- * which have a second one too; and of all values above 0, which are above 1.
+ * The paired kind suits counts that are mostly zero. It joins the low 4 bits of value j and, above them, those of value
+ * j + 512 into a byte. The body starts with a bit for each pair that is not zero. For those follow two bit strings,
+ * each padded to whole bytes, with the first and the second values of pairs that hold nothing above 1. The other pairs
+ * have a 0 in both strings, and come last as bytes.
  *
  * A patch mends one value that the body cannot hold. Its low 10 bits are the value's place, and its high 6 bits are
- * added to the value, shifted up by the kind if that is a width, modulo 256. Places ascend. */
+ * added to the value, above the bits that the body holds, modulo 256. Places ascend. */
 #ifndef SB_MATH_CODEC_H
 #define SB_MATH_CODEC_H
 
@@ -26,8 +27,8 @@ enum {
     SB_LINE_BYTES = 64,
     SB_KIND_BITS = 4,
     SB_KIND_RAW = 8,
-    SB_KIND_UNARY = 9,
-    SB_UNARY_MOST = 2,
+    SB_KIND_PAIRED = 9,
+    SB_PAIRED_BITS = 4,
     SB_PLACE_BITS = 10,
     SB_PATCH_MOST = 63,
     SB_GROUP_MOST_BYTES = 3 + SB_GROUP_VALUES,
@@ -56,7 +57,7 @@ SB_FN int sb_field_bit(int field, int place)
 
 SB_FN int sb_patch_shift(int kind)
 {
-    return kind == SB_KIND_UNARY ? 0 : kind;
+    return kind == SB_KIND_PAIRED ? SB_PAIRED_BITS : kind;
 }
 
 #endif

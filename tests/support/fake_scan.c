@@ -94,15 +94,14 @@ fake_scan *fake_scan_create(const int scan[2], const int detector[2], sb_type ty
     return made;
 }
 
-#define EACH_TYPE(X)                                                                          \
-    X(SB_UINT8, uint8_t, UINT8_MAX)                                                           \
-    X(SB_UINT16, uint16_t, UINT16_MAX)                                                        \
-    X(SB_UINT32, uint32_t, UINT32_MAX)                                                        \
-    X(SB_UINT64, uint64_t, UINT64_MAX)                                                        \
-    X(SB_INT8, int8_t, INT8_MAX)                                                              \
-    X(SB_INT16, int16_t, INT16_MAX)                                                           \
-    X(SB_INT32, int32_t, INT32_MAX) X(SB_INT64, int64_t, INT64_MAX) X(SB_FLOAT32, float, NAN) \
-        X(SB_FLOAT64, double, NAN)
+#define EACH_TYPE(X)                   \
+    X(SB_UINT8, uint8_t, UINT8_MAX)    \
+    X(SB_UINT16, uint16_t, UINT16_MAX) \
+    X(SB_UINT32, uint32_t, UINT32_MAX) \
+    X(SB_UINT64, uint64_t, UINT64_MAX) \
+    X(SB_INT8, int8_t, INT8_MAX)       \
+    X(SB_INT16, int16_t, INT16_MAX)    \
+    X(SB_INT32, int32_t, INT32_MAX) X(SB_INT64, int64_t, INT64_MAX) X(SB_FLOAT32, float, NAN) X(SB_FLOAT64, double, NAN)
 
 long double fake_scan_get(const fake_scan *scan, size_t index)
 {

@@ -9,6 +9,12 @@ typedef uint8_t sb_b __attribute__((vector_size(SB_BYTES)));
 typedef uint16_t sb_b2 __attribute__((vector_size(SB_BYTES)));
 typedef uint64_t sb_b8 __attribute__((vector_size(SB_BYTES)));
 
+#if defined(__clang__) || __GNUC__ >= 12
+#define SB_REORDER_8(x, ...) __builtin_shufflevector(x, x, __VA_ARGS__)
+#else
+#define SB_REORDER_8(x, ...) __builtin_shuffle(x, (sb_b8){__VA_ARGS__})
+#endif
+
 #if SB_BYTES == 64
 #define SB_X86_INT(name, a, b) _mm512_##name((__m512i)(a), (__m512i)(b))
 #elif SB_BYTES == 32
@@ -52,12 +58,30 @@ SB_FN sb_b sb_b_splat(uint8_t x)
 SB_FN uint64_t sb_b8_total(sb_b8 x)
 {
 #if SB_BYTES == 64
-    x += SB_SHUFFLE(x, x, 4, 5, 6, 7, 0, 1, 2, 3);
+    x += SB_REORDER_8(x, 4, 5, 6, 7, 0, 1, 2, 3);
 #endif
 #if SB_BYTES == 16
     return x[0] + x[1];
 #else
     return (x[0] + x[2]) + (x[1] + x[3]);
+#endif
+}
+
+SB_FN int sb_b_highest(sb_b x)
+{
+#ifdef SB_X86
+#if SB_BYTES == 64
+    x = sb_b_max(x, SB_REORDER_8((sb_b8)x, 4, 5, 6, 7, 0, 1, 2, 3));
+    x = sb_b_max(x, SB_REORDER_8((sb_b8)x, 2, 3, 0, 1, 6, 7, 4, 5));
+#elif SB_BYTES == 32
+    x = sb_b_max(x, SB_REORDER_8((sb_b8)x, 2, 3, 0, 1));
+#endif
+    x = sb_b_max(sb_b_zip_low(x, x), sb_b_zip_high(x, x));
+    x = sb_b_max(sb_b_zip_low(x, x), sb_b_zip_high(x, x));
+    x = sb_b_max(sb_b_zip_low(x, x), sb_b_zip_high(x, x));
+    return sb_b_max(x, sb_b_zip_high(x, x))[0];
+#else
+    return vmaxvq_u8(x);
 #endif
 }
 
@@ -85,11 +109,11 @@ SB_FN bool sb_b_any(sb_b x)
 #endif
 }
 
-/* Adds one to the bytes whose bits are set. */
-SB_FN sb_b sb_b_count(sb_b x, uint64_t bits)
+/* `value` in the bytes whose bits are set, and zero in the others. */
+SB_FN sb_b sb_b_where(uint64_t bits, uint8_t value)
 {
 #if SB_BYTES == 64
-    return (sb_b)_mm512_mask_add_epi8((__m512i)x, bits, (__m512i)x, _mm512_set1_epi8(1));
+    return (sb_b)_mm512_maskz_mov_epi8(bits, (__m512i)sb_b_splat(value));
 #else
     const uint64_t each = 0x0101010101010101U;
     const sb_b bit = (sb_b)((sb_b8){0} + 0x8040201008040201U);
@@ -98,7 +122,7 @@ SB_FN sb_b sb_b_count(sb_b x, uint64_t bits)
 #else
     const sb_b spread = (sb_b)(sb_b8){(bits & 255) * each, (bits >> 8 & 255) * each};
 #endif
-    return x - (sb_b)((spread & bit) == bit);
+    return (sb_b)((spread & bit) == bit) & value;
 #endif
 }
 
@@ -108,9 +132,9 @@ SB_FN sb_b sb_b_unzip(sb_b a, sb_b b, bool odd)
 #ifdef SB_X86
     const sb_b8 x = (sb_b8)SB_X86_INT(packus_epi16, (sb_b2)a >> 8 * odd & 255, (sb_b2)b >> 8 * odd & 255);
 #if SB_BYTES == 64
-    return (sb_b)SB_SHUFFLE(x, x, 0, 2, 4, 6, 1, 3, 5, 7);
+    return (sb_b)SB_REORDER_8(x, 0, 2, 4, 6, 1, 3, 5, 7);
 #elif SB_BYTES == 32
-    return (sb_b)SB_SHUFFLE(x, x, 0, 2, 1, 3);
+    return (sb_b)SB_REORDER_8(x, 0, 2, 1, 3);
 #else
     return (sb_b)x;
 #endif
@@ -205,32 +229,6 @@ SB_FN sb_f sb_load_bytes(const uint8_t *from)
 SB_FN int sb_bit_count(uint64_t bits)
 {
     return __builtin_popcountll(bits);
-}
-
-/* The bits of x under the mask, moved down together. x has no others. */
-SB_FN uint64_t sb_gather_bits(uint64_t x, uint64_t mask)
-{
-#ifdef __BMI2__
-    return _pext_u64(x, mask);
-#else
-    uint64_t gathered = 0;
-    for (; x; x &= x - 1)
-        gathered |= (uint64_t)1 << sb_bit_count(mask & ((x & -x) - 1));
-    return gathered;
-#endif
-}
-
-/* The low bits of x, moved up under the mask. */
-SB_FN uint64_t sb_spread_bits(uint64_t x, uint64_t mask)
-{
-#ifdef __BMI2__
-    return _pdep_u64(x, mask);
-#else
-    uint64_t spread = 0;
-    for (; mask; mask &= mask - 1, x >>= 1)
-        spread |= mask & -mask & -(x & 1);
-    return spread;
-#endif
 }
 
 SB_FN unsigned sb_read_16(const uint8_t *from)

@@ -1,7 +1,8 @@
 /* One group of math/codec.h, written and read. */
+#include "device/cpu/vector/count_sieve.h"
 #include "device/cpu/vector/count_store.h"
 
-enum { LINES = SB_GROUP_VALUES / SB_LINE_BYTES, PAIR_LINES = LINES / 2, MASK_BYTES = SB_GROUP_VALUES / 8 };
+enum { LINES = SB_GROUP_VALUES / SB_LINE_BYTES, PAIRS = SB_GROUP_VALUES / 2, MASK_BYTES = SB_GROUP_VALUES / 8 };
 
 /* A bit for each value of a group. */
 typedef struct {
@@ -130,69 +131,94 @@ static size_t put_packed(const uint8_t *values, const packing *p, uint8_t *group
     return body + p->width * MASK_BYTES - group;
 }
 
-/* Writes, for each bit set in `among`, whether it is set in `which`. */
-SB_FN uint8_t *put_level(const uint64_t *which, const uint64_t *among, int lines, uint8_t *to)
+/* A bit for each byte of a line that has any of the given bits. */
+SB_FN uint64_t line_having(const uint8_t *line, uint8_t having)
 {
-    uint64_t pending = 0;
-    size_t at = 0;
-    for (int line = 0; line < lines; line++) {
-        const uint64_t bits = sb_gather_bits(which[line] & among[line], among[line]);
-        const size_t used = at % 64, count = sb_bit_count(among[line]);
-        pending |= bits << used;
-        memcpy(to + at / 64 * 8, &pending, 8);
-        pending = (pending & -(uint64_t)(used + count < 64)) | bits >> 1 >> (63 - used);
-        at += count;
-    }
-    memcpy(to + at / 64 * 8, &pending, 8);
-    return to + sb_div_up(at, 8);
-}
-
-/* The reverse. */
-SB_FN const uint8_t *get_level(const uint8_t *from, const uint64_t *among, int lines, uint64_t *which)
-{
-    size_t at = 0;
+    uint64_t bits = 0;
     SB_UNROLL
-    for (int line = 0; line < lines; line++) {
-        const size_t count = sb_bit_count(among[line]);
-        uint64_t bits = sb_read_64(from + at / 8) >> at % 8;
-        if (__builtin_expect(count > 56, 0))
-            bits |= (uint64_t)from[at / 8 + 8] << 1 << (63 - at % 8);
-        which[line] = sb_spread_bits(bits, among[line]);
-        at += count;
+    for (int i = 0; i < SB_LINE_BYTES; i += SB_BYTES)
+        bits |= sb_b_above(sb_b_load(line + i) & having, 0) << i;
+    return bits;
+}
+
+static uint8_t *pack_pairs(const uint8_t *values, uint8_t *body)
+{
+    _Alignas(64) uint8_t pairs[PAIRS], dense[PAIRS + SB_LINE_BYTES];
+    SB_UNROLL
+    for (int i = 0; i < PAIRS; i += SB_BYTES)
+        sb_b_put(pairs + i, (sb_b_load(values + i) & 15) | move_field(sb_b_load(values + PAIRS + i), 4, 0, 4));
+    size_t count = 0;
+    for (int i = 0; i < PAIRS; i += SB_LINE_BYTES, body += 8) {
+        const uint64_t bits = line_having(pairs + i, 255);
+        memcpy(body, &bits, 8);
+        sb_close_up(pairs + i, bits, dense + count);
+        count += sb_bit_count(bits);
     }
-    return from + sb_div_up(at, 8);
+    memset(dense + count, 0, SB_LINE_BYTES);
+    /* Whole words run over into what follows each string, so that is written after it. */
+    const size_t string_bytes = sb_div_up(count, 8), lines = sb_div_up(count, SB_LINE_BYTES);
+    uint64_t large[PAIRS / SB_LINE_BYTES], seconds[PAIRS / SB_LINE_BYTES];
+    for (size_t line = 0; line < lines; line++) {
+        large[line] = line_having(dense + line * SB_LINE_BYTES, 0xee);
+        const uint64_t firsts = line_having(dense + line * SB_LINE_BYTES, 0x01) & ~large[line];
+        seconds[line] = line_having(dense + line * SB_LINE_BYTES, 0x10) & ~large[line];
+        memcpy(body + 8 * line, &firsts, 8);
+    }
+    for (size_t line = 0; line < lines; line++)
+        memcpy(body + string_bytes + 8 * line, &seconds[line], 8);
+    body += 2 * string_bytes;
+    for (size_t line = 0; line < lines; body += sb_bit_count(large[line++]))
+        sb_close_up(dense + line * SB_LINE_BYTES, large[line], body);
+    return body;
 }
 
-/* For values that are mostly zero and that a patch can hold. Returns 0 if they turn out to suit a width better. */
-static size_t put_small(const uint8_t *values, uint8_t *group)
+/* One vector's worth of a bit string. */
+SB_FN uint64_t read_bits(const uint8_t *string, size_t place)
 {
-    packing sparse;
-    sparse.width = sparse.base = 0;
-    sparse.patches = mark_above(values, 0, 0, &sparse.outside);
-    if (2 * sparse.patches <= MASK_BYTES / 2 + 8)
-        return put_packed(values, &sparse, group);
-    marks above_1, above_2;
-    const int twos = mark_above(values, 0, 1, &above_1), patches = mark_above(values, 0, SB_UNARY_MOST, &above_2);
-    const int about_bytes = MASK_BYTES / 2 + sparse.patches * 9 / 32 + 2 * patches;
-    if (about_bytes > (twos ? 2 : 1) * MASK_BYTES)
-        return 0;
-    const uint64_t *first = sparse.outside.words, *second = first + PAIR_LINES;
-    uint64_t either[PAIR_LINES];
-    for (int line = 0; line < PAIR_LINES; line++)
-        either[line] = first[line] | second[line];
-    uint8_t *to = put_patches(values, SB_KIND_UNARY, SB_UNARY_MOST, &above_2, patches, group);
-    memcpy(to, either, sizeof either);
-    to = put_level(first, either, PAIR_LINES, to + sizeof either);
-    to = put_level(second, first, PAIR_LINES, to);
-    return put_level(above_1.words, sparse.outside.words, LINES, to) - group;
+    uint64_t bits = 0;
+    memcpy(&bits, string + place / 8, SB_BYTES / 8);
+    return bits;
 }
 
-SB_FN int highest_byte(sb_b x)
+SB_FN void unpack_pairs(const uint8_t *restrict body, uint8_t *restrict values)
 {
-    int highest = 0;
-    for (int i = 0; i < SB_BYTES; i++)
-        highest = SB_MAX((uint8_t)highest, x[i]);
-    return highest;
+    _Alignas(64) uint8_t dense[PAIRS + SB_BYTES];
+    size_t count = 0;
+    SB_UNROLL
+    for (int i = 0; i < PAIRS / 8; i += 8)
+        count += sb_bit_count(sb_read_64(body + i));
+    const uint8_t *first_string = body + PAIRS / 8, *second_string = first_string + sb_div_up(count, 8);
+    const uint8_t *large = second_string + sb_div_up(count, 8), *next = dense;
+    for (size_t i = 0; i < count; i += SB_BYTES) { /* what lies beyond the count is decoded but not used */
+        const uint64_t firsts = read_bits(first_string, i), seconds = read_bits(second_string, i);
+        sb_b_put(dense + i,
+                 sb_spread_out(large, ~(firsts | seconds)) | sb_b_where(firsts, 0x01) | sb_b_where(seconds, 0x10));
+        large += SB_BYTES - sb_bit_count(firsts | seconds);
+    }
+    SB_UNROLL
+    for (int i = 0; i < PAIRS; i += SB_BYTES) {
+        const sb_b both = sb_spread_out(next, read_bits(body, i));
+        next += sb_bit_count(read_bits(body, i));
+        sb_b_put(values + i, both & 15);
+        sb_b_put(values + PAIRS + i, move_field(both, 4, 4, 0));
+    }
+}
+
+/* For values that are mostly zero. Returns 0 if they turn out to suit a width better. */
+static size_t put_sparse(const uint8_t *values, int sum, sb_b highs, uint8_t *group)
+{
+    packing p;
+    p.width = p.base = p.patches = 0;
+    if (sum < SB_GROUP_VALUES / 4 && !sb_b_above(highs, SB_PATCH_MOST)) {
+        p.patches = mark_above(values, 0, 0, &p.outside);
+        if (2 * p.patches <= PAIRS / 8 + 8)
+            return put_packed(values, &p, group);
+    }
+    const int largest = (1 << SB_PAIRED_BITS) - 1;
+    p.patches = sb_b_above(highs, largest) ? mark_above(values, 0, largest, &p.outside) : 0;
+    const size_t bytes =
+        pack_pairs(values, put_patches(values, SB_KIND_PAIRED, 0, &p.outside, p.patches, group)) - group;
+    return bytes <= (sb_b_above(highs, 1) ? 2 : 1) * (size_t)MASK_BYTES ? bytes : 0;
 }
 
 size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group)
@@ -207,14 +233,14 @@ size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group)
         highs = sb_b_max(highs, x);
     }
     const int sum = (int)sb_b8_total(sums);
-    if (sum < SB_GROUP_VALUES && !sb_b_above(highs, SB_PATCH_MOST)) {
-        const size_t bytes = put_small(values, group);
+    if (sum < SB_GROUP_VALUES * 5 / 8) {
+        const size_t bytes = put_sparse(values, sum, highs, group);
         if (bytes)
             return bytes;
     }
     /* Start from the width that needs no patch, and narrow it around the mean while that saves bytes. Below 2 bits, a
      * patch could not hold the rest. */
-    const int low = 255 - highest_byte(~lows), high = highest_byte(highs);
+    const int low = 255 - sb_b_highest(~lows), high = sb_b_highest(highs);
     packing tries[2], *best = &tries[0], *trial = &tries[1];
     best->width = high > low ? 32 - __builtin_clz(high - low) : 0;
     best->base = low;
@@ -233,33 +259,12 @@ size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group)
     return put_packed(values, best, group);
 }
 
-SB_FN void unpack_unary(const uint8_t *body, uint8_t *values)
-{
-    uint64_t either[PAIR_LINES], above_0[LINES], above_1[LINES], *first = above_0, *second = above_0 + PAIR_LINES;
-    SB_UNROLL
-    for (int line = 0; line < PAIR_LINES; line++)
-        either[line] = sb_read_64(body + 8 * line);
-    body = get_level(body + sizeof either, either, PAIR_LINES, first);
-    body = get_level(body, first, PAIR_LINES, second);
-    SB_UNROLL
-    for (int line = 0; line < PAIR_LINES; line++)
-        second[line] |= either[line] ^ first[line];
-    get_level(body, above_0, LINES, above_1);
-    SB_UNROLL
-    for (int line = 0; line < LINES; line++) {
-        SB_UNROLL
-        for (int i = 0; i < SB_LINE_BYTES; i += SB_BYTES)
-            sb_b_put(values + line * SB_LINE_BYTES + i,
-                     sb_b_count(sb_b_count((sb_b){0}, above_0[line] >> i), above_1[line] >> i));
-    }
-}
-
 void SB_AT_LEVEL(sb_decode_group)(const uint8_t *group, uint8_t *values)
 {
     const unsigned kind = sb_read_16(group) % (1 << SB_KIND_BITS), patches = sb_read_16(group) >> SB_KIND_BITS;
     const uint8_t *patch = group + 2, *body = patch + 2 * patches;
-    if (kind == SB_KIND_UNARY)
-        unpack_unary(body, values);
+    if (kind == SB_KIND_PAIRED)
+        unpack_pairs(body, values);
     else
         FOR_WIDTH(kind, unpack_fields, body + 1, *body, values)
     for (const int shift = sb_patch_shift(kind); patch < body; patch += 2) {

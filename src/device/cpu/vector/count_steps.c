@@ -2,7 +2,10 @@
 #include "device/cpu/cpu.h"
 #include "device/cpu/vector/count_store.h"
 
-enum { AHEAD = 4 }; /* groups to fetch in advance */
+enum {
+    AHEAD = 4,    /* groups to fetch in advance */
+    TOGETHER = 8, /* groups to decode before any is summed */
+};
 
 static bool is_real(const sb_store *store)
 {
@@ -141,7 +144,8 @@ static sb_status sum_pixels(sb_device *device, const sb_store *store, sb_pixel_s
 typedef struct {
     _Alignas(64) double signs[SB_GROUP_VALUES]; /* for reals only */
     uint8_t flip[SB_GROUP_VALUES], take[SB_GROUP_VALUES];
-    size_t block, flipped;
+    size_t block, flipped, vectors;
+    uint16_t starts[SB_GROUP_VALUES / SB_BYTES]; /* of the vectors that have any sign */
 } signed_block;
 
 typedef struct {
@@ -153,15 +157,44 @@ typedef struct {
     size_t active;
 } position_job;
 
-static uint64_t weigh_bytes(const uint8_t *group, const signed_block *by)
+/* Starts fetching the groups from one slot up to another, if they lie together. */
+static void prefetch_groups(const sb_store *store, uint32_t first, uint32_t last, size_t block)
 {
-    _Alignas(64) uint8_t values[SB_GROUP_VALUES];
-    SB_AT_LEVEL(sb_decode_group)(group, values);
-    sb_b8 sums = {0};
-    SB_UNROLL
-    for (int i = 0; i < SB_GROUP_VALUES; i += SB_BYTES)
-        sums += sb_b_sums((sb_b_load(values + i) ^ sb_b_load(by->flip + i)) & sb_b_load(by->take + i));
-    return sb_b8_total(sums) - 255 * by->flipped;
+    const uint8_t **strips = sb_strips_at(store, first, block);
+    if (last < first || last - first >= TOGETHER || last / SB_STRIP_GROUPS != first / SB_STRIP_GROUPS)
+        return;
+    for (int plane = 0; plane < store->planes; plane++) {
+        if (!strips[plane])
+            continue;
+        const uintptr_t from = (uintptr_t)sb_group_in(strips[plane], first),
+                        bytes = (uintptr_t)sb_group_in(strips[plane], last) - from;
+        for (uintptr_t at = 0; at < bytes + bytes / (TOGETHER - 1); at += 64)
+            __builtin_prefetch((const void *)(from + at));
+    }
+}
+
+/* Adds one plane of some slots over one block. All are decoded first: a patched line cannot be read back at once. */
+static void weigh_bytes(const sb_store *store, const uint32_t *slots, size_t count, int plane, const signed_block *by,
+                        sb_b8 *sums)
+{
+    _Alignas(64) uint8_t values[TOGETHER][SB_GROUP_VALUES];
+    bool present[TOGETHER];
+    for (size_t k = 0; k < count; k++) {
+        const uint8_t *strip = sb_strips_at(store, slots[k], by->block)[plane];
+        present[k] = strip;
+        if (strip)
+            SB_AT_LEVEL(sb_decode_group)(sb_group_in(strip, slots[k]), values[k]);
+    }
+    for (size_t k = 0; k < count; k++) {
+        if (!present[k])
+            continue;
+        sb_b8 sum = {-255 * by->flipped};
+        for (size_t v = 0; v < by->vectors; v++) {
+            const size_t i = by->starts[v];
+            sum += sb_b_sums((sb_b_load(values[k] + i) ^ sb_b_load(by->flip + i)) & sb_b_load(by->take + i));
+        }
+        sums[k] += sum << 8 * plane;
+    }
 }
 
 static void weigh_words(const sb_store *store, uint32_t pixel, const signed_block *by, sb_word *sum)
@@ -183,50 +216,56 @@ static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error 
     const position_job *job = argument;
     const sb_store *store = job->store;
     const size_t first = task * SB_STRIP_GROUPS, count = SB_MIN(SB_STRIP_GROUPS, job->count - first);
-    const uint32_t *pixels = job->pixels + first;
+    uint32_t slots[SB_STRIP_GROUPS];
     sb_word sums[SB_STRIP_GROUPS] = {{0}};
-    for (size_t b = 0; b < job->active; b++) {
-        for (size_t k = 0; k < count; k++) {
-            const uint32_t slot = store->slots[pixels[k]];
-            if (!store->spans && b + 1 < job->active)
-                sb_prefetch_group(store, slot, job->blocks[b + 1].block, false);
-            if (!sums_by_plane(store)) {
-                weigh_words(store, pixels[k], &job->blocks[b], &sums[k]);
-                continue;
-            }
-            const uint8_t **strips = sb_strips_at(store, slot, job->blocks[b].block);
-            for (int plane = 0; plane < store->planes; plane++)
-                if (strips[plane])
-                    sums[k].whole += weigh_bytes(sb_group_in(strips[plane], slot), &job->blocks[b]) << 8 * plane;
+    sb_b8 byte_sums[SB_STRIP_GROUPS] = {{0}};
+    for (size_t k = 0; k < count; k++)
+        slots[k] = store->slots[job->pixels[first + k]];
+    for (const signed_block *by = job->blocks, *end = by + job->active; by < end; by++) {
+        for (size_t k = 0; k < count; k += TOGETHER) {
+            const size_t length = SB_MIN(TOGETHER, count - k);
+            if (!store->spans && by + 1 < end)
+                prefetch_groups(store, slots[k], slots[k + length - 1], by[1].block);
+            for (int plane = 0; sums_by_plane(store) && plane < store->planes; plane++)
+                weigh_bytes(store, slots + k, length, plane, by, byte_sums + k);
+            for (size_t i = k; !sums_by_plane(store) && i < k + length; i++)
+                weigh_words(store, job->pixels[first + i], by, &sums[i]);
         }
     }
+    for (size_t k = 0; sums_by_plane(store) && k < count; k++)
+        sums[k].whole = sb_b8_total(byte_sums[k]);
     memcpy(job->sums + first, sums, count * sizeof *sums);
     return SB_OK;
+}
+
+static void sign_block(const sb_store *store, size_t block, const int8_t *signs, signed_block *made)
+{
+    made->block = block;
+    made->flipped = made->vectors = 0;
+    for (int i = 0; is_real(store) && i < SB_GROUP_VALUES; i++)
+        made->signs[i] = signs[i];
+    for (int i = 0; i < SB_GROUP_VALUES; i += SB_BYTES) {
+        const sb_b x = sb_b_load(signs + i);
+        sb_b_put(made->flip + i, (sb_b)(x == 255));
+        sb_b_put(made->take + i, (sb_b)(x != 0));
+        made->flipped += sb_bit_count(sb_b_above(x, 1));
+        made->starts[made->vectors] = i;
+        made->vectors += sb_b_any(x);
+    }
 }
 
 static sb_status sum_positions(sb_device *device, const sb_store *store, const int8_t *signs, const uint32_t *pixels,
                                size_t count, sb_word *sums, sb_error *err)
 {
-    static const int8_t none[SB_GROUP_VALUES];
     position_job job = {.store = store, .pixels = pixels, .count = count, .sums = sums};
     if (!(job.blocks = sb_cpu_scratch(device, store->blocks * sizeof *job.blocks, err)))
         return SB_NO_MEMORY;
-
-    for (size_t block = 0; block < store->blocks; block++, signs += SB_GROUP_VALUES) {
-        const size_t length = SB_MIN(SB_GROUP_VALUES, sb_area(store->scan) - block * SB_GROUP_VALUES);
-        if (!memcmp(signs, none, length))
-            continue;
-        signed_block *made = &job.blocks[job.active++];
-        made->block = block;
-        made->flipped = 0;
-        int8_t padded[SB_GROUP_VALUES] = {0};
-        memcpy(padded, signs, length);
-        for (int i = 0; is_real(store) && i < SB_GROUP_VALUES; i++)
-            made->signs[i] = padded[i];
-        for (int i = 0; i < SB_GROUP_VALUES; i++) {
-            made->flip[i] = -(padded[i] < 0);
-            made->take[i] = -(padded[i] != 0);
-            made->flipped += padded[i] < 0;
+    static const int8_t none[SB_GROUP_VALUES];
+    for (size_t block = 0; block < store->blocks; block++) {
+        const size_t first = block * SB_GROUP_VALUES, length = SB_MIN(SB_GROUP_VALUES, sb_area(store->scan) - first);
+        if (memcmp(signs + first, none, length) != 0) {
+            int8_t padded[SB_GROUP_VALUES] = {0};
+            sign_block(store, block, memcpy(padded, signs + first, length), &job.blocks[job.active++]);
         }
     }
     return sb_parallel(device->host, sb_div_up(count, SB_STRIP_GROUPS), weigh_pixels, &job, err);
