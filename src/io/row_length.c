@@ -3,14 +3,13 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/random.h"
 
 #include "io/source.h"
 #include "io/values.h"
 
 /* Each frame is reduced to sums over a grid of cells, which see the bright field and the disk's shifts alike. */
-enum { GRID = 4, CELLS = GRID * GRID, MOST_ROWS = 96 };
-enum { LEAST_SIDE = 8, SAMPLE_ROWS = 12, LEAST_SAMPLE = 4096, MOST_ASPECT = 16 };
+enum { GRID = 12, CELLS = GRID * GRID, MOST_ROWS = 96 };
+enum { LEAST_SIDE = 8, SAMPLE_ROWS = 12, LEAST_SAMPLE = 4096, MOST_FACTOR = 4 };
 
 typedef struct {
     sb_stack *stack;
@@ -39,77 +38,72 @@ static sb_status reduce_batch(void *job, size_t index, int worker, sb_error *err
     return SB_OK;
 }
 
-/* The L1 distance, in which one blank or flashing pattern counts for little. */
-static double distance(const sample *s, size_t a, size_t b)
+/* Leaves each frame's departure from the mean, at unit length, so that a blank or flashing one counts like any other. */
+static void normalise(const sample *s)
 {
-    double sum = 0;
-    for (int cell = 0; cell < CELLS; cell++)
-        sum += fabs(s->cells[a][cell] - s->cells[b][cell]);
-    return sum;
+    double mean[CELLS] = {0};
+    for (size_t i = 0; i < s->count; i++)
+        for (int cell = 0; cell < CELLS; cell++)
+            mean[cell] += s->cells[i][cell] / (double)s->count;
+    for (size_t i = 0; i < s->count; i++) {
+        double *cells = s->cells[i], power = 0;
+        for (int cell = 0; cell < CELLS; cell++) {
+            cells[cell] -= mean[cell];
+            power += cells[cell] * cells[cell];
+        }
+        for (int cell = 0; cell < CELLS && power > 0; cell++)
+            cells[cell] /= sqrt(power);
+    }
 }
 
-/* Between frames i and i + lag, for i = first, first + stride, ... */
-static double mean_distance(const sample *s, size_t lag, size_t first, size_t stride)
-{
-    double sum = 0, pairs = 0;
-    for (size_t i = first; i + lag < s->count; i += stride, pairs++)
-        sum += distance(s, i, i + lag);
-    return sum / pairs;
-}
-
-/* Between frames that have nothing to do with each other. */
-static double unrelated_distance(const sample *s)
-{
-    double sum = 0;
-    uint64_t seed = 1;
-    for (size_t i = 0; i < 4 * s->count; i++)
-        sum += distance(s, i % s->count, sb_random(&seed) % s->count);
-    return sum / (4 * (double)s->count);
-}
-
-/* How much more the pattern changes across the row ends that a width implies than it usually does. */
 typedef struct {
-    double excess, error;
-} seams;
+    double mean, spread;
+} likeness;
 
-static seams seams_of(const sample *s, size_t width, double along, double unrelated)
+/* The correlation of frames i and i + lag, for i = first, first + stride, ... */
+static likeness likeness_at(const sample *s, size_t lag, size_t first, size_t stride)
 {
-    return (seams){mean_distance(s, 1, width - 1 - s->first % width, width) - along,
-                   unrelated / sqrt((double)s->count / (double)width)};
+    double sum = 0, squares = 0, pairs = 0;
+    for (size_t i = first; i + lag < s->count; i += stride, pairs++) {
+        double product = 0;
+        for (int cell = 0; cell < CELLS; cell++)
+            product += s->cells[i][cell] * s->cells[i + lag][cell];
+        sum += product;
+        squares += product * product;
+    }
+    return (likeness){sum / pairs, sqrt(fmax(0, squares - sum * sum / pairs) / pairs)};
 }
 
-/* The next width that divides the frames and fits the sample twice, or 0. */
-static size_t next_width(const sample *s, size_t side, size_t width)
+/* How much less alike successive frames surely are where rows of this width would end. */
+static double break_at(const sample *s, size_t width, likeness along)
 {
-    for (width = SB_MAX(width + 1, SB_MAX(4, side / MOST_ASPECT)); width <= s->count / 2; width++)
-        if (s->stack->frames % width == 0)
-            return width;
-    return 0;
+    const double at_ends = likeness_at(s, 1, width - 1 - s->first % width, width).mean;
+    return fmax(0, along.mean - at_ends - 2 * along.spread * sqrt((double)width / (double)s->count));
 }
 
-/* A lattice makes other widths line up too. But a fraction of the true width has seams where there is no break, and a
- * multiple comes after it. */
+/* In the true shape, frames a row apart are about as alike as successive ones. A lattice makes other widths line up as
+ * well or better, so more than that earns nothing; what does is a break at the rows' ends. */
 static size_t better_width(const sample *s, size_t side)
 {
-    const double unrelated = unrelated_distance(s), along = mean_distance(s, 1, 0, 1), down = mean_distance(s, side, 0, 1);
-    const double noise = 3 * unrelated / sqrt((double)s->count); /* several standard errors of a mean distance */
-    double sharpest = 0;
-    for (size_t width = 0; (width = next_width(s, side, width));) {
-        const seams found = seams_of(s, width, along, unrelated);
-        sharpest = fmax(sharpest, found.excess - found.error);
+    const likeness along = likeness_at(s, 1, 0, 1);
+    const double noise = 5 * along.spread / sqrt((double)s->count), full = 1.2 * along.mean;
+    if (along.mean < 1.5 * noise) /* as in vacuum, or where the step is too long for neighbours to be alike */
+        return 0;
+    const double guessed = fmin(likeness_at(s, side, 0, 1).mean, full), margin = fmax(noise, 0.15 * along.mean);
+    const bool guess_fails = guessed < 0.25 * along.mean;
+    size_t best = 0;
+    double to_beat = guessed + break_at(s, side, along) + margin;
+    for (size_t width = SB_MAX(LEAST_SIDE, side / MOST_FACTOR); width <= side * MOST_FACTOR; width++) {
+        const double down = s->stack->frames % width ? 0 : likeness_at(s, width, 0, 1).mean;
+        if (down < 0.5 * along.mean || down > 1.6 * along.mean || fmin(down, full) < guessed + margin)
+            continue;
+        const double breaks = break_at(s, width, along), support = fmin(down, full) + breaks;
+        if ((breaks > 0 || guess_fails) && support > to_beat) {
+            best = width;
+            to_beat = 1.1 * support; /* its multiples are about as good */
+        }
     }
-    for (size_t width = 0; (width = next_width(s, side, width));) {
-        const seams found = seams_of(s, width, along, unrelated), guessed = seams_of(s, side, along, unrelated);
-        const double d = mean_distance(s, width, 0, 1);
-        const bool breaks = found.excess >= 0.7 * fmax(sharpest, guessed.excess);
-        const bool lines_up = d < fmin(down, unrelated) - noise;
-        /* In the true shape, a step down changes the pattern about as much as a step along. */
-        const bool even = fabs(d - along) < 0.5 * (down - along);
-        const bool guess_explains = width % side == 0 && guessed.excess > fmax(0.8 * found.excess, guessed.error);
-        if (breaks && lines_up && even && !guess_explains)
-            return width;
-    }
-    return 0;
+    return best;
 }
 
 static sb_status look(sb_scope *scope, sb_stack *stack, size_t side, size_t *length, sb_error *err)
@@ -121,6 +115,7 @@ static sb_status look(sb_scope *scope, sb_stack *stack, size_t side, size_t *len
     SB_NEW_IN(s.frames, scope, (size_t)scope->host->threads * s.worker_bytes, "checking the scan's shape", err);
     SB_NEW_IN(s.cells, scope, s.count, "checking the scan's shape", err);
     SB_TRY(sb_parallel(scope->host, sb_div_up(s.count, s.batch), reduce_batch, &s, err));
+    normalise(&s);
     *length = better_width(&s, side);
     return SB_OK;
 }

@@ -30,7 +30,7 @@ def specimen(shape, lattice):
 
 
 @pytest.mark.parametrize("lattice", [0, 7.3])
-@pytest.mark.parametrize("shape", [(32, 128), (128, 32), (16, 256), (48, 75)])
+@pytest.mark.parametrize("shape", [(32, 128), (128, 32), (20, 180), (50, 72)])
 def test_an_oblong_scan_whose_frames_make_a_square(read, tmp_path, shape, lattice):
     np.save(tmp_path / "a.npy", frames_of(specimen(shape, lattice)))
     assert f"--scan {shape[0]}x{shape[1]}" in read.refusal(tmp_path / "a.npy")

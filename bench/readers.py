@@ -1,0 +1,175 @@
+"""Times loading a 1 GB scan in each format, beside RosettaSciIO and a plain read of the file, from a warm page cache.
+
+    python3 bench/readers.py [FORMAT ...] [--out results.json]
+
+Needs rosettasciio, h5py and hdf5plugin. Ours is the whole command `sideband image --mean`, which ends with every pixel
+in the resident scan. RosettaSciIO's is its reader alone, up to an array in memory; where it has none, NumPy's or h5py's.
+"""
+
+import argparse
+import importlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "tests/command"))
+make = importlib.import_module("scan_files")
+
+COLUMNS, SIDE = 128, 128
+Peer = Callable[[], object] | None
+Case = tuple[Path, list[str], Peer]
+
+
+def scan_row() -> np.ndarray:
+    """Poisson counts in a disk with a weak dark field. Every row of the scan is this one."""
+    radius = np.hypot(*(np.indices((SIDE, SIDE)) - SIDE / 2))
+    return np.random.default_rng(0).poisson(np.where(radius < 0.28 * SIDE, 15, 0.1), (COLUMNS, SIDE, SIDE)).astype("u2")
+
+
+def rosetta(module: str, path: Path, **keywords: object) -> Peer:
+    reader = importlib.import_module(f"rsciio.{module}").file_reader
+
+    def load() -> object:
+        data = reader(str(path), **keywords)[0]["data"]
+        return np.array(data) if isinstance(data, np.memmap) else data
+
+    return load
+
+
+def arina(folder: Path, scan: np.ndarray) -> Case:
+    path = make.write_arina(folder / "a_master.h5", make.frames_of(scan))
+    return path, ["--scan", f"{len(scan)}x{COLUMNS}"], rosetta("arina", path, navigation_shape=scan.shape[:2])
+
+
+def merlin(folder: Path, scan: np.ndarray, raw: bool = False) -> Case:
+    with (path := folder / "a.mib").open("wb") as file:
+        for row in range(len(scan)):
+            file.write(make.mib(scan[row], raw=raw, first=1 + row * COLUMNS))
+    peer = None if raw else rosetta("quantumdetector", path, navigation_shape=(COLUMNS, len(scan)))
+    return path, ["--scan", f"{len(scan)}x{COLUMNS}"], peer
+
+
+def empad(folder: Path, scan: np.ndarray) -> Case:
+    analogue = 580 * scan[0] + np.random.default_rng(1).normal(0, 3, scan[0].shape)
+    (raw := folder / f"scan_x{COLUMNS}_y{len(scan) // 2}.raw").write_bytes(make.empad_raw(analogue) * (len(scan) // 2))
+    (path := folder / "a.xml").write_text(make.empad_xml(raw.name))
+    return path, [], rosetta("empad", path)
+
+
+def gatan(folder: Path, scan: np.ndarray, by_pixel: bool = False) -> Case:
+    tags = {"Meta Data": {"Data Order Swapped": np.int32(not by_pixel)}}
+    image = make.dm_image(scan.transpose(2, 3, 0, 1) if by_pixel else scan, [(1, "")] * 4, tags) | {"Name": "a"}
+    for axis in image["ImageData"]["Calibrations"]["Dimension"]:
+        axis["Origin"] = np.float32(0)
+    (path := folder / "a.dm4").write_bytes(make.dm({"ImageList": [image], "DocumentObjectList": {}}))
+    return path, [], rosetta("digitalmicrograph", path)
+
+
+def mrc(folder: Path, scan: np.ndarray) -> Case:
+    (path := folder / "a.mrc").write_bytes(make.mrc(make.frames_of(scan)))
+    return path, ["--scan", f"{len(scan)}x{COLUMNS}"], rosetta("mrc", path)
+
+
+def hyperspy(folder: Path, scan: np.ndarray) -> Case:
+    """Shuffled and deflated, as HyperSpy, fpd and MATLAB save."""
+    with h5py.File(path := folder / "a.hspy", "w") as file:
+        file.attrs.update(file_format="HyperSpy", file_format_version="3.3")
+        signal = file.create_group("Experiments/a")
+        for name in ("metadata/General", "metadata/Signal", "original_metadata", "learning_results"):
+            signal.create_group(name)
+        for axis, size in enumerate(scan.shape):
+            signal.create_group(f"axis-{axis}").attrs.update(size=size, scale=1.0, offset=0.0, navigate=axis < 2)
+        data = signal.create_dataset("data", scan.shape, "u2", chunks=(4, 4, SIDE, SIDE), compression=4, shuffle=True)
+        chunk = zlib.compress(scan[0, :16].view("u1").reshape(-1, 2).T.tobytes(), 4)
+        for row, column in np.ndindex(len(scan) // 4, COLUMNS // 4):
+            data.id.write_direct_chunk((4 * row, 4 * column, 0, 0), chunk)
+    return path, [], rosetta("hspy", path)
+
+
+def emd(folder: Path, scan: np.ndarray) -> Case:
+    """Contiguous, as py4DSTEM saves."""
+    with h5py.File(path := folder / "a.emd", "w") as file:
+        file.attrs.update(version_major=0, version_minor=2)
+        cube = file.create_group("signals/a")
+        cube.attrs["emd_group_type"] = 1
+        cube["data"] = scan
+        for axis, size in enumerate(scan.shape, 1):
+            cube.create_dataset(f"dim{axis}", data=np.arange(size)).attrs.update(name="", units="[n_m]")
+    return path, [], rosetta("emd", path)
+
+
+def npy(folder: Path, scan: np.ndarray, order: str = "C") -> Case:
+    np.save(path := folder / "a.npy", np.asarray(scan, order=order))
+    return path, [], lambda: np.load(path)
+
+
+def raw(folder: Path, scan: np.ndarray) -> Case:
+    np.ascontiguousarray(scan).tofile(path := folder / "a.bin")
+    return path, ["--scan", f"{len(scan)}x{COLUMNS}", "--raw-detector", f"{SIDE}x{SIDE}", "--raw-type", "u2"], None
+
+
+FORMATS: dict[str, Callable[[Path, np.ndarray], Case]] = {
+    "arina": arina,
+    "merlin": merlin,
+    "merlin-raw": lambda folder, scan: merlin(folder, scan, raw=True),
+    "empad": empad,
+    "dm4": gatan,
+    "dm4-by-pixel": lambda folder, scan: gatan(folder, scan, by_pixel=True),
+    "mrc": mrc,
+    "hspy": hyperspy,
+    "emd": emd,
+    "npy": npy,
+    "npy-fortran": lambda folder, scan: npy(folder, scan, "F"),
+    "raw": raw,
+}
+
+
+def best_s(work: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure(name: str, folder: Path, arguments: argparse.Namespace) -> dict[str, float]:
+    path, words, peer = FORMATS[name](folder, np.broadcast_to(scan_row(), (arguments.rows, COLUMNS, SIDE, SIDE)))
+    files = list(folder.iterdir())
+    command = [arguments.program, "image", path, *words, "--mean", "--device", "cpu", "-o", folder / "o.npy", "--overwrite"]
+    return {
+        "sideband_s": best_s(lambda: subprocess.run(command, check=True, capture_output=True), arguments.repeats),
+        "plain_read_s": best_s(lambda: [np.fromfile(file, "u1") for file in files], arguments.repeats),
+    } | ({"peer_s": best_s(peer, arguments.repeats)} if peer else {})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("formats", nargs="*", default=list(FORMATS), help=", ".join(FORMATS))
+    parser.add_argument("--program", default=ROOT / "build/sideband")
+    parser.add_argument("--rows", type=int, default=256, help="of 4 MiB each")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--out", type=Path)
+    arguments = parser.parse_args()
+    results = {}
+    for name in arguments.formats:
+        with tempfile.TemporaryDirectory() as folder:
+            results[name] = times = measure(name, Path(folder), arguments)
+        ours = times["sideband_s"]
+        others = (f"{key[:-2]} {value:.2f} s ({value / ours:.1f}x)" for key, value in times.items() if key != "sideband_s")
+        print(f"{name:14} sideband {ours:.2f} s", *others, sep="   ", flush=True)
+    if arguments.out:
+        arguments.out.write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()
