@@ -61,7 +61,7 @@ def merlin(folder: Path, scan: np.ndarray, raw: bool = False) -> Case:
 def empad(folder: Path, scan: np.ndarray) -> Case:
     analogue = 580 * scan[0] + np.random.default_rng(1).normal(0, 3, scan[0].shape)
     (raw := folder / f"scan_x{COLUMNS}_y{len(scan) // 2}.raw").write_bytes(make.empad_raw(analogue) * (len(scan) // 2))
-    (path := folder / "a.xml").write_text(make.empad_xml(raw.name))
+    (path := folder / "a.xml").write_text(make.empad_xml(raw.name).replace("\n", ""))
     return path, [], rosetta("empad", path)
 
 
@@ -145,7 +145,18 @@ def best_s(work: Callable[[], object], repeats: int) -> float:
 def measure(name: str, folder: Path, arguments: argparse.Namespace) -> dict[str, float]:
     path, words, peer = FORMATS[name](folder, np.broadcast_to(scan_row(), (arguments.rows, COLUMNS, SIDE, SIDE)))
     files = list(folder.iterdir())
-    command = [arguments.program, "image", path, *words, "--mean", "--device", "cpu", "-o", folder / "o.npy", "--overwrite"]
+    command = [
+        arguments.program,
+        "image",
+        path,
+        *words,
+        "--mean",
+        "--device",
+        "cpu",
+        "-o",
+        folder / "o.npy",
+        "--overwrite",
+    ]
     return {
         "sideband_s": best_s(lambda: subprocess.run(command, check=True, capture_output=True), arguments.repeats),
         "plain_read_s": best_s(lambda: [np.fromfile(file, "u1") for file in files], arguments.repeats),
@@ -165,7 +176,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             results[name] = times = measure(name, Path(folder), arguments)
         ours = times["sideband_s"]
-        others = (f"{key[:-2]} {value:.2f} s ({value / ours:.1f}x)" for key, value in times.items() if key != "sideband_s")
+        others = (
+            f"{key[:-2]} {value:.2f} s ({value / ours:.1f}x)" for key, value in times.items() if key != "sideband_s"
+        )
         print(f"{name:14} sideband {ours:.2f} s", *others, sep="   ", flush=True)
     if arguments.out:
         arguments.out.write_text(json.dumps(results, indent=1))

@@ -26,7 +26,9 @@ def specimen(shape, lattice):
         image = np.cos(2 * np.pi * rows / lattice) + np.cos(2 * np.pi * columns / lattice)
     else:
         image = gaussian_filter(rng.normal(size=shape), 1.5)
-    return rng.poisson(30 + 4 * (image / image.std())[..., None, None] * np.ones((8, 1)) * ([-1] * 4 + [1] * 4)).astype("u2")
+    return rng.poisson(30 + 4 * (image / image.std())[..., None, None] * np.ones((8, 1)) * ([-1] * 4 + [1] * 4)).astype(
+        "u2"
+    )
 
 
 @pytest.mark.parametrize("lattice", [0, 7.3])
