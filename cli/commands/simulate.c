@@ -61,8 +61,8 @@ static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *path = call->words[0];
     const bool overwrite = cli_value(call, "overwrite");
-    const sb_target phase = {cli_value(call, "phase"), overwrite,
-                             (const char *[]){path, cli_value(call, "calibration"), NULL}};
+    const char *const kept[] = {path, cli_value(call, "calibration"), NULL};
+    const sb_target phase = {cli_value(call, "phase"), overwrite, kept};
     sb_simulation s;
     sb_context *context = NULL;
     sb_status status = configure(call, &s, err);
@@ -71,7 +71,7 @@ static sb_status run(const cli_call *call, sb_error *err)
     if (status == SB_OK)
         status = cli_context(call, &context, err);
     if (status == SB_OK)
-        status = sb_simulate_file(context, &s, path, overwrite, err);
+        status = sb_simulate_file(context, &s, &(sb_target){path, overwrite, kept + 1}, err);
     if (status == SB_OK && phase.path)
         status = save_phase(context, &s, &phase, err);
     sb_context_destroy(context);

@@ -2,6 +2,7 @@
 #define SIDEBAND_SIMULATE_H
 
 #include "core.h"
+#include "results.h"
 #include "scans.h"
 
 /* ---- Simulation: scans with known answers, by multislice. The same settings give the same counts. ---- */
@@ -31,8 +32,8 @@ SB_API sb_status sb_simulation_set(sb_simulation *simulation, const char *name, 
 SB_API sb_optics sb_simulation_optics(const sb_simulation *simulation);
 
 /* Writes X_master.h5 with its data files and sidecar, as an Arina does, and the true optics as X_truth.json. */
-SB_API sb_status sb_simulate_file(sb_context *context, const sb_simulation *simulation, const char *master_path,
-                                  bool overwrite, sb_error *err);
+SB_API sb_status sb_simulate_file(sb_context *context, const sb_simulation *simulation, const sb_target *master,
+                                  sb_error *err);
 /* Fills [scan row][scan column][detector row][detector column], of the simulation's type. */
 SB_API sb_status sb_simulate_counts(sb_context *context, const sb_simulation *simulation, void *frames, sb_error *err);
 /* The specimen's projected phase in radians, on the grid of an image with this upsampling. */

@@ -260,10 +260,10 @@ static sb_status write_scan(camera *c, const char *path, bool overwrite, sb_erro
     return sb_arina_write(c->scope.host, path, &output, err);
 }
 
-sb_status sb_simulate_file(sb_context *context, const sb_simulation *simulation, const char *master_path,
-                           bool overwrite, sb_error *err)
+sb_status sb_simulate_file(sb_context *context, const sb_simulation *simulation, const sb_target *master, sb_error *err)
 {
     static const char ENDING[] = "_master.h5";
+    const char *master_path = master->path;
     const int stem = (int)strlen(master_path) - (int)strlen(ENDING);
     char truth_path[PATH_MAX + sizeof ENDING];
     if (stem < 0 || stem >= PATH_MAX - 1 || strcmp(master_path + stem, ENDING) != 0)
@@ -272,12 +272,12 @@ sb_status sb_simulate_file(sb_context *context, const sb_simulation *simulation,
         return sb_fail(err, SB_BAD_OPTION, "--dtype: an Arina file holds uint8, uint16 or uint32");
     SB_TRY(sb_simulation_check(simulation, err));
     snprintf(truth_path, sizeof truth_path, "%.*s_truth.json", stem, master_path);
-    const sb_target truth = {truth_path, overwrite, NULL};
-    SB_TRY(sb_target_check(&(sb_target){master_path, overwrite, NULL}, err));
+    const sb_target truth = {truth_path, master->overwrite, master->inputs};
+    SB_TRY(sb_target_check(master, err));
     SB_TRY(sb_target_check(&truth, err));
 
     camera c = {.scope = {.host = &context->host}, .settings = simulation};
-    SB_TRY(close_camera(&c, write_scan(&c, master_path, overwrite, err)));
+    SB_TRY(close_camera(&c, write_scan(&c, master_path, master->overwrite, err)));
     sb_bytes text;
     SB_TRY(sb_calibration_format(&c.waves.optics, &text, err));
     const sb_status status = sb_save_bytes(text.data, text.size, &truth, err);

@@ -1,0 +1,222 @@
+"""A faulty detector must neither spoil the image nor pass without a warning, and a clean one must be left alone."""
+
+import json
+
+import h5py
+import numpy as np
+import pytest
+import tifffile
+
+SIDE = 40
+
+
+class Lab:
+    """Simulates small scans, and reconstructs changed copies of them with the true orientation and lens."""
+
+    def __init__(self, sideband, folder):
+        self.sideband, self.folder, self.runs = sideband, folder, 0
+        self.clean = self.simulate("--phase", folder / "true.tif")
+        self.truth = json.loads((folder / "s_truth.json").read_text())
+        lens = {key: value for key, value in self.truth.items() if key not in ("center_px", "detector_step_mrad")}
+        (folder / "lens.json").write_text(json.dumps(lens))
+        self.reference = self.reconstruct(self.clean)
+
+    def simulate(self, *options):
+        master = self.folder / "s_master.h5"
+        self.sideband("simulate", master, "--scan", f"{SIDE}x{SIDE}", "--electrons", 5e4, "--overwrite", *options)
+        self.sideband("convert", master, self.folder / "s.npy", "--overwrite")
+        return np.load(self.folder / "s.npy")
+
+    def words(self, counts, calibration="lens.json"):
+        np.save(self.folder / "scan.npy", counts)
+        self.runs += 1
+        self.out = self.folder / f"out{self.runs}"
+        return ["reconstruct", self.folder / "scan.npy", "--calibration", self.folder / calibration, "--no-fit",
+                "--upsample", 1, "-o", self.out]  # fmt: skip
+
+    def reconstruct(self, counts, *options, calibration="lens.json"):
+        self.sideband(*self.words(counts, calibration), *options)
+        with h5py.File(self.out / "result.h5") as file:
+            result = json.loads(file["record"][()]) | {name: file[name][:] for name in file if file[name].ndim == 2}
+        return result | {"codes": {warning["code"] for warning in result["warnings"]}}
+
+    def likeness(self, result, rows=slice(None)):
+        return correlation(result["phase"][rows], self.reference["phase"][rows])
+
+
+def correlation(a, b):
+    return np.corrcoef(a.ravel(), b.ravel())[0, 1]
+
+
+@pytest.fixture(scope="module")
+def lab(sideband, tmp_path_factory):
+    return Lab(sideband, tmp_path_factory.mktemp("lab"))
+
+
+def test_a_clean_scan_is_measured_and_left_alone(lab):
+    result = lab.reference
+    assert result["codes"] == set()
+    assert not result["bad_pixels"].any()
+    assert np.allclose(result["mean_pattern"], lab.clean.mean(axis=(0, 1)), rtol=1e-6)
+    assert result["center_px"] == pytest.approx(lab.truth["center_px"], abs=0.05)
+    assert result["detector_step_mrad"] == pytest.approx(lab.truth["detector_step_mrad"], rel=0.01)
+
+
+def test_the_conventional_images(lab):
+    result, true = lab.reference, tifffile.imread(lab.folder / "true.tif")
+    assert np.array_equal(result["bright_field"] + result["dark_field"], lab.clean.sum(axis=(2, 3)))
+    assert result["dark_field"].mean() < 0.01 * result["bright_field"].mean()
+    focused = lab.reconstruct(lab.simulate("--hold", "C10=0,C12=0"))["icom"]
+    assert correlation(focused, true) > 0.95
+    assert 0.6 < focused.std() / true.std() < 0.95  # radians, less what the probe blurs
+
+
+def test_the_images_follow_the_region(lab):
+    part = lab.reconstruct(lab.clean, "--region", "4:36,10:37")
+    assert np.array_equal(part["dark_field"], lab.reference["dark_field"][4:36, 10:37])
+    assert correlation(part["icom"], lab.reference["icom"][4:36, 10:37]) > 0.7
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--electrons", 20),
+        ("--specimen", "vacuum"),
+        ("--semiangle", 8, "--peak", 5, "--depth", 20, "--step", 1),
+    ],
+    ids=["low dose", "vacuum", "strong scattering"],
+)
+def test_no_good_pixel_is_called_bad(lab, options):
+    assert not lab.reconstruct(lab.simulate(*options))["bad_pixels"].any()
+
+
+def test_no_pixel_is_bad_in_floats_without_noise(lab):
+    rows, columns = np.indices((48, 48))
+    spots = [(24, 23, 1), (24, 38, 0.5), (9, 23, 0.3), (40, 40, 0.9)]
+    pattern = sum(height * (np.hypot(rows - r, columns - c) < (7 if r < 40 else 1.5)) for r, c, height in spots)
+    counts = np.broadcast_to(pattern, (16, 16, 48, 48)) * np.linspace(1, 1.1, 16)[:, None, None] + 0.01
+    result = lab.reconstruct(counts.astype(np.float32))
+    assert not result["bad_pixels"].any()
+    assert result["center_px"] == pytest.approx([24, 23], abs=0.1)
+
+
+def noise(mean, *shape):
+    return np.random.default_rng(0).poisson(mean, (SIDE, SIDE, *shape))
+
+
+@pytest.mark.parametrize(
+    ("where", "value", "codes"),
+    [
+        (np.s_[20, 27], 30000, {"bad_pixels"}),
+        (np.s_[20, 27], 90, {"bad_pixels"}),
+        (np.s_[2, 45], 40, {"bad_pixels"}),
+        (np.s_[20, 27], 0, {"bad_pixels"}),
+        (np.s_[23, 37], noise(900), {"bad_pixels"}),
+        (np.s_[17:22, 20:26], noise(5000, 5, 6), {"bad_pixels", "bad_pixel_cluster"}),
+        (np.s_[21:23, :], 0, {"bad_pixels", "module_gap"}),
+    ],
+    ids=["stuck", "stuck at the disk's level", "stuck outside", "dead", "hot on the rim", "cluster", "gap"],
+)
+def test_unflagged_pixels_are_found(lab, where, value, codes):
+    counts, wanted = lab.clean.copy(), np.zeros((48, 48), bool)
+    counts[:, :, where[0], where[1]], wanted[where] = value, True
+    result = lab.reconstruct(counts)
+    assert np.array_equal(result["bad_pixels"] != 0, wanted)
+    assert result["codes"] == codes
+    assert result["center_px"] == pytest.approx(lab.truth["center_px"], abs=0.05)
+    assert lab.likeness(result) > 0.98
+
+
+def test_a_pixel_that_flickers_between_the_sampled_frames_is_found(lab):
+    counts = lab.clean.copy()
+    counts[::7, 5::13, 20, 27] = 60000
+    result = lab.reconstruct(counts)
+    assert np.argwhere(result["bad_pixels"]).tolist() == [[20, 27]]
+    assert lab.likeness(result) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("dtype", "marker", "code"), [("uint16", 65535, "saturated"), ("float32", np.nan, "not_a_number")]
+)
+def test_markers_are_repaired_and_reported(lab, dtype, marker, code):
+    counts = lab.clean.astype(dtype)
+    counts[np.random.default_rng(1).random(counts.shape) < 1e-3] = marker
+    result = lab.reconstruct(counts)
+    assert result["codes"] == {code}
+    assert lab.likeness(result) > 0.99
+
+
+def test_a_ceiling_below_the_types_is_reported(lab):
+    assert lab.reconstruct(np.minimum(lab.clean, 110))["codes"] == {"saturated"}
+
+
+@pytest.mark.parametrize("blank", [0, np.nan])
+def test_blank_frames_are_filled(lab, blank):
+    counts = lab.clean.astype(np.float32 if blank else np.uint16)
+    counts[0, :5] = counts[17, 9] = counts[-4:] = blank
+    result = lab.reconstruct(counts)
+    assert "blank_frames" in result["codes"]
+    assert result["beam"]["blank_frames"] == 6 + 4 * SIDE
+    assert lab.likeness(result, slice(4, -8)) > 0.95
+    assert result["bright_field"].min() > 0.9 * result["bright_field"].max()
+
+
+@pytest.mark.threads
+def test_drift_is_measured_and_taken_out(lab):
+    counts = lab.simulate("--drift", "4,1,-1.5,3", "--background", 5)
+    result = lab.reconstruct(counts)
+    descan = result["beam"]["descan"]
+    assert result["codes"] == {"descan_removed"}
+    assert descan["along_rows_px"] + descan["along_columns_px"] == pytest.approx([4, 1, -1.5, 3], abs=0.1)
+    assert result["center_px"] == pytest.approx(lab.truth["center_px"], abs=0.05)
+    assert result["detector_step_mrad"] == pytest.approx(lab.truth["detector_step_mrad"], rel=0.01)
+    assert lab.likeness(result) > 0.95
+    assert correlation(result["icom"], lab.reference["icom"]) > 0.6
+
+    again = lab.reconstruct(counts, calibration=lab.out / "calibration.json")
+    assert np.array_equal(again["phase"], result["phase"])
+    kept = lab.reconstruct(counts, "--descan", "none")
+    assert "descan_kept" in kept["codes"]
+    assert lab.likeness(kept) < lab.likeness(result) - 0.1
+
+
+def test_a_domain_wall_is_not_drift(lab):
+    counts = lab.clean.copy()
+    counts[:, 18:] = np.roll(counts[:, 18:], 1, axis=3)
+    assert lab.reconstruct(counts)["codes"] == {"long_range_field"}
+
+
+def test_a_bent_crystal_is_not_drift(lab):
+    slope = np.linspace(-1, 1, SIDE)[:, None, None, None] * (np.arange(48)[:, None] - 23) / 60
+    result = lab.reconstruct((lab.clean * (1 + slope)).astype(np.float32))
+    assert result["codes"] == {"uneven_disk"}
+    assert not result["beam"]["descan"]["removed"]
+
+
+def test_a_cut_off_disk(lab):
+    result = lab.reconstruct(lab.clean[:, :, 16:])
+    assert result["codes"] == {"disk_cut_off"}
+    assert result["center_px"] == pytest.approx(np.subtract(lab.truth["center_px"], (16, 0)), abs=0.05)
+
+
+def test_an_elliptical_disk(lab):
+    source = 24 + (np.arange(48) - 24) / 1.06
+    stretch = np.clip(1 - np.abs(source[:, None] - np.arange(48)), 0, 1)
+    result = lab.reconstruct((lab.clean @ stretch.T).astype(np.float32))
+    assert result["codes"] == {"elliptical_disk"}
+    assert result["beam"]["ellipticity"] == pytest.approx(0.06 / 1.03, abs=0.006)
+    assert abs(result["beam"]["long_axis_deg"]) == pytest.approx(90, abs=3)
+
+
+def test_a_calibrations_disk_is_used_and_checked(lab):
+    (lab.folder / "moved.json").write_text(json.dumps(lab.truth | {"center_px": [17, 30]}))
+    result = lab.reconstruct(lab.clean, calibration="moved.json")
+    assert result["center_px"] == [17, 30]
+    assert "disk_mismatch" in result["codes"]
+    assert "disk_not_found" in lab.reconstruct(noise(3, 48, 48).astype(np.uint8), calibration="moved.json")["codes"]
+
+
+@pytest.mark.parametrize("mean", [0, 3])
+def test_no_beam_is_refused(lab, mean):
+    assert "disk" in lab.sideband.refuses(*lab.words(noise(mean, 32, 32).astype(np.uint16)))
+    assert not (lab.out / "phase.tif").exists()
