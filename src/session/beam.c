@@ -9,14 +9,18 @@
 /* A frame with less than this share of the usual counts is blank, if chance cannot make it so. */
 static const double BLANK_SHARE = 0.02, LEAST_USUAL_COUNTS = 25;
 enum { USUAL_SAMPLES = 2048 };
+/* A mean pattern of this many electrons and scan rows shows the disk's edge to a few thousandths of a pixel. */
+static const double AMPLE_ELECTRONS = 4e7, AMPLE_ROWS = 32;
 
 typedef struct {
     sb_scope scope;
     sb_scan *scan;
     const sb_scan_info *info;
     sb_beam *beam;
-    uint8_t *mask;   /* scratch, for each pixel */
-    double *pattern; /* likewise */
+    uint8_t *mask;      /* scratch, for each pixel */
+    double *pattern;    /* likewise */
+    uint8_t *positions; /* scratch, for each position */
+    int row_stride;     /* between the scan rows that further mean patterns need */
 } measuring;
 
 static sb_status choose_region(const sb_region *wanted, const int scan[2], sb_region *region, sb_error *err)
@@ -35,7 +39,7 @@ static const uint8_t *mask_of(measuring *m, const sb_footprint *footprint)
     return m->mask;
 }
 
-static void find_blank_frames(measuring *m)
+static void weigh_frames(measuring *m)
 {
     sb_beam *beam = m->beam;
     const size_t positions = sb_area(m->info->scan);
@@ -47,6 +51,8 @@ static void find_blank_frames(measuring *m)
     const double usual = sb_quantile(lit, count, 0.75);
     const bool floats = m->info->type == SB_FLOAT32 || m->info->type == SB_FLOAT64;
     const double electron = floats ? m->scan->survey.grain : 1;
+    const double electrons = (double)positions * usual / electron;
+    m->row_stride = (int)fmax(1, fmin(electrons / AMPLE_ELECTRONS, m->info->scan[0] / AMPLE_ROWS));
     for (size_t at = 0; at < positions && usual >= LEAST_USUAL_COUNTS * electron; at++)
         if (!(beam->bright[at] >= BLANK_SHARE * usual)) {
             beam->blank[at] = 1;
@@ -60,7 +66,7 @@ static sb_status measure_moments(measuring *m, const sb_footprint *window, sb_er
     sb_beam *beam = m->beam;
     const uint8_t *mask = mask_of(m, window);
     SB_TRY(sb_counts_moments(m->scan->counts, mask, beam->bright, beam->moves_px[0], beam->moves_px[1], err));
-    find_blank_frames(m);
+    weigh_frames(m);
 
     for (size_t at = 0; at < sb_area(m->info->scan); at++) {
         const double scale = beam->blank[at] || !(beam->bright[at] > 0) ? NAN : 1 / beam->bright[at];
@@ -78,41 +84,47 @@ static bool drift_matters(const sb_drift_fit *drift, double radius_px)
     return sb_plane_reach_px(&drift->plane) > fmax(sb_least_drift_px(radius_px), 4 * drift->error_px);
 }
 
-/* Where the disk's edge is centred in one quarter of the scan; NaN if it shows none. */
-static sb_status sight_quarter(measuring *m, int quarter, uint8_t *positions, sb_sighting *sighting, sb_error *err)
+/* Picks enough of the positions in one quarter of the scan, or in all for -1. Returns their number. */
+static double pick_positions(measuring *m, int quarter, double place[2])
 {
     const int *size = m->info->scan;
     double count = 0, index[2] = {0, 0};
-    for (int row = 0; row < size[0]; row++)
+    memset(m->positions, 0, sb_area(size));
+    for (int row = m->row_stride / 2; row < size[0]; row += m->row_stride)
         for (int column = 0; column < size[1]; column++) {
             const size_t at = (size_t)row * size[1] + column;
-            positions[at] = !m->beam->blank[at] && 2 * (2 * row >= size[0]) + (2 * column >= size[1]) == quarter;
-            count += positions[at];
-            index[0] += positions[at] * row;
-            index[1] += positions[at] * column;
+            if (m->beam->blank[at] || (quarter >= 0 && quarter != 2 * (2 * row >= size[0]) + (2 * column >= size[1])))
+                continue;
+            m->positions[at] = 1;
+            count++;
+            index[0] += row;
+            index[1] += column;
         }
+    for (int axis = 0; axis < 2; axis++)
+        place[axis] = sb_scan_place(index[axis] / fmax(1, count), size[axis]);
+    return count;
+}
+
+/* Where the disk's edge is centred in one quarter of the scan; NaN if it shows none. */
+static sb_status sight_quarter(measuring *m, int quarter, sb_sighting *sighting, sb_error *err)
+{
     sb_disk disk = {0};
-    if (count > 0) {
-        SB_TRY(sb_counts_mean_pattern(m->scan->counts, positions, m->pattern, err));
-        const sb_pattern pattern = sb_scan_usable(m->scan, m->mask, m->pattern);
+    if (pick_positions(m, quarter, sighting->place) > 0) {
+        SB_TRY(sb_counts_mean_pattern(m->scan->counts, m->positions, m->pattern, err));
+        const sb_pattern pattern = sb_scan_usable(m->scan, m->pattern);
         SB_TRY(sb_disk_find(m->scope.host, &pattern, &disk, err));
     }
-    for (int axis = 0; axis < 2; axis++) {
-        sighting->place[axis] = sb_scan_place(index[axis] / fmax(1, count), size[axis]);
+    for (int axis = 0; axis < 2; axis++)
         sighting->at_px[axis] = disk.radius_px > 0 ? disk.center_px[axis] : NAN;
-    }
     return SB_OK;
 }
 
 /* A bent or wedged crystal moves counts about within the disk, which moves the centre of mass but not the edge. */
-static sb_status check_against_edge(measuring *m, const sb_footprint *source, sb_error *err)
+static sb_status check_against_edge(measuring *m, sb_error *err)
 {
-    uint8_t *positions = NULL;
     sb_sighting sightings[4];
-    SB_NEW_IN(positions, &m->scope, sb_area(m->info->scan), "a scan mask", err);
-    mask_of(m, source);
     for (int quarter = 0; quarter < 4; quarter++) {
-        SB_TRY(sight_quarter(m, quarter, positions, &sightings[quarter], err));
+        SB_TRY(sight_quarter(m, quarter, &sightings[quarter], err));
         if (isnan(sightings[quarter].at_px[0]))
             return SB_OK;
     }
@@ -126,23 +138,12 @@ static sb_status check_against_edge(measuring *m, const sb_footprint *source, sb
     return SB_OK;
 }
 
-static sb_status hold_source(measuring *m, const sb_footprint *steady, sb_footprint *source, sb_error *err)
-{
-    *source = sb_source_footprint(steady, &m->beam->drift.plane);
-    return sb_scan_hold(m->scan, source, 1, err);
-}
-
-static sb_status decide_on_drift(measuring *m, const sb_footprint *steady, sb_error *err)
+static sb_status decide_on_drift(measuring *m, double radius_px, sb_error *err)
 {
     sb_beam *beam = m->beam;
-    sb_footprint source;
-    if (!drift_matters(&beam->drift, steady->radius_px))
-        return SB_OK;
-    if (beam->drift.planar) {
-        SB_TRY(hold_source(m, steady, &source, err));
-        SB_TRY(check_against_edge(m, &source, err));
-    }
-    beam->drift_removed = drift_matters(&beam->drift, steady->radius_px);
+    if (beam->drift.planar && drift_matters(&beam->drift, radius_px))
+        SB_TRY(check_against_edge(m, err));
+    beam->drift_removed = drift_matters(&beam->drift, radius_px);
     return SB_OK;
 }
 
@@ -150,12 +151,13 @@ static sb_status make_steady(measuring *m, const sb_footprint *steady, sb_error 
 {
     sb_beam *beam = m->beam;
     sb_drift drift = {0};
-    sb_footprint source;
+    sb_footprint source = *steady;
     if (beam->drift_removed) {
+        source = sb_source_footprint(steady, &beam->drift.plane);
         memcpy(drift.along_rows_px, beam->drift.plane.along_px[0], sizeof drift.along_rows_px);
         memcpy(drift.along_columns_px, beam->drift.plane.along_px[1], sizeof drift.along_columns_px);
     }
-    SB_TRY(beam->drift_removed ? hold_source(m, steady, &source, err) : sb_scan_hold(m->scan, steady, 1, err));
+    SB_TRY(sb_scan_hold(m->scan, &source, 1, err));
     return sb_counts_descan(m->scan->counts, &drift, beam->blank_frames ? beam->blank : NULL, mask_of(m, steady),
                             &beam->steady, err);
 }
@@ -165,7 +167,9 @@ static sb_status measure_steady_disk(measuring *m, const sb_footprint *steady, s
 {
     const uint8_t *mask = mask_of(m, steady);
     const int *size = m->info->detector;
-    SB_TRY(sb_counts_mean_pattern(m->beam->steady, NULL, m->pattern, err));
+    double place[2];
+    const uint8_t *positions = pick_positions(m, -1, place) > 0 ? m->positions : NULL;
+    SB_TRY(sb_counts_mean_pattern(m->beam->steady, positions, m->pattern, err));
     for (size_t at = 0; at < sb_area(size); at++) {
         m->beam->pattern[at] = mask[at] ? m->pattern[at] : m->beam->pattern[at];
         m->pattern[at] = mask[at] ? m->pattern[at] : NAN;
@@ -202,6 +206,7 @@ static sb_status allocate(measuring *m, sb_error *err)
     sb_beam *beam = m->beam;
     SB_NEW_IN(m->mask, &m->scope, pixels, "a detector mask", err);
     SB_NEW_IN(m->pattern, &m->scope, pixels, "the mean pattern", err);
+    SB_NEW_IN(m->positions, &m->scope, positions, "a scan mask", err);
     SB_NEW(beam->pattern, m->scope.host, pixels, "the mean pattern", err);
     SB_NEW(beam->blank, m->scope.host, positions, "a scan mask", err);
     SB_NEW(beam->bright, m->scope.host, positions, "the bright-field image", err);
@@ -238,7 +243,7 @@ static sb_status measure(measuring *m, const sb_options *options, sb_optics *opt
 
     sb_footprint steady = sb_steady_footprint(&scan->survey);
     if (seen && !options->no_descan)
-        SB_TRY(decide_on_drift(m, &steady, err));
+        SB_TRY(decide_on_drift(m, window.radius_px, err));
     if (beam->drift_removed) {
         SB_TRY(make_steady(m, &steady, err));
         SB_TRY(measure_steady_disk(m, &steady, err));

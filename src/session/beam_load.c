@@ -38,12 +38,12 @@ sb_status sb_fail_no_disk(sb_error *err)
                    "lies on the detector, or give center_px and detector_step_mrad by --calibration with --no-fit");
 }
 
-sb_pattern sb_scan_usable(const sb_scan *scan, const uint8_t *within, double *pattern)
+sb_pattern sb_scan_usable(const sb_scan *scan, double *pattern)
 {
     const sb_count_totals *totals = sb_counts_totals(scan->counts);
     const uint64_t most_markers = scan->repair == SB_BAD_PIXELS_NONE ? 0 : sb_area(totals->scan) / 2;
     for (size_t at = 0; at < sb_area(totals->detector); at++)
-        if (scan->bad[at] || totals->markers[at] > most_markers || (within && !within[at]) || !isfinite(pattern[at]))
+        if (scan->bad[at] || totals->markers[at] > most_markers || !isfinite(pattern[at]))
             pattern[at] = NAN;
     return (sb_pattern){pattern, {totals->detector[0], totals->detector[1]}};
 }
@@ -116,7 +116,7 @@ static sb_status look_again(sb_scope *scope, sb_scan *scan, bool *more_faults, s
     SB_NEW_IN(bad, scope, pixels, "a detector mask", err);
     SB_NEW_IN(near, scope, pixels, "a detector mask", err);
     memcpy(values, totals->mean_pattern, pixels * sizeof *values);
-    const sb_pixel_record record = {.mean = sb_scan_usable(scan, NULL, values),
+    const sb_pixel_record record = {.mean = sb_scan_usable(scan, values),
                                     .frames = (double)sb_area(totals->scan),
                                     .whole_numbers = type != SB_FLOAT32 && type != SB_FLOAT64};
     SB_TRY(sb_disk_find(scope->host, &record.mean, &scan->disk, err));

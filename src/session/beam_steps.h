@@ -13,8 +13,8 @@ sb_footprint sb_aperture_footprint(const sb_optics *optics);
 
 /* Makes scan->counts hold these pixels too, reading the file again if it must. */
 sb_status sb_scan_hold(sb_scan *scan, const sb_footprint *footprints, size_t count, sb_error *err);
-/* Puts NaN in place of a pattern's bad pixels, and of those outside `within` unless that is NULL. */
-sb_pattern sb_scan_usable(const sb_scan *scan, const uint8_t *within, double *pattern);
+/* Puts NaN in place of a pattern's bad pixels. */
+sb_pattern sb_scan_usable(const sb_scan *scan, double *pattern);
 sb_status sb_fail_no_disk(sb_error *err);
 
 /* Adds the section, the warnings and the images that sb_beam_measure() promises. */
