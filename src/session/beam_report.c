@@ -7,7 +7,7 @@
 #include "session/beam_steps.h"
 
 /* Beyond these the disk's shape costs more than its noise does. */
-static const double MOST_OVAL_SHARE = 0.02, MOST_OVAL_PX = 0.25, MOST_CUT_SHARE = 0.005;
+static const double MOST_OVAL_SHARE = 0.02, MOST_OVAL_PX = 0.5, MOST_CUT_SHARE = 0.005;
 
 typedef struct {
     const sb_scan *scan;
@@ -79,7 +79,7 @@ static void report_disk(const report *r)
     note(r, "edge_px", disk->edge_px);
     note(r, "ellipticity", ellipticity);
     note(r, "long_axis_deg", long_axis_deg);
-    if (ellipticity > MOST_OVAL_SHARE && oval_px > MOST_OVAL_PX / 2)
+    if (ellipticity > MOST_OVAL_SHARE && 4 * oval_px > MOST_OVAL_PX)
         sb_result_warn(r->result, "elliptical_disk",
                        "The disk is %.1f%% elliptical, with its long axis at %.0f degrees. That blurs the finest "
                        "detail and can add a false C12 of up to %.1f%% of C10. Correct the diffraction astigmatism.",
