@@ -105,12 +105,21 @@ static double pick_positions(measuring *m, int quarter, double place[2])
     return count;
 }
 
+/* The mean of the picked positions, with NaN outside the mask. */
+static sb_status masked_mean(measuring *m, sb_counts *counts, sb_error *err)
+{
+    SB_TRY(sb_counts_mean_pattern(counts, m->positions, m->pattern, err));
+    for (size_t at = 0; at < sb_area(m->info->detector); at++)
+        m->pattern[at] = m->mask[at] ? m->pattern[at] : NAN;
+    return SB_OK;
+}
+
 /* Where the disk's edge is centred in one quarter of the scan; NaN if it shows none. */
 static sb_status sight_quarter(measuring *m, int quarter, sb_sighting *sighting, sb_error *err)
 {
     sb_disk disk = {0};
     if (pick_positions(m, quarter, sighting->place) > 0) {
-        SB_TRY(sb_counts_mean_pattern(m->scan->counts, m->positions, m->pattern, err));
+        SB_TRY(masked_mean(m, m->scan->counts, err));
         const sb_pattern pattern = sb_scan_usable(m->scan, m->pattern);
         SB_TRY(sb_disk_find(m->scope.host, &pattern, &disk, err));
     }
@@ -122,6 +131,10 @@ static sb_status sight_quarter(measuring *m, int quarter, sb_sighting *sighting,
 /* A bent or wedged crystal moves counts about within the disk, which moves the centre of mass but not the edge. */
 static sb_status check_against_edge(measuring *m, sb_error *err)
 {
+    const sb_footprint steady = sb_steady_footprint(&m->scan->survey);
+    const sb_footprint source = sb_source_footprint(&steady, &m->beam->drift.plane);
+    SB_TRY(sb_scan_hold(m->scan, &source, 1, err));
+    mask_of(m, &source);
     sb_sighting sightings[4];
     for (int quarter = 0; quarter < 4; quarter++) {
         SB_TRY(sight_quarter(m, quarter, &sightings[quarter], err));
@@ -168,12 +181,11 @@ static sb_status measure_steady_disk(measuring *m, const sb_footprint *steady, s
     const uint8_t *mask = mask_of(m, steady);
     const int *size = m->info->detector;
     double place[2];
-    const uint8_t *positions = pick_positions(m, -1, place) > 0 ? m->positions : NULL;
-    SB_TRY(sb_counts_mean_pattern(m->beam->steady, positions, m->pattern, err));
-    for (size_t at = 0; at < sb_area(size); at++) {
+    if (pick_positions(m, -1, place) == 0)
+        return SB_OK;
+    SB_TRY(masked_mean(m, m->beam->steady, err));
+    for (size_t at = 0; at < sb_area(size); at++)
         m->beam->pattern[at] = mask[at] ? m->pattern[at] : m->beam->pattern[at];
-        m->pattern[at] = mask[at] ? m->pattern[at] : NAN;
-    }
     sb_disk disk;
     SB_TRY(sb_disk_find(m->scope.host, &(sb_pattern){m->pattern, {size[0], size[1]}}, &disk, err));
     if (disk.radius_px > 0)

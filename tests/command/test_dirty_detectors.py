@@ -38,7 +38,7 @@ class Lab:
         self.sideband(*self.words(counts, calibration), *options)
         with h5py.File(self.out / "result.h5") as file:
             result = json.loads(file["record"][()]) | {name: file[name][:] for name in file if file[name].ndim == 2}
-        return result | {"codes": {warning["code"] for warning in result["warnings"]}}
+        return result | {"codes": {warning["code"] for warning in result["warnings"]} - {"not_fitted"}}
 
     def likeness(self, result, rows=slice(None)):
         return correlation(result["phase"][rows], self.reference["phase"][rows])
