@@ -2,6 +2,7 @@
 #include "simulate/settings.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -129,13 +130,10 @@ static sb_status parse_numbers(const char *text, int count, double *values, sb_e
 
 static sb_status parse_size(const char *text, int size[2], sb_error *err)
 {
-    double rows = 0, columns = 0;
-    const char *rest = sb_read_number(text, &rows);
-    columns = rows;
-    if (rest && (*rest == 'x' || *rest == 'X'))
-        rest = sb_read_number(rest + 1, &columns);
-    if (!rest || *rest || !within(rows, 1, 1e9) || !within(columns, 1, 1e9) || rows != floor(rows) ||
-        columns != floor(columns))
+    char *rest = NULL;
+    const long rows = strtol(text, &rest, 10),
+               columns = *rest == 'x' || *rest == 'X' ? strtol(rest + 1, &rest, 10) : rows;
+    if (*rest || SB_MIN(rows, columns) < 1 || SB_MAX(rows, columns) > INT32_MAX)
         return sb_fail(err, SB_BAD_OPTION, "give rows x columns, as 64x80");
     size[0] = (int)rows;
     size[1] = (int)columns;

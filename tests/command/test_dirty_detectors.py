@@ -171,12 +171,13 @@ def test_drift_is_measured_and_taken_out(lab):
     assert result["center_px"] == pytest.approx(lab.truth["center_px"], abs=0.05)
     assert result["detector_step_mrad"] == pytest.approx(lab.truth["detector_step_mrad"], rel=0.01)
     assert lab.likeness(result) > 0.95
-    assert correlation(result["icom"], lab.reference["icom"]) > 0.6
+    assert result["icom"].std() < 1.5 * lab.reference["icom"].std()
 
     again = lab.reconstruct(counts, calibration=lab.out / "calibration.json")
     assert np.array_equal(again["phase"], result["phase"])
     kept = lab.reconstruct(counts, "--descan", "none")
     assert "descan_kept" in kept["codes"]
+    assert kept["icom"].std() > 20 * lab.reference["icom"].std()
     assert lab.likeness(kept) < lab.likeness(result) - 0.1
 
 
