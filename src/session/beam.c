@@ -3,12 +3,8 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "optics/regression.h"
 #include "session/beam_steps.h"
 
-/* A frame with less than this share of the usual counts is blank, if chance cannot make it so. */
-static const double BLANK_SHARE = 0.02, LEAST_USUAL_COUNTS = 25;
-enum { USUAL_SAMPLES = 2048 };
 /* A mean pattern of this many electrons and scan rows shows the disk's edge to a few thousandths of a pixel. */
 static const double AMPLE_ELECTRONS = 4e7, AMPLE_ROWS = 32;
 
@@ -39,37 +35,17 @@ static const uint8_t *mask_of(measuring *m, const sb_footprint *footprint)
     return m->mask;
 }
 
-static void weigh_frames(measuring *m)
-{
-    sb_beam *beam = m->beam;
-    const size_t positions = sb_area(m->info->scan);
-    double lit[USUAL_SAMPLES];
-    size_t count = 0;
-    for (size_t at = 0; at < positions; at += sb_div_up(positions, USUAL_SAMPLES) | 1)
-        if (beam->bright[at] > 0)
-            lit[count++] = beam->bright[at];
-    const double usual = sb_quantile(lit, count, 0.75);
-    const bool floats = m->info->type == SB_FLOAT32 || m->info->type == SB_FLOAT64;
-    const double electron = floats ? m->scan->survey.grain : 1;
-    const double electrons = (double)positions * usual / electron;
-    m->row_stride = (int)fmax(1, fmin(electrons / AMPLE_ELECTRONS, m->info->scan[0] / AMPLE_ROWS));
-    for (size_t at = 0; at < positions && usual >= LEAST_USUAL_COUNTS * electron; at++)
-        if (!(beam->bright[at] >= BLANK_SHARE * usual)) {
-            beam->blank[at] = 1;
-            beam->blank_frames++;
-        }
-}
-
 /* The one pass over the counts that every job makes. */
 static sb_status measure_moments(measuring *m, const sb_footprint *window, sb_error *err)
 {
     sb_beam *beam = m->beam;
     const uint8_t *mask = mask_of(m, window);
     SB_TRY(sb_counts_moments(m->scan->counts, mask, beam->bright, beam->moves_px[0], beam->moves_px[1], err));
-    weigh_frames(m);
+    const double electrons = sb_beam_weigh_frames(m->scan, beam);
+    m->row_stride = (int)fmax(1, fmin(electrons / AMPLE_ELECTRONS, m->info->scan[0] / AMPLE_ROWS));
 
     for (size_t at = 0; at < sb_area(m->info->scan); at++) {
-        const double scale = beam->blank[at] || !(beam->bright[at] > 0) ? NAN : 1 / beam->bright[at];
+        const double scale = beam->unusable[at] || !(beam->bright[at] > 0) ? NAN : 1 / beam->bright[at];
         for (int axis = 0; axis < 2; axis++)
             beam->moves_px[axis][at] = beam->moves_px[axis][at] * scale - window->path.middle_px[axis];
     }
@@ -93,7 +69,8 @@ static double pick_positions(measuring *m, int quarter, double place[2])
     for (int row = m->row_stride / 2; row < size[0]; row += m->row_stride)
         for (int column = 0; column < size[1]; column++) {
             const size_t at = (size_t)row * size[1] + column;
-            if (m->beam->blank[at] || (quarter >= 0 && quarter != 2 * (2 * row >= size[0]) + (2 * column >= size[1])))
+            if (m->beam->unusable[at] ||
+                (quarter >= 0 && quarter != 2 * (2 * row >= size[0]) + (2 * column >= size[1])))
                 continue;
             m->positions[at] = 1;
             count++;
@@ -160,6 +137,11 @@ static sb_status decide_on_drift(measuring *m, double radius_px, sb_error *err)
     return SB_OK;
 }
 
+static bool fills_frames(const measuring *m)
+{
+    return m->beam->blank_frames + m->beam->flash_frames > 0 && m->scan->repair != SB_BAD_PIXELS_NONE;
+}
+
 static sb_status make_steady(measuring *m, const sb_footprint *steady, sb_error *err)
 {
     sb_beam *beam = m->beam;
@@ -171,7 +153,7 @@ static sb_status make_steady(measuring *m, const sb_footprint *steady, sb_error 
         memcpy(drift.along_columns_px, beam->drift.plane.along_px[1], sizeof drift.along_columns_px);
     }
     SB_TRY(sb_scan_hold(m->scan, &source, 1, err));
-    return sb_counts_descan(m->scan->counts, &drift, beam->blank_frames ? beam->blank : NULL, mask_of(m, steady),
+    return sb_counts_descan(m->scan->counts, &drift, fills_frames(m) ? beam->unusable : NULL, mask_of(m, steady),
                             &beam->steady, err);
 }
 
@@ -220,7 +202,7 @@ static sb_status allocate(measuring *m, sb_error *err)
     SB_NEW_IN(m->pattern, &m->scope, pixels, "the mean pattern", err);
     SB_NEW_IN(m->positions, &m->scope, positions, "a scan mask", err);
     SB_NEW(beam->pattern, m->scope.host, pixels, "the mean pattern", err);
-    SB_NEW(beam->blank, m->scope.host, positions, "a scan mask", err);
+    SB_NEW(beam->unusable, m->scope.host, positions, "a scan mask", err);
     SB_NEW(beam->bright, m->scope.host, positions, "the bright-field image", err);
     SB_NEW(beam->moves_px[0], m->scope.host, positions, "the centre of mass", err);
     SB_NEW(beam->moves_px[1], m->scope.host, positions, "the centre of mass", err);
@@ -267,7 +249,7 @@ static sb_status measure(measuring *m, const sb_options *options, sb_optics *opt
         sb_counts_release(beam->steady);
         beam->steady = NULL;
         SB_TRY(make_steady(m, &steady, err));
-    } else if (!beam->drift_removed && beam->blank_frames && scan->repair != SB_BAD_PIXELS_NONE) {
+    } else if (!beam->drift_removed && fills_frames(m)) {
         SB_TRY(make_steady(m, &aperture, err));
     } else if (!beam->drift_removed) {
         SB_TRY(sb_scan_hold(scan, &aperture, 1, err));
@@ -293,7 +275,7 @@ void sb_beam_release(sb_beam *beam)
 {
     sb_counts_release(beam->steady);
     sb_free(beam->pattern);
-    sb_free(beam->blank);
+    sb_free(beam->unusable);
     sb_free(beam->bright);
     sb_free(beam->moves_px[0]);
     sb_free(beam->moves_px[1]);

@@ -2,9 +2,11 @@
 #pragma once
 #include "session/scan.h"
 
+enum { SB_FRAME_GOOD, SB_FRAME_BLANK, SB_FRAME_FLASH };
+
 typedef struct {
     sb_counts *counts; /* holds every bright-field pixel: the scan's own, or `steady` */
-    sb_counts *steady; /* set if drift was taken out or blank frames were filled */
+    sb_counts *steady; /* set if drift was taken out or unusable frames were filled */
     sb_region region;
 
     sb_disk disk;        /* as measured, on the steadied pattern; of radius 0 if none shows */
@@ -12,11 +14,11 @@ typedef struct {
     sb_plane mass_drift; /* of the centre of mass, which a background or a cut-off disk holds back */
     bool drift_removed;
     bool edge_stays; /* the centre of mass drifts, but the disk's edge does not follow it */
-    size_t blank_frames;
+    size_t blank_frames, flash_frames;
 
     double *pattern; /* the mean, steadied around the disk */
     /* For each position. */
-    uint8_t *blank;
+    uint8_t *unusable;   /* an SB_FRAME_ kind */
     double *bright;      /* the counts in the disk and its edge */
     double *moves_px[2]; /* of their centre of mass; NaN where there are no counts */
 } sb_beam;

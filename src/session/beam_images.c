@@ -36,8 +36,8 @@ static sb_status add_sums(const sb_scan *scan, const sb_beam *beam, const sb_opt
     SB_TRY(sb_result_add_image(result, "dark_field", beam->region.size, optics->scan_step_A, &dark, err));
     for (size_t index = 0; index < count; index++) {
         const size_t at = position(&beam->region, totals->scan, index);
-        bright[index] = beam->blank[at] ? NAN : (float)beam->bright[at];
-        dark[index] = beam->blank[at] ? NAN : (float)(totals->frame_sums[at] - beam->bright[at]);
+        bright[index] = beam->unusable[at] ? NAN : (float)beam->bright[at];
+        dark[index] = beam->unusable[at] ? NAN : (float)(totals->frame_sums[at] - beam->bright[at]);
     }
     fill_unknown(bright, count);
     fill_unknown(dark, count);

@@ -118,7 +118,7 @@ static sb_status look_again(sb_scope *scope, sb_scan *scan, bool *more_faults, s
     memcpy(values, totals->mean_pattern, pixels * sizeof *values);
     const sb_pixel_record record = {.mean = sb_scan_usable(scan, values),
                                     .frames = (double)sb_area(totals->scan),
-                                    .whole_numbers = type != SB_FLOAT32 && type != SB_FLOAT64};
+                                    .whole_numbers = !sb_type_is_float(type)};
     SB_TRY(sb_disk_find(scope->host, &record.mean, &scan->disk, err));
     amend_survey(&scan->disk, &scan->survey);
 
@@ -129,6 +129,9 @@ static sb_status look_again(sb_scope *scope, sb_scan *scan, bool *more_faults, s
         *more_faults |= near[at] && bad[at] != scan->bad[at];
     if (*more_faults)
         memcpy(scan->bad, bad, pixels);
+    for (size_t at = 0; at < pixels; at++) /* these are already repaired in every frame */
+        if (!scan->bad[at] && totals->markers[at] == sb_area(totals->scan))
+            scan->bad[at] = SB_PIXEL_STUCK;
     return SB_OK;
 }
 

@@ -123,9 +123,12 @@ static sb_status mark_faulty_in(sb_scope *scope, const sb_pixel_record *record, 
         if (core.mask[at])
             core.values[count++] = mean->values[at];
     /* Without a disk to compare with, a lone bright pixel may be a Bragg spot. */
-    const double dim = sb_quantile(core.values, count, 0.25), bright = sb_quantile(core.values, count, 0.9);
+    const double bright = sb_quantile(core.values, count, 0.9);
     if (count < 4 || record->frames < LEAST_FRAMES || bright < 0)
         return SB_OK;
+    double dim = 0; /* what a working pixel in the disk surely exceeds */
+    for (size_t at = 0; at < count; at++)
+        dim += 0.8 * fmin(core.values[at], bright) / (double)count;
     const double sure = SURE_ELECTRONS * fmax(survey->grain, record->whole_numbers) / record->frames;
     for (size_t at = 0; at < sb_area(mean->size); at++) {
         const double value = mean->values[at];

@@ -1,5 +1,6 @@
 /* Tells the user what was found on the detector, and what was done about it. */
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -126,20 +127,18 @@ static void report_drift(const report *r)
                        "crystal, so only the edge's move counts as drift. Do not read the icom image as a field.");
 }
 
-static void report_blank_frames(const report *r)
+static void report_frames(const report *r, uint8_t kind, size_t count, const char *code, const char *what,
+                          const char *mend)
 {
-    const size_t blank = r->beam->blank_frames, positions = sb_area(r->scan->reader->info.scan);
-    const size_t columns = (size_t)r->scan->reader->info.scan[1];
-    note_count(r, "blank_frames", blank);
-    size_t first = 0;
-    while (blank && !r->beam->blank[first])
-        first++;
-    if (blank)
-        sb_result_warn(r->result, "blank_frames",
-                       "%zu of %zu frames are blank, the first at row %zu, column %zu. They were %s, so the image has "
-                       "no detail there. Use --region to leave out a blank part of the scan.",
-                       blank, positions, first / columns, first % columns,
-                       r->beam->steady ? "filled with the mean pattern" : "left as they are");
+    const int *scan = r->scan->reader->info.scan;
+    note_count(r, code, count);
+    if (count == 0)
+        return;
+    const uint8_t *kinds = r->beam->unusable;
+    const size_t first = (size_t)((const uint8_t *)memchr(kinds, kind, sb_area(scan)) - kinds);
+    sb_result_warn(r->result, code, "%zu of %zu frames are %s, the first at row %zu, column %zu. They were %s. %s",
+                   count, sb_area(scan), what, first / (size_t)scan[1], first % (size_t)scan[1],
+                   r->scan->repair == SB_BAD_PIXELS_NONE ? treatment(r) : "filled with the mean pattern", mend);
 }
 
 static void report_markers(const report *r)
@@ -153,7 +152,7 @@ static void report_markers(const report *r)
             pixels++;
         }
     note_count(r, "marked_values", values);
-    if (values && (type == SB_FLOAT32 || type == SB_FLOAT64))
+    if (values && sb_type_is_float(type))
         sb_result_warn(r->result, "not_a_number",
                        "%zu values, in %zu detector pixels, are NaN or infinite. They were %s. If they are many, check "
                        "the gain and dark correction that made the file.",
@@ -253,11 +252,14 @@ sb_status sb_beam_report(sb_scan *scan, const sb_beam *beam, const sb_optics *op
 
     double counts = 0;
     for (size_t at = 0; at < positions; at++)
-        counts += beam->blank[at] ? 0 : beam->bright[at];
-    note(&r, "counts_per_pattern", counts / (double)(positions - beam->blank_frames));
+        counts += beam->unusable[at] ? 0 : beam->bright[at];
+    note(&r, "counts_per_pattern", counts / (double)(positions - beam->blank_frames - beam->flash_frames));
     report_disk(&r);
     report_drift(&r);
-    report_blank_frames(&r);
+    report_frames(&r, SB_FRAME_BLANK, beam->blank_frames, "blank_frames", "blank",
+                  "Use --region to leave out a blank part of the scan.");
+    report_frames(&r, SB_FRAME_FLASH, beam->flash_frames, "flash_frames", "far brighter than their neighbours",
+                  "If there is one in each row they are flyback frames: leave that column out with --region.");
     report_markers(&r);
     report_bad_pixels(&r);
     sb_free(aperture);

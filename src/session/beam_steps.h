@@ -17,5 +17,8 @@ sb_status sb_scan_hold(sb_scan *scan, const sb_footprint *footprints, size_t cou
 sb_pattern sb_scan_usable(const sb_scan *scan, double *pattern);
 sb_status sb_fail_no_disk(sb_error *err);
 
+/* Marks and counts the blank and the flash frames, from beam->bright. Returns about how many electrons the scan has. */
+double sb_beam_weigh_frames(const sb_scan *scan, sb_beam *beam);
+
 /* Adds the section, the warnings and the images that sb_beam_measure() promises. */
 sb_status sb_beam_report(sb_scan *scan, const sb_beam *beam, const sb_optics *optics, sb_result *result, sb_error *err);

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/random.h"
+#include "device/count_steps.h"
 #include "optics/regression.h"
 
 /* The scan is cut into CELLS x CELLS cells, each of which gets a pattern and a disk of its own. A cell is sampled in
@@ -134,7 +135,7 @@ static sb_pixel_record join_cells(sample *s, double *mean, float *lowest, float 
     sb_pixel_record record = {.mean = {mean, {info->detector[0], info->detector[1]}},
                               .lowest = lowest,
                               .highest = highest,
-                              .whole_numbers = info->type != SB_FLOAT32 && info->type != SB_FLOAT64};
+                              .whole_numbers = !sb_type_is_float(info->type)};
     memcpy(lowest, s->cells[0].lowest, s->pixels * sizeof *lowest);
     memcpy(highest, s->cells[0].highest, s->pixels * sizeof *highest);
     for (const cell *c = s->cells; c < s->cells + SB_COUNT(s->cells); c++) {

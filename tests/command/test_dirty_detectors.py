@@ -87,7 +87,9 @@ def test_the_images_follow_the_region(lab):
     ids=["low dose", "vacuum", "strong scattering"],
 )
 def test_no_good_pixel_is_called_bad(lab, options):
-    assert not lab.reconstruct(lab.simulate(*options))["bad_pixels"].any()
+    result = lab.reconstruct(lab.simulate(*options))
+    assert not result["bad_pixels"].any()
+    assert not result["codes"] & {"blank_frames", "flash_frames", "descan_removed"}
 
 
 def test_no_pixel_is_bad_in_floats_without_noise(lab):
@@ -113,9 +115,21 @@ def noise(mean, *shape):
         (np.s_[20, 27], 0, {"bad_pixels"}),
         (np.s_[23, 37], noise(900), {"bad_pixels"}),
         (np.s_[17:22, 20:26], noise(5000, 5, 6), {"bad_pixels", "bad_pixel_cluster"}),
+        (np.s_[17:22, 20:26], 65535, {"bad_pixels", "bad_pixel_cluster"}),
         (np.s_[21:23, :], 0, {"bad_pixels", "module_gap"}),
+        (np.s_[:, 22:28], 0, {"bad_pixels", "module_gap"}),
     ],
-    ids=["stuck", "stuck at the disk's level", "stuck outside", "dead", "hot on the rim", "cluster", "gap"],
+    ids=[
+        "stuck",
+        "stuck at the disk's level",
+        "stuck outside",
+        "dead",
+        "hot on the rim",
+        "cluster",
+        "markers",
+        "gap",
+        "wide gap",
+    ],
 )
 def test_unflagged_pixels_are_found(lab, where, value, codes):
     counts, wanted = lab.clean.copy(), np.zeros((48, 48), bool)
@@ -159,6 +173,16 @@ def test_blank_frames_are_filled(lab, blank):
     assert result["beam"]["blank_frames"] == 6 + 4 * SIDE
     assert lab.likeness(result, slice(4, -8)) > 0.95
     assert result["bright_field"].min() > 0.9 * result["bright_field"].max()
+
+
+def test_flyback_frames_and_spikes_are_filled(lab):
+    counts = lab.clean.copy()
+    counts[:, 0] *= 4
+    counts[9, 9, 20, 20] = 20000
+    result = lab.reconstruct(counts)
+    assert result["codes"] == {"flash_frames"}
+    assert result["beam"]["flash_frames"] == SIDE + 1
+    assert lab.likeness(result) > 0.95
 
 
 @pytest.mark.threads
