@@ -210,6 +210,28 @@ static sb_status allocate(measuring *m, sb_error *err)
     return SB_OK;
 }
 
+static sb_shared_noise find_shared_noise(measuring *m, const sb_footprint *aperture)
+{
+    const uint8_t *mask = mask_of(m, aperture);
+    const int *size = m->info->scan;
+    double lit = 0, copied = 0;
+    for (size_t at = 0; at < sb_area(m->info->detector); at++) {
+        lit += mask[at];
+        copied += mask[at] && m->scan->bad[at] && m->scan->repair == SB_BAD_PIXELS_MEDIAN;
+    }
+    sb_shared_noise shared = {.copied_share = copied / fmax(1, lit)};
+    const sb_plane *drift = &m->beam->drift.plane;
+    for (int row = 0; row < size[0] && m->beam->drift_removed; row++)
+        for (int column = 0; column < size[1]; column++)
+            for (int axis = 0; axis < 2; axis++) {
+                const double shift_px = sb_scan_place(row, size[0]) * drift->along_px[0][axis] +
+                                        sb_scan_place(column, size[1]) * drift->along_px[1][axis];
+                const double part = shift_px - floor(shift_px);
+                shared.blur[axis] += 2 * part * (1 - part) / (double)sb_area(size);
+            }
+    return shared;
+}
+
 /* Widens a circle until it holds another. */
 static bool widen(sb_footprint *circle, const sb_footprint *other)
 {
@@ -254,6 +276,7 @@ static sb_status measure(measuring *m, const sb_options *options, sb_optics *opt
     } else if (!beam->drift_removed) {
         SB_TRY(sb_scan_hold(scan, &aperture, 1, err));
     }
+    beam->shared_noise = find_shared_noise(m, &aperture);
     beam->counts = beam->steady ? beam->steady : scan->counts;
     return SB_OK;
 }

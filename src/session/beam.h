@@ -1,5 +1,6 @@
 /* From a scan to counts that are ready for the fit: the disk measured, its drift taken out, and faults reported. */
 #pragma once
+#include "optics/shared_noise.h"
 #include "session/scan.h"
 
 enum { SB_FRAME_GOOD, SB_FRAME_BLANK, SB_FRAME_FLASH };
@@ -15,6 +16,7 @@ typedef struct {
     bool drift_removed;
     bool edge_stays; /* the centre of mass drifts, but the disk's edge does not follow it */
     size_t blank_frames, flash_frames;
+    sb_shared_noise shared_noise;
 
     double *pattern; /* the mean, steadied around the disk */
     /* For each position. */
