@@ -22,7 +22,8 @@ export function socketTransport(url) {
             if (event.code === CLOSE_REPLACED) location.reload();
             listener.closed(event.code === CLOSE_REFUSED
                 ? "No scan is open, or too many tabs show it. Close one, and this page will connect."
-                : "The connection to sideband is lost. This page keeps your settings, and keeps trying.");
+                : "The connection to sideband is lost. This page keeps your settings, and keeps trying. " +
+                  "If sideband was started again, open its new address.");
             retry = setTimeout(() => connect(listener), 1000);
         };
     }

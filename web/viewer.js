@@ -60,14 +60,17 @@ function fileButtons(store) {
  */
 export function messages(store) {
     const element = html("div", { class: "messages", role: "alert" });
+    /** @type {(name: "problem" | "notice", text: string, error: boolean) => HTMLElement} */
+    const line = (name, text, error) => html("p", { class: error ? "error" : "done" }, html("span", {}, text),
+        iconButton("close", "Dismiss", () => store.tell(name, null)));
     store.watch(["offline", "problem", "notice"], () => {
         const { offline, problem, notice } = store.state;
-        const lasting = [offline, problem].filter(Boolean).map((text) => html("p", { class: "error" }, text));
-        element.replaceChildren(...lasting);
+        element.replaceChildren();
+        if (offline) element.append(html("p", { class: "error" }, offline));
+        if (problem) element.append(line("problem", problem, true));
         if (!notice) return;
         if (!notice.error) setTimeout(() => store.state.notice === notice && store.tell("notice", null), NOTICE_MS);
-        element.append(html("p", { class: notice.error ? "error" : "done" }, html("span", {}, notice.message),
-            iconButton("close", "Dismiss", () => store.tell("notice", null))));
+        element.append(line("notice", notice.message, notice.error));
     });
     return element;
 }

@@ -29,8 +29,11 @@ static void *send_frames(void *user)
     const char *frames = NULL;
     size_t bytes = 0;
     while ((frames = sb_viewer_next(socket->page, &bytes)))
-        if (mg_websocket_write(socket->connection, MG_WEBSOCKET_OPCODE_BINARY, frames, bytes) != (int)bytes)
+        if (mg_websocket_write(socket->connection, MG_WEBSOCKET_OPCODE_BINARY, frames, bytes) != (int)bytes) {
+            /* Half a message spoils the stream. This ends it, and the page connects afresh when it wakes. */
+            mg_disable_connection_keep_alive(socket->connection);
             return NULL;
+        }
     pthread_mutex_lock(&socket->server->lock);
     const bool replaced = socket->server->viewer != socket->viewer;
     pthread_mutex_unlock(&socket->server->lock);
