@@ -34,7 +34,7 @@ typedef struct {
 
     sb_context *context;
     sb_scan *scan;
-    sb_optics optics;
+    const sb_options *options;
     const char **inputs;
     uint8_t *mask;
     sb_array array;
@@ -127,25 +127,14 @@ static sb_status parse(const cli_call *call, job *j, sb_error *err)
 static sb_status shape_mask(job *j, sb_error *err)
 {
     const int *detector = sb_scan_describe(j->scan)->detector;
-    const bool scale_from_disk = j->in_mrad && !isnan(j->optics.semiangle_mrad);
-    if (j->in_mrad && !scale_from_disk && isnan(j->optics.detector_step_mrad))
-        return cli_fail(err, SB_BAD_OPTION, "the file has no angular scale; add --semiangle, or give radii in pixels");
+    const bool is_field = j->kind == BF || j->kind == ADF;
     sb_shape *shape = &j->shape;
-    double center_px[2], radius_px = NAN;
-    if (isnan(shape->center[0]) || scale_from_disk) {
-        const sb_status status = sb_scan_find_disk(j->scan, center_px, &radius_px, err);
-        if (status != SB_OK)
-            return status;
-        if (isnan(shape->center[0]))
-            memcpy(shape->center, center_px, sizeof center_px);
-    }
-    const double unit_px = !j->in_mrad       ? 1
-                           : scale_from_disk ? radius_px / j->optics.semiangle_mrad
-                                             : 1 / j->optics.detector_step_mrad;
-    shape->radius *= unit_px;
-    shape->inner_radius *= unit_px;
-    if (j->kind == BF || j->kind == ADF)
-        *shape = sb_shape_of_field(shape->center, radius_px, detector, j->kind == ADF);
+    const sb_status status = is_field ? sb_scan_find_disk(j->scan, shape->center, &shape->radius, err)
+                                      : sb_scan_place_shape(j->scan, j->options, j->in_mrad, shape, err);
+    if (status != SB_OK)
+        return status;
+    if (is_field)
+        *shape = sb_shape_of_field(shape->center, shape->radius, detector, j->kind == ADF);
     const size_t pixels = sb_shape_mask(shape, detector, j->mask);
     if (!pixels)
         return cli_fail(err, SB_BAD_OPTION,
@@ -220,8 +209,9 @@ static sb_status save(const job *j, const sb_target *target, sb_error *err)
                        : array->type == SB_INT64 ? (float)((const int64_t *)array->values)[i]
                                                  : (float)((const double *)array->values)[i];
     sb_image image = {OPTIONS[j->kind].name, j->floats, {array->size[0], array->size[1]}, {NAN, NAN}};
+    const sb_optics optics = sb_scan_optics(j->scan, j->options);
     if (j->kind < SCAN_MASK)
-        memcpy(image.pixel_A, j->optics.scan_step_A, sizeof image.pixel_A);
+        memcpy(image.pixel_A, optics.scan_step_A, sizeof image.pixel_A);
     return strcasecmp(j->ending, "png") == 0 ? sb_save_png(&image, target, err) : sb_save_tiff(&image, target, err);
 }
 
@@ -236,7 +226,7 @@ static sb_status work(const cli_call *call, job *j, sb_error *err)
     memcpy(j->inputs, files, count * sizeof *files);
     j->inputs[count] = j->kind == MASK || j->kind == SCAN_MASK ? j->value : NULL;
     const sb_target target = {cli_value(call, "output"), cli_value(call, "overwrite"), j->inputs};
-    j->optics = sb_scan_optics(j->scan, call->options);
+    j->options = call->options;
     cli_print_notes(j->scan);
     sb_status status = sb_target_check(&target, err);
     if (status == SB_OK)

@@ -33,6 +33,10 @@ typedef struct {
 
 /* Fills a mask of the given size, and returns how many pixels are inside. */
 SB_API size_t sb_shape_mask(const sb_shape *shape, const int size[2], uint8_t *mask);
+/* Puts a disk or annulus on the scan's detector. A centre of NaN becomes the bright-field disk's, and with `in_mrad`
+ * the radii become pixels. */
+SB_API sb_status sb_scan_place_shape(sb_scan *scan, const sb_options *options, bool in_mrad, sb_shape *shape,
+                                     sb_error *err);
 /* Reads a 2-D .npy of booleans, or of zeros and ones, which must have the given size. */
 SB_API sb_status sb_mask_load(sb_context *context, const char *path, const int size[2], uint8_t *mask, sb_error *err);
 /* The bright-field detector for a beam's disk, or the dark-field one: all that lies clear of the disk's edge. */

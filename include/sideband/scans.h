@@ -41,9 +41,15 @@ typedef struct {
     const void *frames; /* all of them, contiguous; or NULL to have `read` called, by one thread at a time */
     sb_status (*read)(void *user, size_t first_frame, size_t frames, void *out, sb_error *err);
     void *user;
+    /* If not NULL, who gave the values below, which are then used as a file's are. Zero and NULL are unknown. */
+    const char *described_by;
+    double voltage_kV, semiangle_mrad;
+    double scales[4];     /* a step along each axis */
+    const char *units[4]; /* such as "nm", "1/A" or "mrad" */
 } sb_frame_source;
 
-/* The source's memory must outlive the scan. */
+/* The source's memory must outlive the scan. The options arrange its frames as they do a file's; for a stack of
+ * frames with no shape of its own, give info.scan as {0, frames}. */
 SB_API sb_status sb_scan_wrap(sb_context *context, const sb_frame_source *source, const sb_options *options,
                               sb_scan **scan, sb_error *err);
 SB_API const sb_scan_info *sb_scan_describe(const sb_scan *scan);

@@ -187,36 +187,55 @@ static void destroy_lock(void *lock)
     pthread_mutex_destroy(lock);
 }
 
+static void record_description(sb_source *source, const sb_frame_source *frames)
+{
+    source->info.recorded = sb_optics_unknown();
+    sb_record(source, SB_KV, frames->voltage_kV, frames->described_by);
+    sb_record(source, SB_SEMIANGLE_MRAD, frames->semiangle_mrad, frames->described_by);
+    for (int axis = 0; axis < 4; axis++)
+        if (frames->units[axis])
+            sb_record_axis(source, axis, frames->scales[axis], frames->units[axis], frames->described_by);
+}
+
 static sb_status wrap(sb_source *source, const sb_frame_source *frames, sb_error *err)
 {
     const sb_scan_info *info = &frames->info;
+    const int shape[4] = {info->scan[0], info->scan[1], info->detector[0], info->detector[1]}, rank = shape[0] ? 4 : 3;
     if ((unsigned)info->type > SB_FLOAT64 || (!frames->frames && !frames->read))
-        return sb_fail(err, SB_BAD_OPTION, "the array has no known type or no frames; set `type`, and `frames` or `read`");
-    for (int axis = 0; axis < 2; axis++)
-        if (info->scan[axis] < 1 || info->scan[axis] > SB_MOST_SCAN_SIDE || info->detector[axis] < 1 ||
-            info->detector[axis] > SB_MOST_DETECTOR_SIDE || sb_area(info->scan) > SB_MOST_FRAMES)
-            return sb_fail(err, SB_BAD_OPTION, "the array is %d x %d x %d x %d; give 1 to %d frames of 1 to %d a side",
-                           info->scan[0], info->scan[1], info->detector[0], info->detector[1], SB_MOST_FRAMES,
-                           SB_MOST_DETECTOR_SIDE);
-    wrapped *w = NULL;
-    SB_NEW_IN(w, &source->scope, 1, "a reader", err);
-    w->stack = (sb_stack){.frames = sb_area(info->scan),
-                          .size = {info->detector[0], info->detector[1]},
-                          .type = info->type,
-                          .read = read_wrapped};
-    w->frames = *frames;
-    pthread_mutex_init(&w->lock, NULL);
+        return sb_fail(err, SB_BAD_OPTION,
+                       "the array has no known type or no frames; set `type`, and `frames` or `read`");
+    if (shape[0] < 0 || shape[1] < 1 || shape[2] < 1 || shape[3] < 1)
+        return sb_fail(err, SB_BAD_OPTION, "the array is %d x %d x %d x %d; give it at least one frame of one pixel",
+                       shape[0], shape[1], shape[2], shape[3]);
+    const uint64_t sides[4] = {(uint64_t)shape[0], (uint64_t)shape[1], (uint64_t)shape[2], (uint64_t)shape[3]};
+    source->file.path = "the array";
     source->format = "array";
     source->info = *info;
+    SB_TRY(sb_source_array(source, rank, sides + 4 - rank, err));
+    wrapped *w = NULL;
+    SB_NEW_IN(w, &source->scope, 1, "a reader", err);
+    w->stack =
+        (sb_stack){.frames = source->planned, .size = {shape[2], shape[3]}, .type = info->type, .read = read_wrapped};
+    w->frames = *frames;
+    pthread_mutex_init(&w->lock, NULL);
     source->stack = &w->stack;
-    source->planned = w->stack.frames;
-    return sb_source_on_close(source, destroy_lock, &w->lock, err);
+    SB_TRY(sb_source_on_close(source, destroy_lock, &w->lock, err));
+    if (frames->described_by)
+        record_description(source, frames);
+    return sb_source_settle(source, err);
 }
 
-sb_status sb_reader_wrap(sb_host *host, const sb_frame_source *source, sb_reader **reader, sb_error *err)
+sb_status sb_reader_wrap_with(sb_host *host, const sb_frame_source *source, const sb_read_options *options,
+                              sb_reader **reader, sb_error *err)
 {
     source_reader *r = NULL;
     *reader = NULL;
     SB_TRY(start(host, &r, err));
+    r->source.options = options;
     return finish(r, wrap(&r->source, source, err), reader);
+}
+
+sb_status sb_reader_wrap(sb_host *host, const sb_frame_source *source, sb_reader **reader, sb_error *err)
+{
+    return sb_reader_wrap_with(host, source, &(sb_read_options){0}, reader, err);
 }

@@ -36,4 +36,7 @@ struct sb_reader {
 sb_status sb_reader_open(sb_host *host, const char *path, const sb_read_options *options, sb_reader **reader,
                          sb_error *err);
 sb_status sb_reader_wrap(sb_host *host, const sb_frame_source *source, sb_reader **reader, sb_error *err);
+/* Also arranges the frames as the options say. */
+sb_status sb_reader_wrap_with(sb_host *host, const sb_frame_source *source, const sb_read_options *options,
+                              sb_reader **reader, sb_error *err);
 sb_file_role sb_reader_role(const char *path);

@@ -71,6 +71,28 @@ sb_optics sb_scan_optics(const sb_scan *scan, const sb_options *options)
     return optics;
 }
 
+sb_status sb_scan_place_shape(sb_scan *scan, const sb_options *options, bool in_mrad, sb_shape *shape, sb_error *err)
+{
+    const sb_optics optics = sb_scan_optics(scan, options);
+    const bool scale_from_disk = in_mrad && !isnan(optics.semiangle_mrad);
+    if (!(shape->inner_radius >= 0 && shape->radius > shape->inner_radius))
+        return sb_fail(err, SB_BAD_OPTION, "the radii are %g to %g; give an outer one above the inner, from 0 up",
+                       shape->inner_radius, shape->radius);
+    if (in_mrad && !scale_from_disk && isnan(optics.detector_step_mrad))
+        return sb_fail(err, SB_BAD_OPTION, "the file has no angular scale; add --semiangle, or give radii in pixels");
+    double center_px[2] = {NAN, NAN}, radius_px = NAN;
+    if (isnan(shape->center[0]) || scale_from_disk)
+        SB_TRY(sb_scan_find_disk(scan, center_px, &radius_px, err));
+    if (isnan(shape->center[0]))
+        memcpy(shape->center, center_px, sizeof center_px);
+    const double unit_px = !in_mrad          ? 1
+                           : scale_from_disk ? radius_px / optics.semiangle_mrad
+                                             : 1 / optics.detector_step_mrad;
+    shape->radius *= unit_px;
+    shape->inner_radius *= unit_px;
+    return SB_OK;
+}
+
 sb_status sb_mask_load(sb_context *context, const char *path, const int size[2], uint8_t *mask, sb_error *err)
 {
     sb_scope scope = {.host = &context->host};

@@ -87,7 +87,7 @@ sb_status sb_scan_wrap(sb_context *context, const sb_frame_source *source, const
     const sb_options chosen = sb_options_or_defaults(options);
     sb_reader *reader = NULL;
     *scan = NULL;
-    SB_TRY(sb_reader_wrap(&context->host, source, &reader, err));
+    SB_TRY(sb_reader_wrap_with(&context->host, source, &chosen.read, &reader, err));
     return make_scan(context, reader, &chosen, scan, err);
 }
 
