@@ -1,0 +1,57 @@
+"""Direct ptychography for 4D-STEM scans.
+
+    scan = sideband.open("scan_master.h5", kv=300, semiangle=30, step=0.373)
+    result = scan.reconstruct()
+    result.phase, result.calibration
+
+Keywords are the command's options, with underscores for dashes.
+"""
+
+from . import narrow
+from ._devices import Device, device
+from ._errors import (
+    DeviceError,
+    Error,
+    FileError,
+    IncompleteError,
+    InputError,
+    MemoryLimitError,
+    OptionError,
+    SidebandWarning,
+)
+from ._images import export, other_branch, phase_plate, probe, save_image, spectrum
+from ._native import lib as _lib
+from ._result import Result, load
+from ._scan import Scan, open
+from ._session import Drawing, Session
+from ._simulation import Simulation, simulate
+
+__version__: str = _lib.sb_version().decode()
+
+__all__ = [
+    "Device",
+    "DeviceError",
+    "Drawing",
+    "Error",
+    "FileError",
+    "IncompleteError",
+    "InputError",
+    "MemoryLimitError",
+    "OptionError",
+    "Result",
+    "Scan",
+    "Session",
+    "SidebandWarning",
+    "Simulation",
+    "device",
+    "export",
+    "load",
+    "narrow",
+    "open",
+    "other_branch",
+    "phase_plate",
+    "probe",
+    "save_image",
+    "simulate",
+    "spectrum",
+]

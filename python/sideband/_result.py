@@ -1,0 +1,117 @@
+"""What a reconstruction gives."""
+
+import base64
+import ctypes
+import functools
+import html
+import itertools
+import json
+import os
+import pathlib
+import tempfile
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import warn
+from ._images import Floats, Pair, copy_of, export
+from ._native import Path, call, call_for_bytes, encode, lib
+
+_CARD = """<div style="display:flex;flex-wrap:wrap;gap:16px;align-items:flex-start">
+<img alt="The phase" style="width:min(100%,440px);margin:0" src="data:image/png;base64,{picture}">
+<div style="flex:1 1 320px;min-width:0"><b>{verdict}</b>
+<table style="margin:6px 0;table-layout:auto">{rows}</table></div></div>"""
+_CELL = 'style="text-align:left;padding:2px 8px"'
+_ROW = f"<tr><th {_CELL}>{{}}</th><td {_CELL}>{{}}</td></tr>"
+_LABEL_COLUMNS = 19  # in the library's summary
+
+
+class Result:
+    """Images, optics and their provenance. It needs neither its scan nor its file, and can be pickled."""
+
+    def __init__(self, make: Callable[[ctypes.c_void_p], None]) -> None:
+        """Use `Scan.reconstruct` or `sideband.load`."""
+        self._handle = ctypes.c_void_p()
+        weakref.finalize(self, lib.sb_result_destroy, self._handle).atexit = False
+        make(self._handle)
+        listed = (lib.sb_result_image_at(self._handle, index) for index in itertools.count())
+        self._images = {image[0].name.decode(): image[0] for image in itertools.takewhile(bool, listed)}
+
+    @functools.cached_property
+    def phase(self) -> Floats:
+        """The phase image. This array is the caller's: changing it does not change what `save` writes."""
+        return copy_of(self._images["phase"])
+
+    @functools.cached_property
+    def images(self) -> dict[str, Floats]:
+        """Every image by name, such as "phase", "log_amplitude", "bright_field", "dark_field" and "icom"."""
+        return {name: self.phase if name == "phase" else copy_of(image) for name, image in self._images.items()}
+
+    @property
+    def pixel_A(self) -> Pair:
+        """The size of the phase image's pixels."""
+        row_A, column_A = self._images["phase"].pixel_A
+        return row_A, column_A
+
+    @functools.cached_property
+    def calibration(self) -> dict[str, Any]:
+        """The optics, the fit's scores and the warnings, as calibration.json has them."""
+        calibration: dict[str, Any] = json.loads(lib.sb_result_json(self._handle))
+        return calibration
+
+    @functools.cached_property
+    def record(self) -> dict[str, Any]:
+        """The calibration's keys, and "beam", "image" and "provenance"."""
+        record: dict[str, Any] = json.loads(lib.sb_result_record(self._handle))
+        return record
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the data support these optics. If not, `warnings` says why."""
+        return bool(lib.sb_result_trusted(self._handle))
+
+    @property
+    def warnings(self) -> list[dict[str, str]]:
+        """Each warning's "code" and "message"."""
+        return list(self.calibration.get("warnings", ()))
+
+    def save(self, folder: Path, *, overwrite: bool = False) -> None:
+        """Writes what `sideband reconstruct` does: all of the files, or none."""
+        call(lib.sb_result_save, self._handle, encode(folder), overwrite)
+
+    def export(self, program: str) -> dict[str, Any]:
+        """The optics in the names, units and signs of "quantem", "py4dstem" or "abtem"."""
+        if not self.trusted:
+            warn("these optics are not trusted; see the result's warnings")
+        return export(self, program)
+
+    def report(self) -> str:
+        """The text of report.html."""
+        return call_for_bytes(lib.sb_result_report, self._handle).decode()
+
+    def __repr__(self) -> str:
+        return call_for_bytes(lib.sb_result_summary, self._handle).decode().rstrip()
+
+    def _repr_html_(self) -> str:
+        picture = base64.b64encode(call_for_bytes(lib.sb_encode_png, self._images["phase"])).decode()
+        verdict, *lines = repr(self).split("\n")
+        facts = [(warning["code"], warning["message"]) for warning in self.warnings]
+        facts += [(line[:_LABEL_COLUMNS], line[_LABEL_COLUMNS:]) for line in lines]
+        rows = "".join(_ROW.format(*(html.escape(text.strip()) for text in fact)) for fact in facts)
+        return _CARD.format(picture=picture, verdict=html.escape(verdict), rows=rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(folder)
+            return _unpickle, (pathlib.Path(folder, "result.h5").read_bytes(),)
+
+
+def _unpickle(data: bytes) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        pathlib.Path(folder, "result.h5").write_bytes(data)
+        return load(os.path.join(folder, "result.h5"))
+
+
+def load(folder: Path) -> Result:
+    """Reads a saved result, from its folder or its result.h5."""
+    return Result(functools.partial(call, lib.sb_result_load, encode(folder)))

@@ -1,0 +1,124 @@
+"""Redrawing a scan as its optics change."""
+
+import dataclasses
+import math
+import re
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from ._context import Context, Handle
+from ._images import Floats, Pair, copy_of, png
+from ._native import lib, whole
+from ._options import Calibration, Options, from_optics, to_optics
+from ._structs import sb_drawing, sb_view
+
+_LENS_KEY = re.compile(r"(C|phi)\d")
+_OTHER_KEYS = ("rotation_deg", "flip", "tilt_mrad", "depth_nm")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Drawing:
+    """One image of a session. A score that was not computed is None."""
+
+    phase: Floats = dataclasses.field(repr=False)
+    pixel_A: Pair
+    agreement: float | None
+    loss: float | None
+
+    def _repr_png_(self) -> bytes:
+        return png(self.phase, self.pixel_A)
+
+
+class Session:
+    """Keeps a scan's spectra in memory, so that each new setting of the optics is quick to draw."""
+
+    def __init__(self, owner: object, context: Context, scan: Handle, keywords: Mapping[str, Any]) -> None:
+        """Use `Scan.session`."""
+        self._owner, self._context, self._scan = owner, context, scan
+        self._keywords = {name: keywords.get(name) for name in ("method", "upsample")}
+        self._loss = bool(keywords.get("loss"))
+        with context:
+            self._handle = context.own(lib.sb_session_close)
+            self._close = weakref.finalize(self, context.discard, self._handle)
+            context.run(lib.sb_session_open, scan, Options(keywords), self._handle)
+            #: The optics that drawings start from: those given, the measured disk, and zero for the rest.
+            self.calibration = from_optics(lib.sb_session_optics(self._handle))
+
+    def _open_handle(self) -> Handle:
+        if not self._handle:
+            raise ValueError("the session is closed; start another with scan.session()")
+        return self._handle
+
+    @property
+    def plan(self) -> str:
+        """A sentence that says what is kept in memory."""
+        with self._context:
+            return str(lib.sb_session_plan(self._open_handle()).decode())
+
+    def crop(self, region: Any = None) -> None:
+        """Draws only a part of the scan from now on, such as `numpy.s_[0:64, 32:96]`; or, with None, all of it."""
+        with self._context:
+            part = lib.sb_scan_settings(self._scan, Options({"region": region})).region
+            self._context.run(lib.sb_session_crop, self._open_handle(), None if region is None else part)
+
+    def draw(
+        self,
+        calibration: Calibration | None = None,
+        *,
+        method: str | None = None,
+        upsample: int | str | None = None,
+        loss: bool | None = None,
+        **changes: Any,
+    ) -> Drawing:
+        """The exact image for a calibration, by default the session's, with its agreement and if asked its loss.
+
+        `changes` replace its aberrations, rotation_deg, flip, tilt_mrad or depth_nm: `draw(C10_nm=-4.5)`.
+        """
+        view = sb_view(self._optics(calibration, changes), loss=self._loss if loss is None else loss)
+        return self._draw(view, method, upsample)
+
+    def preview(
+        self,
+        calibration: Calibration | None = None,
+        *,
+        method: str | None = None,
+        upsample: int | str | None = None,
+        pixel_share: int = 0,
+        **changes: Any,
+    ) -> Drawing:
+        """As `draw`, but quick and approximate, and with no scores. It can use one pixel in `pixel_share`."""
+        view = sb_view(self._optics(calibration, changes), preview=True, pixel_share=whole(pixel_share))
+        return self._draw(view, method, upsample)
+
+    def _optics(self, calibration: Calibration | None, changes: Mapping[str, Any]) -> object:
+        if not changes:
+            return to_optics(calibration or self.calibration)
+        whole_set = dict(self.calibration if calibration is None else from_optics(to_optics(calibration)))
+        lens = whole_set["aberrations"] = dict(whole_set.get("aberrations", ()))
+        for key, value in changes.items():
+            if not _LENS_KEY.match(key) and key not in _OTHER_KEYS:
+                raise TypeError(f"a drawing cannot change {key}; give terms such as C10_nm, {', '.join(_OTHER_KEYS)}")
+            (whole_set if key in _OTHER_KEYS else lens)[key] = value
+        return to_optics(whole_set)
+
+    def _draw(self, view: sb_view, method: str | None, upsample: int | str | None) -> Drawing:
+        given = {name: value for name, value in (("method", method), ("upsample", upsample)) if value is not None}
+        drawing = sb_drawing()
+        with self._context:
+            settings = lib.sb_scan_settings(self._scan, Options(self._keywords | given))
+            view.method, view.upsample = settings.method, settings.upsample
+            self._context.run(lib.sb_session_draw, self._open_handle(), view, drawing)
+            phase = copy_of(drawing.phase)
+        agreement, loss = (None if math.isnan(score) else score for score in (drawing.agreement, drawing.loss))
+        return Drawing(phase, (drawing.phase.pixel_A[0], drawing.phase.pixel_A[1]), agreement, loss)
+
+    def close(self) -> None:
+        """Frees the spectra. Drawings stay valid."""
+        self._close()
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()

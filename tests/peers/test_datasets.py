@@ -1,0 +1,80 @@
+"""sideband.open on the real py4DSTEM, HyperSpy and quantem. Install them, then: pytest tests/peers/test_datasets.py"""
+
+import numpy as np
+import pytest
+import sideband
+
+KV, SEMIANGLE, STEP_A = 200, 25, 0.4
+WAVELENGTH_A = 0.025079
+
+
+@pytest.fixture(scope="module")
+def simulation():
+    return sideband.simulate(scan=(40, 52), detector=(36, 44), kv=KV, semiangle=SEMIANGLE, step=STEP_A)
+
+
+@pytest.fixture(scope="module")
+def counts(simulation):
+    return simulation.counts()
+
+
+@pytest.fixture(scope="module")
+def check(simulation, counts):
+    expected = sideband.open(counts, kv=KV, semiangle=SEMIANGLE, step=STEP_A).reconstruct()
+
+    def run(source, **lacking):
+        scan = sideband.open(source, **lacking)
+        assert scan.info["scan_step_A"] == pytest.approx([STEP_A] * 2)
+        assert scan.info["detector_step_mrad"] == pytest.approx(simulation.calibration["detector_step_mrad"], rel=1e-4)
+        result = scan.reconstruct()
+        assert result.trusted
+        np.testing.assert_allclose(result.phase, expected.phase, atol=1e-4 * np.ptp(expected.phase))
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def per_A(simulation):
+    return simulation.calibration["detector_step_mrad"] / 1000 / WAVELENGTH_A
+
+
+def assert_uncalibrated(source):
+    with pytest.raises(ValueError, match="--step"):
+        sideband.open(source, kv=KV, semiangle=SEMIANGLE).reconstruct()
+
+
+def test_py4dstem(counts, per_A, check):
+    cube = pytest.importorskip("py4DSTEM").DataCube(counts)
+    assert_uncalibrated(cube)
+    cube.calibration.set_R_pixel_size(STEP_A / 10)
+    cube.calibration.set_R_pixel_units("nm")
+    cube.calibration.set_Q_pixel_size(per_A)
+    cube.calibration.set_Q_pixel_units("A^-1")
+    cube.calibration.set_convergence_semiangle_mrad(SEMIANGLE)
+    check(cube, kv=KV)
+
+
+def test_hyperspy(counts, per_A, check):
+    signal = pytest.importorskip("hyperspy.api").signals.Signal2D(counts)
+    assert_uncalibrated(signal)
+    for axis in signal.axes_manager.navigation_axes:
+        axis.scale, axis.units = STEP_A / 10, "nm"
+    for axis in signal.axes_manager.signal_axes:
+        axis.scale, axis.units = per_A * 10, "1/nm"
+    signal.metadata.set_item("Acquisition_instrument.TEM.beam_energy", KV)
+    signal.metadata.set_item("Acquisition_instrument.TEM.convergence_angle", SEMIANGLE)
+    check(signal)
+    check(signal.as_lazy())
+    signal.axes_manager.navigation_axes[0].scale = 0.07  # HyperSpy names the column first
+    assert sideband.open(signal).info["scan_step_A"] == pytest.approx([STEP_A, 0.7])
+    with pytest.raises(ValueError, match="signal axes"):
+        sideband.open(signal.transpose(signal_axes=1))
+
+
+def test_quantem(counts, per_A, check):
+    kind = pytest.importorskip("quantem.core.datastructures").Dataset4dstem
+    assert_uncalibrated(kind.from_array(counts))
+    axes = {"sampling": (STEP_A, STEP_A, per_A, per_A), "units": ["A", "A", "A^-1", "A^-1"]}
+    check(kind.from_array(counts, **axes), kv=KV, semiangle=SEMIANGLE)
+    tensor = pytest.importorskip("torch").from_numpy(counts.astype(np.float32))
+    check(kind.from_tensor(tensor, **axes), kv=KV, semiangle=SEMIANGLE)
