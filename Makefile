@@ -27,7 +27,8 @@ tests:
 
 test: tests $(VENV)/for-tests
 	cd build && ctest -j $(JOBS) --output-on-failure
-	$(IN_VENV) python3 -m pytest -q -n $(JOBS) tests/command
+	$(IN_VENV) python3 -m pytest -q -n $(JOBS) --dist loadfile tests/command
+	PYTHONPATH="$(CURDIR)/build/python" $(IN_VENV) python3 -m pytest -q -n $(JOBS) --dist loadfile tests/python
 
 install: all
 	cmake --install build --prefix "$(PREFIX)" --component library
@@ -45,7 +46,9 @@ clean:
 
 $(VENV)/for-%: %/requirements.txt
 	@$(SETUP) test
-	@echo "Installing from PyPI into $(VENV):" $$(grep -v '^-' $<)
+	@echo "Installing from PyPI into $(VENV):" "$$(grep -v '^-' $< | xargs)"
 	@python3 -m venv --system-site-packages $(VENV)
 	@$(VENV)/bin/python3 -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
+
+$(VENV)/for-.ci: tests/requirements.txt

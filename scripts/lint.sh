@@ -12,6 +12,10 @@ if [ "${1-}" = --fix ]; then
     exit
 fi
 
+# All run, so that one pass shows every finding.
+status=0
+trap 'status=1' ERR
+set +e
 files '*.c' '*.h' '*.cl' | xargs clang-format --dry-run --Werror
 files '*.sh' .ci/run | xargs shellcheck --shell=bash
 ruff check --quiet
@@ -27,3 +31,4 @@ ours.pop("src/device/gpu/opencl_fft.c", None)
 json.dump(list(ours.values()), open("build/tidy/compile_commands.json", "w"))
 print(*ours, sep="\n")
 END
+exit "$status"

@@ -7,4 +7,4 @@ cmake --build build/asan -j "$JOBS" -- --quiet
 export ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
 export SIDEBAND_TEST_DEVICES=cpu
 ctest --test-dir build/asan -j "$JOBS" --output-on-failure
-SIDEBAND=build/asan/sideband python3 -m pytest -q -n "$JOBS" -m 'not plain_build' tests/command
+SIDEBAND=build/asan/sideband python3 -m pytest -q -n "$JOBS" --dist loadfile -m 'not plain_build' tests/command
