@@ -6,8 +6,9 @@ mapfile -t tests < <(grep -l 'on_every_device\|on_every_gpu' tests/unit/*.c | xa
 ctest --test-dir build -j "$JOBS" --output-on-failure --no-tests=error -R "^($(IFS='|' && echo "${tests[*]}"))$"
 
 # Oclgrind does not know the marks that `restrict` leaves in inlined code, and it exits with 0 whatever it finds.
+# It gets the version of the math that NVIDIA's and AMD's cards get, since PoCL has tested the other.
 simulate() {
-    oclgrind --data-races --check-api --build-options -Drestrict= --log build/oclgrind.log "$@"
+    oclgrind --data-races --check-api --build-options "-Drestrict= -DSB_NATIVE_MATH" --log build/oclgrind.log "$@"
     if grep . build/oclgrind.log; then return 1; fi
 }
 simulate build/test_gpu_kernels
