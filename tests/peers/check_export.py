@@ -18,6 +18,8 @@ from pathlib import Path
 import abtem
 import ase
 import numpy as np
+import tifffile
+from scipy import ndimage
 
 PROGRAM = os.environ.get("SIDEBAND", "build/sideband")
 SIDE, STEP_A, CELL_A = 48, 0.4, 19.2
@@ -92,7 +94,6 @@ def changed_conventions(given, lens_path, rotation_path):
 
 def run_quantem(work, counts, given):
     """The correlation of its image with sideband's."""
-    import tifffile
     from quantem.core.datastructures import Dataset4dstem
     from quantem.diffractive_imaging import DirectPtychography
 
@@ -103,15 +104,16 @@ def run_quantem(work, counts, given):
 
 
 def run_py4dstem(work, counts, given):
-    """Minus the misfit to the patterns after a few iterations with the probe held fixed."""
+    """The correlation with sideband's image, at the scan positions, after iterating with the probe held fixed."""
     import py4DSTEM
 
     job = py4DSTEM.process.phase.SingleslicePtychography(
         datacube=py4DSTEM.DataCube(counts.astype(np.float32)), verbose=False, **given["SingleslicePtychography"]
     )
     job.preprocess(**given["preprocess"], plot_center_of_mass=False, plot_rotation=False, plot_probe_overlaps=False)
-    job.reconstruct(num_iter=4, max_batch_size=128, fix_probe=True, seed_random=0, progress_bar=False)
-    return -float(job.error)
+    job.reconstruct(num_iter=2, max_batch_size=128, fix_probe=True, seed_random=0, progress_bar=False)
+    phase = ndimage.map_coordinates(np.angle(job.object), job._positions_px.T)
+    return np.corrcoef(phase, tifffile.imread(work / "out/phase.tif").ravel())[0, 1]
 
 
 def check_reconstructor(work, program, run, lens_path, rotation_path):
