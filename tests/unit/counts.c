@@ -381,6 +381,40 @@ static void dense_frames_get_the_same_repair(void **state)
     sb_host_finish(&host);
 }
 
+/* Of 1024 positions and 128 pixels of Poisson counts. */
+static size_t stored_bytes(sb_device *device, sb_type type, double mean)
+{
+    sb_error err;
+    uint64_t seed = 5;
+    sb_counts *counts = NULL;
+    fake_scan *scan = fake_scan_create((int[]){32, 32}, (int[]){8, 16}, type, SB_PACKING_NONE);
+    for (size_t i = 0; i < scan->positions * scan->pixels; i++) {
+        int count = -1;
+        for (double product = 1, limit = exp(-mean); product > limit; count++)
+            product *= sb_random_unit(&seed);
+        fake_scan_set(scan, i, count);
+    }
+    assert_ok(sb_counts_load(device, &scan->reader, &(sb_load_plan){0}, &counts, &err));
+    const size_t bytes = sb_counts_totals(counts)->resident_bytes;
+    sb_counts_release(counts);
+    scan->reader.close(&scan->reader);
+    return bytes;
+}
+
+static void check_sizes(sb_device *device)
+{
+    const double bright = (double)stored_bytes(device, SB_UINT16, 10.3),
+                 dark = (double)stored_bytes(device, SB_UINT16, 0.3);
+    assert_true((9000 * bright + 27864 * dark) / 128 * 256 < 2.3 * 0x1p30); /* scaled to 512 x 512 x 192 x 192 */
+    assert_true((double)stored_bytes(device, SB_UINT32, 10.3) < 1.002 * bright);
+    assert_true((double)stored_bytes(device, SB_FLOAT64, 10.3) < 1.002 * bright);
+}
+
+static void small_counts_take_little_room_in_any_type(void **state)
+{
+    on_every_device(check_sizes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -389,6 +423,7 @@ int main(void)
         cmocka_unit_test(descan_shifts_bilinearly_and_fills_blanks),
         cmocka_unit_test(short_memory_gives_the_same_answers),
         cmocka_unit_test(a_damaged_chunk_is_named),
+        cmocka_unit_test(small_counts_take_little_room_in_any_type),
         cmocka_unit_test(dense_frames_get_the_same_repair),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,7 +11,7 @@ sb_status sb_repair_frames(sb_host *host, const sb_scan_info *info, const uint8_
     sb_repairer repairer;
     sb_status status = SB_AT_LEVEL(sb_frame_create)(&scope, info->type, info->detector, &frame, err);
     if (status == SB_OK)
-        status = SB_AT_LEVEL(sb_repairer_create)(&scope, frame.pixels, bad, repair, &repairer, err);
+        status = SB_AT_LEVEL(sb_repairer_create)(&scope, &frame, bad, repair, &repairer, err);
     for (uint8_t *values = frames; status == SB_OK && count; count--, values += frame.pixels * frame.planes) {
         SB_AT_LEVEL(sb_frame_fill)(&frame, SB_PACKING_NONE, values, frame.pixels * frame.planes);
         const size_t faults = SB_AT_LEVEL(sb_frame_repair)(&frame, &repairer);

@@ -261,14 +261,10 @@ size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group)
 
 void SB_AT_LEVEL(sb_decode_group)(const uint8_t *group, uint8_t *values)
 {
-    const unsigned kind = sb_read_16(group) % (1 << SB_KIND_BITS), patches = sb_read_16(group) >> SB_KIND_BITS;
-    const uint8_t *patch = group + 2, *body = patch + 2 * patches;
-    if (kind == SB_KIND_PAIRED)
+    const uint8_t *body = sb_group_body(group);
+    if (sb_group_kind(group) == SB_KIND_PAIRED)
         unpack_pairs(body, values);
     else
-        FOR_WIDTH(kind, unpack_fields, body + 1, *body, values)
-    for (const int shift = sb_patch_shift(kind); patch < body; patch += 2) {
-        const unsigned both = sb_read_16(patch);
-        values[both % SB_GROUP_VALUES] += both >> SB_PLACE_BITS << shift;
-    }
+        FOR_WIDTH(sb_group_kind(group), unpack_fields, body + 1, *body, values)
+    sb_apply_patches(group, values);
 }

@@ -51,14 +51,14 @@ bool SB_AT_LEVEL(sb_frame_fill)(const sb_frame *frame, sb_packing packing, const
 /* What one thread needs to repair frames. */
 typedef struct {
     sb_bad_pixels method;
-    uint8_t *faulty;  /* for each pixel; between frames, 1 for the listed bad pixels and 0 for the rest */
+    uint8_t *faulty;  /* for each pixel; 0 if it is good, else the least reach at which a good one may lie */
     uint32_t *faults; /* the listed bad pixels, with room for every pixel */
     size_t listed;
     uint64_t *markers; /* counted for each pixel */
 } sb_repairer;
 
 /* count_repair.c */
-sb_status SB_AT_LEVEL(sb_repairer_create)(sb_scope *scope, size_t pixels, const uint8_t *bad, sb_bad_pixels method,
-                                          sb_repairer *repairer, sb_error *err);
+sb_status SB_AT_LEVEL(sb_repairer_create)(sb_scope *scope, const sb_frame *frame, const uint8_t *bad,
+                                          sb_bad_pixels method, sb_repairer *repairer, sb_error *err);
 /* Returns how many faults the repairer now lists. */
 size_t SB_AT_LEVEL(sb_frame_repair)(const sb_frame *frame, const sb_repairer *repairer);

@@ -62,7 +62,7 @@ static sb_status equip(loader *l, worker_space *w, sb_error *err)
     SB_NEW_IN(w->short_sums, scope, w->frame.planes * w->frame.stride, what, err);
     SB_NEW_IN(w->transposed, scope, SB_STRIP_GROUPS * ROW_BYTES, what, err);
     SB_NEW_IN(w->encoded, scope, SB_STRIP_MOST_BYTES + SB_SLACK_BYTES, what, err);
-    return SB_AT_LEVEL(sb_repairer_create)(scope, w->frame.pixels, l->job->bad, l->job->repair, &w->repairer, err);
+    return SB_AT_LEVEL(sb_repairer_create)(scope, &w->frame, l->job->bad, l->job->repair, &w->repairer, err);
 }
 
 static void settle_short_sums(worker_space *w, sb_word *pattern)

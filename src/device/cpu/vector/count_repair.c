@@ -35,9 +35,10 @@ static size_t find_markers(const sb_frame *frame, const sb_repairer *repairer)
                 if ((sb_frame_get(frame, pixel) & m.mask) != m.bits)
                     continue;
                 repairer->markers[pixel]++;
-                if (!repairer->faulty[pixel])
+                if (!repairer->faulty[pixel]) {
                     repairer->faults[faults++] = pixel;
-                repairer->faulty[pixel] = 1;
+                    repairer->faulty[pixel] = 1;
+                }
             }
         }
     }
@@ -87,7 +88,7 @@ static uint64_t median_around(const sb_frame *frame, const uint8_t *faulty, uint
 {
     const int row = (int)(pixel / frame->detector[1]), column = (int)(pixel % frame->detector[1]);
     uint64_t keys[8 * SB_REPAIR_REACH];
-    for (int reach = 1; reach <= SB_REPAIR_REACH; reach++) {
+    for (int reach = faulty[pixel]; reach <= SB_REPAIR_REACH; reach++) {
         const int count = gather_ring(frame, faulty, row, column, reach, keys);
         if (count) {
             const uint64_t key = lower_median(keys, count);
@@ -108,10 +109,11 @@ static void forget_empty(const sb_frame *frame, size_t piece)
     }
 }
 
-sb_status SB_AT_LEVEL(sb_repairer_create)(sb_scope *scope, size_t pixels, const uint8_t *bad, sb_bad_pixels method,
-                                          sb_repairer *repairer, sb_error *err)
+sb_status SB_AT_LEVEL(sb_repairer_create)(sb_scope *scope, const sb_frame *frame, const uint8_t *bad,
+                                          sb_bad_pixels method, sb_repairer *repairer, sb_error *err)
 {
     const char *what = "the repair of bad pixels";
+    const size_t pixels = frame->pixels;
     *repairer = (sb_repairer){.method = method};
     SB_NEW_IN(repairer->faulty, scope, pixels, what, err);
     SB_NEW_IN(repairer->faults, scope, pixels, what, err);
@@ -119,6 +121,14 @@ sb_status SB_AT_LEVEL(sb_repairer_create)(sb_scope *scope, size_t pixels, const 
     for (size_t pixel = 0; bad && pixel < pixels; pixel++)
         if ((repairer->faulty[pixel] = bad[pixel] != 0))
             repairer->faults[repairer->listed++] = pixel;
+    for (size_t i = 0; i < repairer->listed; i++) { /* so that wide gaps are searched once, and not in every frame */
+        uint64_t keys[8 * SB_REPAIR_REACH];
+        const uint32_t pixel = repairer->faults[i], columns = frame->detector[1];
+        uint8_t *reach = &repairer->faulty[pixel];
+        while (*reach <= SB_REPAIR_REACH &&
+               !gather_ring(frame, repairer->faulty, (int)(pixel / columns), (int)(pixel % columns), *reach, keys))
+            ++*reach;
+    }
     return SB_OK;
 }
 

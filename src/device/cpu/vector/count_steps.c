@@ -3,8 +3,9 @@
 #include "device/cpu/vector/count_store.h"
 
 enum {
-    AHEAD = 4,    /* groups to fetch in advance */
-    TOGETHER = 8, /* groups to decode before any is summed */
+    AHEAD = 4,                                       /* groups to fetch in advance */
+    FEW_PLACES = 32,                                 /* up to which a block's signs are listed */
+    PICKED_PLACES = SB_BYTES == 64 ? 5 : FEW_PLACES, /* up to which looking values up beats decoding their group */
 };
 
 static bool is_real(const sb_store *store)
@@ -144,8 +145,9 @@ static sb_status sum_pixels(sb_device *device, const sb_store *store, sb_pixel_s
 typedef struct {
     _Alignas(64) double signs[SB_GROUP_VALUES]; /* for reals only */
     uint8_t flip[SB_GROUP_VALUES], take[SB_GROUP_VALUES];
-    size_t block, flipped, vectors;
-    uint16_t starts[SB_GROUP_VALUES / SB_BYTES]; /* of the vectors that have any sign */
+    size_t block, flipped, count;
+    uint16_t places[FEW_PLACES]; /* the first of the `count` that have a sign */
+    uint8_t flips[FEW_PLACES];
 } signed_block;
 
 typedef struct {
@@ -157,43 +159,42 @@ typedef struct {
     size_t active;
 } position_job;
 
-/* Starts fetching the groups from one slot up to another, if they lie together. */
-static void prefetch_groups(const sb_store *store, uint32_t first, uint32_t last, size_t block)
+SB_FN uint64_t weigh_values(const uint8_t *values, const signed_block *by)
 {
-    const uint8_t **strips = sb_strips_at(store, first, block);
-    if (last < first || last - first >= TOGETHER || last / SB_STRIP_GROUPS != first / SB_STRIP_GROUPS)
-        return;
-    for (int plane = 0; plane < store->planes; plane++) {
-        if (!strips[plane])
-            continue;
-        const uintptr_t from = (uintptr_t)sb_group_in(strips[plane], first),
-                        bytes = (uintptr_t)sb_group_in(strips[plane], last) - from;
-        for (uintptr_t at = 0; at < bytes + bytes / (TOGETHER - 1); at += 64)
-            __builtin_prefetch((const void *)(from + at));
+    uint64_t sum = -255 * by->flipped;
+    if (by->count <= FEW_PLACES) {
+        for (size_t i = 0; i < by->count; i++)
+            sum += values[by->places[i]] ^ by->flips[i];
+        return sum;
     }
+    sb_b8 sums = {0};
+    SB_UNROLL
+    for (int i = 0; i < SB_GROUP_VALUES; i += SB_BYTES)
+        sums += sb_b_sums((sb_b_load(values + i) ^ sb_b_load(by->flip + i)) & sb_b_load(by->take + i));
+    return sum + sb_b8_total(sums);
 }
 
-/* Adds one plane of some slots over one block. All are decoded first: a patched line cannot be read back at once. */
-static void weigh_bytes(const sb_store *store, const uint32_t *slots, size_t count, int plane, const signed_block *by,
-                        sb_b8 *sums)
+/* Adds one plane of consecutive slots of one strip. Each group is summed only after the next is decoded, since patched
+ * lines cannot be read back at once. The next block's strip is laid out much like this one, which tells what to fetch.
+ */
+static void weigh_strip(const uint8_t *strip, const uint8_t *next, size_t slot, size_t count, int plane,
+                        const signed_block *by, uint8_t values[2][SB_GROUP_VALUES], sb_word *sums)
 {
-    _Alignas(64) uint8_t values[TOGETHER][SB_GROUP_VALUES];
-    bool present[TOGETHER];
-    for (size_t k = 0; k < count; k++) {
-        const uint8_t *strip = sb_strips_at(store, slots[k], by->block)[plane];
-        present[k] = strip;
-        if (strip)
-            SB_AT_LEVEL(sb_decode_group)(sb_group_in(strip, slots[k]), values[k]);
-    }
-    for (size_t k = 0; k < count; k++) {
-        if (!present[k])
-            continue;
-        sb_b8 sum = {-255 * by->flipped};
-        for (size_t v = 0; v < by->vectors; v++) {
-            const size_t i = by->starts[v];
-            sum += sb_b_sums((sb_b_load(values[k] + i) ^ sb_b_load(by->flip + i)) & sb_b_load(by->take + i));
+    size_t fetched = 0;
+    for (size_t k = 0; k <= count; k++) {
+        if (k < count) {
+            const uint8_t *group = sb_group_in(strip, slot + k);
+            for (; fetched < (size_t)(group - strip) + 256; fetched += 128) {
+                __builtin_prefetch((const void *)((uintptr_t)next + fetched));
+                __builtin_prefetch((const void *)((uintptr_t)next + fetched + 64));
+            }
+            if (by->count <= PICKED_PLACES)
+                SB_AT_LEVEL(sb_pick_from_group)(group, by->places, by->count, values[k % 2]);
+            else
+                SB_AT_LEVEL(sb_decode_group)(group, values[k % 2]);
         }
-        sums[k] += sum << 8 * plane;
+        if (k > 0)
+            sums[k - 1].whole += weigh_values(values[(k - 1) % 2], by) << 8 * plane;
     }
 }
 
@@ -216,24 +217,30 @@ static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error 
     const position_job *job = argument;
     const sb_store *store = job->store;
     const size_t first = task * SB_STRIP_GROUPS, count = SB_MIN(SB_STRIP_GROUPS, job->count - first);
-    uint32_t slots[SB_STRIP_GROUPS];
+    const uint32_t *pixels = job->pixels + first;
+    const signed_block *const end = job->blocks + job->active;
     sb_word sums[SB_STRIP_GROUPS] = {{0}};
-    sb_b8 byte_sums[SB_STRIP_GROUPS] = {{0}};
-    for (size_t k = 0; k < count; k++)
-        slots[k] = store->slots[job->pixels[first + k]];
-    for (const signed_block *by = job->blocks, *end = by + job->active; by < end; by++) {
-        for (size_t k = 0; k < count; k += TOGETHER) {
-            const size_t length = SB_MIN(TOGETHER, count - k);
-            if (!store->spans && by + 1 < end)
-                prefetch_groups(store, slots[k], slots[k + length - 1], by[1].block);
-            for (int plane = 0; sums_by_plane(store) && plane < store->planes; plane++)
-                weigh_bytes(store, slots + k, length, plane, by, byte_sums + k);
-            for (size_t i = k; !sums_by_plane(store) && i < k + length; i++)
-                weigh_words(store, job->pixels[first + i], by, &sums[i]);
+    _Alignas(64) uint8_t values[2][SB_GROUP_VALUES] = {{0}};
+    for (const signed_block *by = job->blocks; by < end && !sums_by_plane(store); by++) {
+        for (size_t k = 0; k < count; k++) {
+            if (k + 1 < count && !store->spans)
+                sb_prefetch_group(store, store->slots[pixels[k + 1]], by->block, false);
+            weigh_words(store, pixels[k], by, &sums[k]);
         }
     }
-    for (size_t k = 0; sums_by_plane(store) && k < count; k++)
-        sums[k].whole = sb_b8_total(byte_sums[k]);
+    for (size_t k = 0, run; k < count && sums_by_plane(store); k += run) {
+        const size_t slot = store->slots[pixels[k]];
+        for (run = 1; k + run < count && (slot + run) % SB_STRIP_GROUPS && store->slots[pixels[k + run]] == slot + run;)
+            run++;
+        for (const signed_block *by = job->blocks; by < end; by++) {
+            const uint8_t **strips = sb_strips_at(store, slot, by->block);
+            const uint8_t **next = sb_strips_at(store, slot, by[by + 1 < end].block);
+            for (int plane = 0; plane < store->planes; plane++)
+                if (strips[plane])
+                    weigh_strip(strips[plane], next[plane] ? next[plane] : strips[plane], slot, run, plane, by, values,
+                                sums + k);
+        }
+    }
     memcpy(job->sums + first, sums, count * sizeof *sums);
     return SB_OK;
 }
@@ -241,7 +248,7 @@ static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error 
 static void sign_block(const sb_store *store, size_t block, const int8_t *signs, signed_block *made)
 {
     made->block = block;
-    made->flipped = made->vectors = 0;
+    made->flipped = made->count = 0;
     for (int i = 0; is_real(store) && i < SB_GROUP_VALUES; i++)
         made->signs[i] = signs[i];
     for (int i = 0; i < SB_GROUP_VALUES; i += SB_BYTES) {
@@ -249,8 +256,11 @@ static void sign_block(const sb_store *store, size_t block, const int8_t *signs,
         sb_b_put(made->flip + i, (sb_b)(x == 255));
         sb_b_put(made->take + i, (sb_b)(x != 0));
         made->flipped += sb_bit_count(sb_b_above(x, 1));
-        made->starts[made->vectors] = i;
-        made->vectors += sb_b_any(x);
+        for (uint64_t bits = sb_b_above(x, 0); bits; bits &= bits - 1, made->count++)
+            if (made->count < FEW_PLACES) {
+                made->places[made->count] = i + __builtin_ctzll(bits);
+                made->flips[made->count] = made->flip[made->places[made->count]];
+            }
     }
 }
 

@@ -53,6 +53,25 @@ SB_FN const uint8_t *sb_group_in(const uint8_t *strip, size_t slot)
     return strip + sb_read_16(strip + slot % SB_STRIP_GROUPS * 2);
 }
 
+SB_FN int sb_group_kind(const uint8_t *group)
+{
+    return *group % (1 << SB_KIND_BITS);
+}
+
+SB_FN const uint8_t *sb_group_body(const uint8_t *group)
+{
+    return group + 2 + 2 * (size_t)(sb_read_16(group) >> SB_KIND_BITS);
+}
+
+SB_FN void sb_apply_patches(const uint8_t *group, uint8_t *values)
+{
+    const int shift = sb_patch_shift(sb_group_kind(group));
+    for (const uint8_t *patch = group + 2, *end = sb_group_body(group); patch < end; patch += 2) {
+        const unsigned both = sb_read_16(patch);
+        values[both % SB_GROUP_VALUES] += both >> SB_PLACE_BITS << shift;
+    }
+}
+
 /* Starts fetching a group's place in its strip, or, once that has had time to arrive, the group. */
 SB_FN void sb_prefetch_group(const sb_store *store, size_t slot, size_t block, bool place_only)
 {
@@ -67,7 +86,7 @@ SB_FN void sb_prefetch_group(const sb_store *store, size_t slot, size_t block, b
         const size_t like = slot - (slot % SB_STRIP_GROUPS == SB_STRIP_GROUPS - 1); /* the last has no end to read */
         const ptrdiff_t bytes = sb_group_in(strips[plane], like + 1) - sb_group_in(strips[plane], like);
         const uintptr_t group = (uintptr_t)sb_group_in(strips[plane], slot);
-        for (ptrdiff_t at = 0; at < bytes + 64; at += 192) {
+        for (ptrdiff_t at = 0; at < bytes; at += 192) {
             __builtin_prefetch((const void *)(group + at));
             __builtin_prefetch((const void *)(group + at + 64));
             __builtin_prefetch((const void *)(group + at + 128));
@@ -99,6 +118,9 @@ SB_FN double sb_fold_reals(const sb_word *words, const double *weights, size_t c
 /* count_codec.c. The encoder returns the size. */
 size_t SB_AT_LEVEL(sb_encode_group)(const uint8_t *values, uint8_t *group);
 void SB_AT_LEVEL(sb_decode_group)(const uint8_t *group, uint8_t *values);
+
+/* count_pick.c. Decodes the values at a few places, and leaves any bytes at the others. */
+void SB_AT_LEVEL(sb_pick_from_group)(const uint8_t *group, const uint16_t *places, size_t count, uint8_t *values);
 
 /* count_values.c. Puts `count` values, a multiple of 64, together from planes that lie `stride` apart. */
 void SB_AT_LEVEL(sb_join_words)(sb_type type, const uint8_t *planes, size_t stride, size_t count, sb_word *words);
