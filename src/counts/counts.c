@@ -163,7 +163,8 @@ static sb_status fill_blanks(sb_counts *steady, const uint8_t *blank, sb_error *
     SB_NEW_IN(fill, &steady->memory, steady->pixels, what, err);
     for (size_t i = 0; i < steady->positions; i++)
         mask[i] = !blank[i];
-    SB_TRY(sb_counts_mean_pattern(steady, mask, mean, err));
+    /* Without drift the source has the same mean, and needs only take the blanks off its totals. */
+    SB_TRY(sb_counts_mean_pattern(sb_drift_is_zero(&steady->shift.drift) ? steady->source : steady, mask, mean, err));
     for (size_t i = 0; i < steady->pixels; i++)
         fill[i] = (float)mean[i];
     drop_store(steady);

@@ -62,6 +62,12 @@ typedef struct {
     double along_rows_px[2], along_columns_px[2];
 } sb_drift;
 
+static inline bool sb_drift_is_zero(const sb_drift *drift)
+{
+    return !drift->along_rows_px[0] && !drift->along_rows_px[1] && !drift->along_columns_px[0] &&
+           !drift->along_columns_px[1];
+}
+
 /* Where a position lies along a scan axis of n, from -1/2 to 1/2. */
 static inline double sb_drift_share(int index, int n)
 {

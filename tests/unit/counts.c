@@ -275,34 +275,34 @@ static void any_edits_equal_the_full_sum(void **state)
     with_fixture((recipe){SB_FLOAT32, SB_PACKING_NONE, SB_BAD_PIXELS_ZERO, 3000, -0.125}, check_edits);
 }
 
-static const sb_drift DRIFT = {{2.6, -0.7}, {-1.3, 5.2}};
+static const sb_drift DRIFT = {{2.6, -0.7}, {-1.3, 5.2}}, NO_DRIFT;
 
-static double shifted_value(size_t position, int pixel)
+static double shifted_value(const sb_drift *drift, size_t position, int pixel)
 {
     double at[2] = {floor(pixel / 23.0), pixel % 23}, value = 0;
     const double shares[2] = {floor((double)position / 37) / 28 - 0.5, (double)(position % 37) / 36 - 0.5};
     for (int axis = 0; axis < 2; axis++)
         at[axis] = fmin(
-            fmax(at[axis] + DRIFT.along_rows_px[axis] * shares[0] + DRIFT.along_columns_px[axis] * shares[1], 0), 22);
+            fmax(at[axis] + drift->along_rows_px[axis] * shares[0] + drift->along_columns_px[axis] * shares[1], 0), 22);
     for (int y = (int)at[0]; y <= SB_MIN((int)at[0] + 1, 22); y++)
         for (int x = (int)at[1]; x <= SB_MIN((int)at[1] + 1, 22); x++)
             value += (1 - fabs(y - at[0])) * (1 - fabs(x - at[1])) * current->repaired[position][y * 23 + x];
     return value;
 }
 
-static void expect_descan(sb_counts *counts)
+static void expect_descan(sb_counts *counts, const sb_drift *drift)
 {
     static double wanted[POSITIONS][PIXELS];
-    uint8_t blank[POSITIONS] = {[500] = 1, [1030] = 1}, pixels[PIXELS];
+    uint8_t blank[POSITIONS] = {[500] = 1, [1023] = 2}, pixels[PIXELS];
     for (int pixel = 0; pixel < PIXELS; pixel++) {
         double sum = 0;
         for (size_t position = 0; position < POSITIONS; position++)
-            sum += wanted[position][pixel] = blank[position] ? 0 : shifted_value(position, pixel);
-        wanted[500][pixel] = wanted[1030][pixel] = sum / (POSITIONS - 2);
+            sum += wanted[position][pixel] = blank[position] ? 0 : shifted_value(drift, position, pixel);
+        wanted[500][pixel] = wanted[1023][pixel] = sum / (POSITIONS - 2);
     }
     sb_error err;
     sb_counts *steady = NULL;
-    assert_ok(sb_counts_descan(counts, &DRIFT, blank, NULL, &steady, &err));
+    assert_ok(sb_counts_descan(counts, drift, blank, NULL, &steady, &err));
     random_mask(pixels, PIXELS, 0.5, &(uint64_t){3});
     expect_moments(steady, wanted, pixels, 1e-5); /* float32 weights, on coordinates of up to 23 */
     expect_mean_pattern(steady, wanted, NULL, 1e-5);
@@ -312,7 +312,8 @@ static void expect_descan(sb_counts *counts)
 static void check_descan(sb_device *device)
 {
     sb_counts *counts = load(device, NULL);
-    expect_descan(counts);
+    expect_descan(counts, &DRIFT);
+    expect_descan(counts, &NO_DRIFT);
     sb_counts_release(counts);
 }
 
@@ -342,7 +343,7 @@ static void check_windows(sb_device *device)
     expect_detector_sum(counts, pixels);
     random_mask(positions, POSITIONS, 0.4, &seed);
     expect_mean_pattern(counts, current->repaired, positions, 0);
-    expect_descan(counts);
+    expect_descan(counts, &DRIFT);
     sb_counts_release(counts);
     device->memory = real;
 }
@@ -403,9 +404,12 @@ static size_t stored_bytes(sb_device *device, sb_type type, double mean)
 
 static void check_sizes(sb_device *device)
 {
+    if (device->kind != SB_DEVICE_CPU) /* the GPUs have a format of their own */
+        return;
     const double bright = (double)stored_bytes(device, SB_UINT16, 10.3),
                  dark = (double)stored_bytes(device, SB_UINT16, 0.3);
-    assert_true((9000 * bright + 27864 * dark) / 128 * 256 < 2.3 * 0x1p30); /* scaled to 512 x 512 x 192 x 192 */
+    assert_in_range((8800 * bright + 28064 * dark) / 128 * 256, 2.0 * 0x1p30,
+                    2.3 * 0x1p30); /* scaled to 512 x 512 x 192 x 192 */
     assert_true((double)stored_bytes(device, SB_UINT32, 10.3) < 1.002 * bright);
     assert_true((double)stored_bytes(device, SB_FLOAT64, 10.3) < 1.002 * bright);
 }

@@ -38,9 +38,12 @@ sb_status SB_AT_LEVEL(sb_plan_shift)(sb_store *view, const sb_shift *how, sb_err
         position += span_at(view, how, position).length;
     SB_NEW_IN(view->spans, &view->memory, count, what, err);
     SB_NEW_IN(view->first_spans, &view->memory, view->blocks + 1, what, err);
+    SB_NEW_IN(view->still, &view->memory, view->blocks, what, err);
+    memset(view->still, sb_drift_is_zero(&how->drift), view->blocks);
     for (size_t position = 0, i = 0; i < count; position += view->spans[i++].length) {
         view->spans[i] = span_at(view, how, position);
         view->first_spans[position / SB_GROUP_VALUES + 1] = i + 1;
+        view->still[position / SB_GROUP_VALUES] &= !view->spans[i].blank;
     }
     view->fill = how->fill;
     return SB_OK;
@@ -94,6 +97,10 @@ static void widen(sb_decoded *group)
 
 void SB_AT_LEVEL(sb_decode_shifted)(const sb_store *view, uint32_t pixel, size_t block, sb_decoded *out)
 {
+    if (view->still[block]) {
+        SB_AT_LEVEL(sb_decode_slot)(view, view->slots[pixel], block, 4, out);
+        return;
+    }
     const int row = (int)(pixel / view->detector[1]), column = (int)(pixel % view->detector[1]);
     neighbours known;
     known.store = view;
@@ -111,7 +118,7 @@ void SB_AT_LEVEL(sb_decode_shifted)(const sb_store *view, uint32_t pixel, size_t
         SB_UNROLL
         for (int i = 0; i < 4; i++) {
             corners[i] = neighbour(&known, row + span->offsets[i / 2][0], column + span->offsets[i % 2][1]);
-            narrow &= corners[i]->narrow;
+            narrow &= corners[i]->narrow; /* NOLINT(clang-analyzer-core.uninitialized.Assign): no pixel is 2^32 - 1 */
         }
         if (narrow) {
             blend(span, corners, true, out->floats);

@@ -33,6 +33,7 @@ struct sb_store {
     /* Only a shifted view has these. It shares the tables above with its source. */
     sb_span *spans;
     size_t *first_spans; /* for each block, and one more */
+    uint8_t *still;      /* for each block, whether it is the source's unchanged */
     const float *fill;
 };
 

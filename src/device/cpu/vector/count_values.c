@@ -49,7 +49,7 @@ void SB_AT_LEVEL(sb_join_words)(sb_type type, const uint8_t *restrict planes, si
 static void join_floats(sb_type type, const uint8_t *restrict planes, float *restrict floats)
 {
     const size_t stride = SB_GROUP_VALUES, count = SB_GROUP_VALUES;
-    JOIN_ANY(floats[i], floats[i])
+    JOIN_ANY(floats[i], floats[i]) /* NOLINT(clang-analyzer-core.UndefinedBinaryOperatorResult): it lacks the sizes */
 }
 
 /* High planes of zeros need not be read. */
@@ -106,7 +106,7 @@ void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t 
         sb_decoded group;
         SB_AT_LEVEL(sb_decode_shifted)(store, pixel, block, &group);
         for (int i = 0; i < SB_GROUP_VALUES; i++)
-            words[i].real = group.floats[i];
+            words[i].real = group.narrow ? (float)group.bytes[i] : group.floats[i];
     } else {
         _Alignas(64) uint8_t planes[SB_MOST_PLANES * SB_GROUP_VALUES];
         const sb_type type = decode_planes(store, store->slots[pixel], block, planes);
