@@ -37,13 +37,17 @@ class Page:
     def __init__(self, url, **options):
         self.socket = websocket.create_connection(url, timeout=20, http_no_proxy=["*"], **options)
         self.state, self.payloads, self.messages = {}, {}, 0
+        self.deadline = time.monotonic() + 120
 
     def send(self, **message):
         self.socket.send_binary(json.dumps(message).encode())
 
     def receive(self, answer=True):
-        data, at = self.socket.recv(), 0
-        assert data, "the server hung up"
+        (opcode, data), at = self.socket.recv_data(control_frame=True), 0
+        assert opcode != websocket.ABNF.OPCODE_CLOSE, "the server hung up"
+        if opcode == websocket.ABNF.OPCODE_PING:  # which would keep the socket from ever timing out
+            assert time.monotonic() < self.deadline, "nothing more came"
+            return
         while at < len(data):
             header_bytes, payload_bytes = struct.unpack_from("<II", data, at)
             frame = json.loads(data[at + 8 : at + 8 + header_bytes])
@@ -296,6 +300,7 @@ def test_a_whole_session_ends_cleanly_at_ctrl_c(server, tmp_path):
     for step in range(30):
         focus["calibration"]["aberrations"] = {"C10_nm": step / 4}
         page.send(set={"tab": "focus", "focus": focus, "detector": shape("disk", 9, step / 2, 4)}, moving=True)
+    other.wait("focus", lambda shown: shown == focus)
     page.socket.shutdown()  # in the middle of its drag
     assert other.wait("scores", lambda scores: scores["of"] == focus and scores["loss"])
     for number in (1, 2):
