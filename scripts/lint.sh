@@ -26,8 +26,10 @@ mkdir -p build/tidy
 python3 - <<'END' | xargs -P "$(getconf _NPROCESSORS_ONLN)" -n 4 clang-tidy -p build/tidy --quiet 2> >(grep -v ' generated.$' >&2)
 import json, os
 entries = {os.path.relpath(entry["file"]): entry for entry in reversed(json.load(open("build/compile_commands.json")))}
-ours = {name: entry for name, entry in entries.items() if name.startswith(("src/", "cli/", "server/"))}
+ours = {name: entry for name, entry in entries.items() if not name.startswith("build/")}
 ours.pop("src/device/gpu/opencl_fft.c", None)
+ours["examples/reconstruct.c"] = {"directory": os.getcwd(), "file": "examples/reconstruct.c",
+                                  "command": "cc -Iinclude -c examples/reconstruct.c"}
 json.dump(list(ours.values()), open("build/tidy/compile_commands.json", "w"))
 print(*ours, sep="\n")
 END

@@ -213,8 +213,9 @@ static void a_wave_peaks_at_its_frequency(void **state)
 {
     enum { ROWS = 100, COLUMNS = 35, SIDE = 40 };
     float wave[ROWS * COLUMNS];
-    for (int i = 0; i < ROWS * COLUMNS; i++)
-        wave[i] = (float)(5 + cos(2 * SB_PI * (7.0 / SIDE * (i / COLUMNS) - 4.0 / COLUMNS * (i % COLUMNS))));
+    for (int row = 0; row < ROWS; row++)
+        for (int column = 0; column < COLUMNS; column++)
+            wave[row * COLUMNS + column] = (float)(5 + cos(2 * SB_PI * (7.0 * row / SIDE - 4.0 * column / COLUMNS)));
     sb_image spectrum;
     sb_error err;
     assert_ok(sb_figure_spectrum(&(sb_image){"wave", wave, {ROWS, COLUMNS}, {1, 1}}, SIDE, &spectrum, &err));
