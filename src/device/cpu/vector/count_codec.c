@@ -98,9 +98,9 @@ SB_FN void pack_fields(int width, const uint8_t *values, uint8_t base, uint8_t *
             for (int i = first; i < first + SB_LINE_BYTES; i += SB_BYTES) {
                 sb_b packed = {0};
                 SB_UNROLL
-                for (int line = 0; line < 8 / field; line++)
-                    packed |= move_field(sb_b_load(values + i + line * SB_LINE_BYTES) - base, field,
-                                         sb_field_shift(width, field), line * field);
+                for (int bit = 0; bit < 8; bit += field)
+                    packed |= move_field(sb_b_load(values + i + bit / field * SB_LINE_BYTES) - base, field,
+                                         sb_field_shift(width, field), bit);
                 sb_b_put(fields + sb_field_byte(width, field, first) + (i - first), packed);
             }
         }

@@ -7,6 +7,7 @@
 
 enum {
     READ_BYTES = 1 << 19,
+    PAGE_BYTES = 4096,
     ROW_BYTES = SB_GROUP_VALUES + 64, /* of a transposed strip; a power of two would crowd a few cache sets */
     SHORT_SUM_FRAMES = UINT16_MAX / 255,
     /* Sums of floats depend on their order, so they are kept for fixed shares of each block and not for each thread. */
@@ -159,9 +160,8 @@ static sb_status keep_frame(loader *l, const sb_frame *frame, size_t index, sb_e
     return SB_OK;
 }
 
-static sb_status take_frames(void *argument, size_t task, int worker, sb_error *err)
+static sb_status take_frames(loader *l, size_t task, int worker, sb_error *err)
 {
-    loader *l = argument;
     const sb_load_job *job = l->job;
     const sb_feed *feed = job->feed;
     worker_space *w = l->workers[worker];
@@ -180,6 +180,20 @@ static sb_status take_frames(void *argument, size_t task, int worker, sb_error *
                 SB_TRY(keep_frame(l, &w->frame, first + i, err));
         }
     }
+    return SB_OK;
+}
+
+/* A fresh huge page can take milliseconds to arrive, which would hold up all threads at the end of the short encoding
+ * phase. So the first tasks of the long phase touch the memory that each worker is about to fill. */
+static sb_status warm_or_take(void *argument, size_t task, int worker, sb_error *err)
+{
+    loader *l = argument;
+    if (task >= (size_t)l->host->threads)
+        return take_frames(l, task - l->host->threads, worker, err);
+    const worker_space *w = l->workers[task];
+    const size_t soon_bytes = l->block ? w->stored_bytes / l->block * 3 / 2 : 0;
+    for (size_t at = 0; at < SB_MIN(soon_bytes, w->slab_left); at += PAGE_BYTES)
+        w->slab[at] = 0;
     return SB_OK;
 }
 
@@ -259,7 +273,7 @@ static sb_status load_block(loader *l, sb_error *err)
 {
     sb_load_job *job = l->job;
     l->frames = SB_MIN(SB_GROUP_VALUES, sb_area(l->store->scan) - l->block * SB_GROUP_VALUES);
-    SB_TRY(sb_parallel(l->host, sb_div_up(l->frames, l->task_frames), take_frames, l, err));
+    SB_TRY(sb_parallel(l->host, l->host->threads + sb_div_up(l->frames, l->task_frames), warm_or_take, l, err));
     if (!job->kept_count)
         return SB_OK;
     l->planes_in_use = 0;

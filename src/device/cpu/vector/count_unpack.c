@@ -36,8 +36,9 @@ SB_FN sb_b pick_plane(const uint8_t *values, int planes, int plane)
         rows[i] = sb_b_load(values + i * SB_BYTES);
     SB_UNROLL
     for (int bit = 1; bit < planes; bit *= 2) {
+        const int halved = planes / bit / 2;
         SB_UNROLL
-        for (int i = 0; i < planes / bit / 2; i++)
+        for (int i = 0; i < halved; i++)
             rows[i] = sb_b_unzip(rows[2 * i], rows[2 * i + 1], plane & bit);
     }
     return rows[0];
