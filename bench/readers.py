@@ -1,9 +1,12 @@
 """Times loading a 1 GB scan in each format, beside RosettaSciIO and a plain read of the file, from a warm page cache.
 
+    cmake --build build --target bench_read_frames
     python3 bench/readers.py [FORMAT ...] [--out results.json]
 
-Needs rosettasciio, h5py and hdf5plugin. Ours is the whole command `sideband image --mean`, which ends with every pixel
-in the resident scan. RosettaSciIO's is its reader alone, up to an array in memory; where it has none, NumPy's or h5py's.
+Needs rosettasciio, h5py and hdf5plugin. `reader` opens the file and delivers every frame. `load` is the whole command
+`sideband image --mean`, which also compresses every pixel into the resident scan. `peer` (RosettaSciIO,
+or NumPy for .npy) ends with a [scan][detector] array in memory, as `plain_read` does with the file's bytes.
+Ratios are to `reader`.
 """
 
 import argparse
@@ -35,12 +38,12 @@ def scan_row() -> np.ndarray:
     return np.random.default_rng(0).poisson(np.where(radius < 0.28 * SIDE, 15, 0.1), (COLUMNS, SIDE, SIDE)).astype("u2")
 
 
-def rosetta(module: str, path: Path, **keywords: object) -> Peer:
+def rosetta(module: str, path: Path, order: tuple[int, ...] | None = None, **keywords: object) -> Peer:
     reader = importlib.import_module(f"rsciio.{module}").file_reader
 
     def load() -> object:
         data = reader(str(path), **keywords)[0]["data"]
-        return np.array(data) if isinstance(data, np.memmap) else data
+        return np.array(data.transpose(order), order="C") if order or isinstance(data, np.memmap) else data
 
     return load
 
@@ -71,7 +74,7 @@ def gatan(folder: Path, scan: np.ndarray, by_pixel: bool = False) -> Case:
     for axis in image["ImageData"]["Calibrations"]["Dimension"]:
         axis["Origin"] = np.float32(0)
     (path := folder / "a.dm4").write_bytes(make.dm({"ImageList": [image], "DocumentObjectList": {}}))
-    return path, [], rosetta("digitalmicrograph", path)
+    return path, [], rosetta("digitalmicrograph", path, (2, 3, 0, 1) if by_pixel else None)
 
 
 def mrc(folder: Path, scan: np.ndarray) -> Case:
@@ -109,7 +112,7 @@ def emd(folder: Path, scan: np.ndarray) -> Case:
 
 def npy(folder: Path, scan: np.ndarray, order: str = "C") -> Case:
     np.save(path := folder / "a.npy", np.asarray(scan, order=order))
-    return path, [], lambda: np.load(path)
+    return path, [], lambda: np.ascontiguousarray(np.load(path))
 
 
 def raw(folder: Path, scan: np.ndarray) -> Case:
@@ -142,23 +145,18 @@ def best_s(work: Callable[[], object], repeats: int) -> float:
     return min(times)
 
 
+def run(*words: str | Path) -> None:
+    subprocess.run(words, check=True, capture_output=True)
+
+
 def measure(name: str, folder: Path, arguments: argparse.Namespace) -> dict[str, float]:
     path, words, peer = FORMATS[name](folder, np.broadcast_to(scan_row(), (arguments.rows, COLUMNS, SIDE, SIDE)))
     files = list(folder.iterdir())
-    command = [
-        arguments.program,
-        "image",
-        path,
-        *words,
-        "--mean",
-        "--device",
-        "cpu",
-        "-o",
-        folder / "o.npy",
-        "--overwrite",
-    ]
+    mean = ["--mean", "--device", "cpu", "-o", folder / "mean.npy", "--overwrite"]
+    command = [arguments.build / "sideband", "image", path, *words, *mean]
     return {
-        "sideband_s": best_s(lambda: subprocess.run(command, check=True, capture_output=True), arguments.repeats),
+        "reader_s": best_s(lambda: run(arguments.build / "bench_read_frames", path, *words), arguments.repeats),
+        "load_s": best_s(lambda: run(*command), arguments.repeats),
         "plain_read_s": best_s(lambda: [np.fromfile(file, "u1") for file in files], arguments.repeats),
     } | ({"peer_s": best_s(peer, arguments.repeats)} if peer else {})
 
@@ -166,7 +164,7 @@ def measure(name: str, folder: Path, arguments: argparse.Namespace) -> dict[str,
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("formats", nargs="*", default=list(FORMATS), help=", ".join(FORMATS))
-    parser.add_argument("--program", default=ROOT / "build/sideband")
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--rows", type=int, default=256, help="of 4 MiB each")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--out", type=Path)
@@ -175,11 +173,8 @@ def main() -> None:
     for name in arguments.formats:
         with tempfile.TemporaryDirectory() as folder:
             results[name] = times = measure(name, Path(folder), arguments)
-        ours = times["sideband_s"]
-        others = (
-            f"{key[:-2]} {value:.2f} s ({value / ours:.1f}x)" for key, value in times.items() if key != "sideband_s"
-        )
-        print(f"{name:14} sideband {ours:.2f} s", *others, sep="   ", flush=True)
+        shown = (f"{key[:-2]} {value:.3f} s ({value / times['reader_s']:.1f}x)" for key, value in times.items())
+        print(f"{name:14}", *shown, sep="   ", flush=True)
     if arguments.out:
         arguments.out.write_text(json.dumps(results, indent=1))
 

@@ -6,3 +6,6 @@ target_link_libraries(sideband_needs INTERFACE PkgConfig::HDF5 PkgConfig::READER
 # Their loops over bytes are written for the compiler to vectorise, which GCC does fully only at this level.
 file(GLOB_RECURSE byte_loops CONFIGURE_DEPENDS src/io/formats/*.c src/io/hdf5/*.c src/io/stacks/*.c)
 set_source_files_properties(${byte_loops} src/io/input.c src/io/values.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+add_executable(bench_read_frames EXCLUDE_FROM_ALL bench/read_frames.c)
+target_link_libraries(bench_read_frames PRIVATE sideband_static sideband_needs)

@@ -1,7 +1,6 @@
 """Inputs that are ambiguous, cut, damaged, oddly saved or past the limits."""
 
 import fcntl
-import json
 import os
 import resource
 import struct
