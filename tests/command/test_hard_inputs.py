@@ -1,6 +1,7 @@
 """Inputs that are ambiguous, cut, damaged, oddly saved or past the limits."""
 
 import fcntl
+import json
 import os
 import resource
 import struct
@@ -10,12 +11,12 @@ import hdf5plugin
 import numpy as np
 import pytest
 import scan_files as make
+import tifffile
 from scan_files import counts, frames_of
 from scipy.ndimage import gaussian_filter
 
 SCAN = counts((5, 7, 6, 9))
 GROWING = "may still be growing"
-DEVICES = ["cpu"]
 
 
 def specimen(shape, lattice):
@@ -255,7 +256,10 @@ def test_frames_past_4_gib(read, tmp_path):
 
 
 @pytest.mark.plain_build
-def test_more_than_2_to_the_32_values_on_every_device(sideband, tmp_path):
+@pytest.mark.parametrize("device", ["cpu", "opencl", "cuda"])
+def test_more_than_2_to_the_32_values(sideband, tmp_path, device):
+    if device not in os.environ.get("SIDEBAND_TEST_DEVICES", "cpu"):
+        pytest.skip("SIDEBAND_TEST_DEVICES does not name it")
     frames, (blank, last) = 65 * 256, counts((2, 512, 512), "u1") * np.uint8([0, 1])[:, None, None]
     with h5py.File(tmp_path / "a.h5", "w") as file:
         data = file.create_dataset("a", (frames, 512, 512), "u1", chunks=(1, 512, 512), **hdf5plugin.Bitshuffle())
@@ -264,8 +268,49 @@ def test_more_than_2_to_the_32_values_on_every_device(sideband, tmp_path):
         for frame in range(1, frames - 1):
             data.id.write_direct_chunk((frame, 0, 0), chunk)
     np.save(tmp_path / "mask.npy", np.ones((512, 512), bool))
-    for device in DEVICES:
-        words = ["--scan", "65x256", "--mask", tmp_path / "mask.npy", "--bad-pixels", "none", "--device", device]
-        sideband("image", tmp_path / "a.h5", *words, "-o", tmp_path / f"{device}.npy")
-        sums = np.load(tmp_path / f"{device}.npy")
-        assert sums[-1, -1] == sums.sum() == last.sum()
+    words = ["--scan", "65x256", "--mask", tmp_path / "mask.npy", "--bad-pixels", "none", "--device", device]
+    sideband("image", tmp_path / "a.h5", *words, "-o", tmp_path / "sums.npy", timeout=1800)
+    sums = np.load(tmp_path / "sums.npy")
+    assert sums[-1, -1] == sums.sum() == last.sum()
+
+
+MICROSCOPE = ["--kv", 300, "--semiangle", 30, "--step", 0.4, "--device", "cpu"]
+
+
+@pytest.fixture(scope="module")
+def clean(sideband, tmp_path_factory):
+    """A simulated scan as floats, and the folder of its result."""
+    folder = tmp_path_factory.mktemp("clean")
+    sideband("simulate", folder / "a_master.h5")
+    sideband("convert", folder / "a_master.h5", folder / "a.npy")
+    sideband("reconstruct", folder / "a.npy", *MICROSCOPE, "-o", folder / "out")
+    return np.load(folder / "a.npy").astype("f4"), folder / "out"
+
+
+def assert_same_result(folder, wanted):
+    found, truth = (json.loads((one / "calibration.json").read_text()) for one in (folder, wanted))
+    assert found["aberrations"]["C10_nm"] == pytest.approx(truth["aberrations"]["C10_nm"], abs=0.1)
+    assert np.corrcoef([tifffile.imread(one / "phase.tif").ravel() for one in (folder, wanted)])[0, 1] > 0.99
+    return found
+
+
+@pytest.mark.parametrize("flaw", ["blank pattern", "NaN", "infinity", "negative floats"])
+def test_flawed_counts_give_the_clean_result(sideband, clean, tmp_path, flaw):
+    scan = clean[0].copy()
+    if flaw == "blank pattern":
+        scan[20, 30] = 0
+    elif flaw == "negative floats":
+        scan += np.random.default_rng(0).normal(0, 0.5, scan.shape)
+    else:
+        scan[20, 30, 24, 24] = float(flaw)
+    np.save(tmp_path / "a.npy", scan)
+    sideband("reconstruct", tmp_path / "a.npy", *MICROSCOPE, "-o", tmp_path / "out")
+    assert assert_same_result(tmp_path / "out", clean[1])["fit"]["trusted"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_calibration_as_notepad_saves_it(sideband, clean, tmp_path, encoding):
+    (path := tmp_path / "a.json").write_text((clean[1] / "calibration.json").read_text(), encoding, newline="\r\n")
+    words = ["--calibration", path, "--no-fit", "--device", "cpu"]
+    sideband("reconstruct", clean[1].parent / "a.npy", *words, "-o", tmp_path / "out")
+    assert_same_result(tmp_path / "out", clean[1])
