@@ -29,6 +29,8 @@ double sb_now_s(void);
 sb_status sb_report(sb_host *host, const char *stage, double fraction, sb_error *err);
 /* The same with no news. */
 sb_status sb_poll(sb_host *host, sb_error *err);
+/* The same inside a long task of sb_parallel(), where it does nothing on the other threads. */
+sb_status sb_poll_in_task(sb_host *host, sb_error *err);
 
 /* `worker` is below host->threads and picks scratch memory; worker 0 is the calling thread. */
 typedef sb_status (*sb_task)(void *job, size_t index, int worker, sb_error *err);

@@ -62,8 +62,16 @@ static void take_tasks(sb_pool *pool, batch *b, int number, sb_host *host)
     }
 }
 
+static _Thread_local bool is_helper;
+
+sb_status sb_poll_in_task(sb_host *host, sb_error *err)
+{
+    return is_helper ? SB_OK : sb_poll(host, err);
+}
+
 static void *work(void *argument)
 {
+    is_helper = true;
     const worker *self = argument;
     sb_pool *pool = self->pool;
     for (unsigned seen = 0;;) {

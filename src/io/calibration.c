@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "io/input.h"
 #include "io/output.h"
 #include "io/record.h"
 
@@ -254,9 +255,13 @@ static sb_status parse(const char *text, size_t bytes, sb_optics *optics, char *
 {
     if (bytes > MOST_BYTES)
         return sb_fail(err, SB_BAD_INPUT, "it is over 1 MiB, so it is no calibration; give a calibration.json");
-    const size_t mark = bytes >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    char *plain = malloc(2 * bytes + 1);
+    if (!plain)
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left to read it; close other programs");
+    sb_plain_text((const uint8_t *)text, bytes, plain);
     json_error_t why;
-    json_t *root = json_loadb(text + mark, bytes - mark, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &why);
+    json_t *root = json_loads(plain, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &why);
+    free(plain);
     if (!root)
         return sb_fail(err, SB_BAD_INPUT, "line %d: %s; a calibration is plain JSON, saved as UTF-8", why.line,
                        why.text);

@@ -5,7 +5,9 @@
 #include <limits.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "io/source.h"
@@ -142,7 +144,7 @@ static sb_status open_path(sb_source *source, const char *path, sb_error *err)
     return sb_source_settle(source, err);
 }
 
-sb_status sb_reader_open(sb_host *host, const char *path, const sb_read_options *options, sb_reader **reader,
+static sb_status open_reader(sb_host *host, const char *path, const sb_read_options *options, sb_reader **reader,
                          sb_error *err)
 {
     source_reader *r = NULL;
@@ -150,6 +152,18 @@ sb_status sb_reader_open(sb_host *host, const char *path, const sb_read_options 
     SB_TRY(start(host, &r, err));
     r->source.options = options;
     return finish(r, open_path(&r->source, path, err), reader);
+}
+
+sb_status sb_reader_open(sb_host *host, const char *path, const sb_read_options *options, sb_reader **reader, sb_error *err)
+{
+    struct stat about;
+    char target[PATH_MAX];
+    const sb_status status = open_reader(host, path, options, reader, err);
+    /* The rest of a set may lie beside a symbolic link, or beside its target. */
+    if (status == SB_INCOMPLETE && lstat(path, &about) == 0 && S_ISLNK(about.st_mode) && realpath(path, target) &&
+        open_reader(host, target, options, reader, &(sb_error){""}) == SB_OK)
+        return SB_OK;
+    return status;
 }
 
 sb_file_role sb_reader_role(const char *path)

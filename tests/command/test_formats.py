@@ -42,6 +42,9 @@ def test_arina_renamed_or_without_its_master(read, tmp_path):
     for path in list(tmp_path.iterdir()):
         path.rename(path.with_name("b" + path.name[1:]))
     read.exactly(tmp_path / "b_master.h5", SCAN, "--scan", "5x7")
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/link.h5").symlink_to(tmp_path / "b_master.h5")
+    read.exactly(tmp_path / "elsewhere/link.h5", SCAN, "--scan", "5x7")
     (tmp_path / "b_master.h5").unlink()
     read.exactly(tmp_path / "b_data_000002.h5", SCAN, "--scan", "5x7")
 

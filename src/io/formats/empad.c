@@ -164,7 +164,7 @@ typedef struct {
 static sb_status consider_xml(void *user, const char *path, sb_error *err)
 {
     xml_search *s = user;
-    description d;
+    description d = {0};
     if (!sb_path_ends(path, ".xml") || read_xml(s->source->scope.host, path, &d, NULL) != SB_OK ||
         !(d.second_generation || strcmp(sb_path_name(d.raw_name), sb_path_name(s->source->file.path)) == 0))
         return SB_OK;

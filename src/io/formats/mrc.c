@@ -75,6 +75,16 @@ static const char *companion(sb_source *source, const char *own_ending, const ch
     return path && sb_input_exists(path) ? path : NULL;
 }
 
+static sb_status lead_to_movie(sb_source *source, sb_error *err)
+{
+    for (size_t i = 0; i < SB_COUNT(MOVIE_ENDINGS); i++) {
+        const char *movie = companion(source, INFO, MOVIE_ENDINGS[i]);
+        if (movie)
+            return sb_source_lead(source, movie, err);
+    }
+    return sb_fail(err, SB_INCOMPLETE, "the _movie.mrc that %s describes is missing", source->file.path);
+}
+
 static sb_status read_velox(sb_source *source, sb_error *err)
 {
     uint8_t extra[FEI_VOLTS + sizeof(double)];
@@ -91,13 +101,9 @@ static sb_status read_velox(sb_source *source, sb_error *err)
 static sb_status open_mrc(sb_source *source, sb_error *err)
 {
     const sb_input *file = &source->file;
-    const char *movie = NULL, *info = NULL;
+    const char *info = NULL;
     source->format = "MRC";
-    for (size_t i = 0; i < SB_COUNT(MOVIE_ENDINGS) && !movie; i++)
-        movie = is_mrc(file) ? file->path : companion(source, INFO, MOVIE_ENDINGS[i]);
-    if (!movie)
-        return sb_fail(err, SB_INCOMPLETE, "the _movie.mrc that %s describes is missing", file->path);
-    SB_TRY(sb_source_lead(source, movie, err));
+    SB_TRY(is_mrc(file) ? SB_OK : lead_to_movie(source, err));
     if (file->bytes < HEADER_BYTES + word(file, EXTRA_BYTES))
         return sb_fail(err, SB_INCOMPLETE, "%s ends inside its header", file->path);
     const uint64_t mode = word(file, MODE), shape[3] = {word(file, FRAMES), word(file, ROWS), word(file, COLUMNS)};

@@ -121,12 +121,12 @@ bool sb_unpack_bitshuffle_zstd(const uint8_t *chunk, size_t chunk_bytes, size_t 
     bool sound = decoder && block_bytes && block_bytes % (8 * element_bytes) == 0;
     size_t at = HEADER_BYTES, done = 0;
     for (size_t size; sound && (size = next_block_bytes(bytes - done, block_bytes, element_bytes)); done += size) {
-        const size_t packed = chunk_bytes - at < 4 ? chunk_bytes : sb_load_be(chunk + at, 4);
-        sound = packed + 4 <= chunk_bytes - at &&
-                ZSTD_decompressDCtx(decoder, out + done, size, chunk + at + 4, packed) == size;
+        const size_t length = chunk_bytes - at < 4 ? chunk_bytes : sb_load_be(chunk + at, 4);
+        sound = length + 4 <= chunk_bytes - at &&
+                ZSTD_decompressDCtx(decoder, out + done, size, chunk + at + 4, length) == size; /* NOLINT: the sizes are in order */
         if (sound)
             unshuffle(out + done, spare, size, element_bytes);
-        at += 4 + packed;
+        at += 4 + length;
     }
     ZSTD_freeDCtx(decoder);
     if (!sound || chunk_bytes - at < bytes - done)

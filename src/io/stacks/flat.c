@@ -8,16 +8,16 @@ typedef struct {
     sb_flat_layout layout;
 } flat;
 
-/* Reads `runs` runs of values, each at the same place of successive frames. */
-static sb_status read_runs(const flat *f, size_t frame, size_t first_value, size_t values, size_t runs, uint8_t *out,
+/* Reads a run of values from the same place in each of the frames. */
+static sb_status read_runs(const flat *f, size_t first, size_t skipped, size_t values, size_t frames, uint8_t *out,
                            sb_error *err)
 {
     const size_t value_bytes = sb_type_bytes(f->stack.type), bytes = values * value_bytes;
     const uint64_t stride = sb_frame_bytes(&f->stack) + f->layout.gap_bytes;
     int fd = -1;
     sb_status status = sb_input_open(f->path, &fd, err);
-    for (size_t run = 0; status == SB_OK && run < runs; run++, out += bytes) {
-        const uint64_t offset = f->layout.offset + (frame + run) * stride + first_value * value_bytes;
+    for (size_t run = 0; status == SB_OK && run < frames; run++, out += bytes) {
+        const uint64_t offset = f->layout.offset + (first + run) * stride + skipped * value_bytes;
         status = sb_input_read(fd, f->path, offset, bytes, out, err);
         if (f->layout.type.big_endian)
             sb_swap_bytes(out, out, values, value_bytes);
@@ -35,9 +35,9 @@ static sb_status read_frames(sb_stack *stack, size_t first, size_t frames, void 
     return read_runs(f, first, 0, frames * sb_area(stack->size), 1, out, err);
 }
 
-static sb_status read_part(sb_stack *stack, size_t frame, size_t first_value, size_t values, void *out, sb_error *err)
+static sb_status read_part(sb_stack *stack, size_t first, size_t skipped, size_t values, void *out, sb_error *err)
 {
-    return read_runs((flat *)stack, frame, first_value, values, 1, out, err);
+    return read_runs((flat *)stack, first, skipped, values, 1, out, err);
 }
 
 sb_status sb_stack_flat(sb_source *source, const sb_input *file, const sb_flat_layout *layout, size_t planned,

@@ -14,6 +14,8 @@ struct sb_tile_cache {
     size_t count, slot_bytes;
     slot *slots;
     uint8_t *bytes;
+    sb_host *host;
+    atomic_uint cancellations;
 };
 
 /* Frames of one scan row that lie in the same tiles. */
@@ -53,7 +55,7 @@ sb_status sb_tiles_prepare(sb_source *source, sb_tiles *t, sb_error *err)
         return SB_OK;
     sb_tile_cache *cache = NULL;
     SB_NEW_IN(cache, &source->scope, 1, "a reader", err);
-    *cache = (sb_tile_cache){.count = count, .slot_bytes = sb_round_up(sb_tile_bytes(t), 64)};
+    *cache = (sb_tile_cache){.host = source->scope.host, .count = count, .slot_bytes = sb_round_up(sb_tile_bytes(t), 64)};
     SB_NEW_IN(cache->slots, &source->scope, count, "the file's chunks", err);
     SB_NEW_IN(cache->bytes, &source->scope, count * cache->slot_bytes, "the file's chunks", err);
     for (size_t i = 0; i < count; i++)
@@ -99,12 +101,23 @@ static sb_status serve(const sb_tiles *t, const stretch *s, size_t piece, sb_err
     return status;
 }
 
+/* One frame can take a pass over the whole file. The thread that may poll passes the word to the others. */
+static sb_status check_cancelled(sb_tile_cache *cache, unsigned seen, sb_error *err)
+{
+    if (sb_poll_in_task(cache->host, err) != SB_OK)
+        cache->cancellations++;
+    return cache->cancellations == seen ? SB_OK : sb_fail(err, SB_CANCELLED, "the reading was cancelled");
+}
+
 /* Tiles that another thread is fetching are put off, so that threads that need the same tiles share the work. */
 static sb_status read_stretch(const sb_tiles *t, const stretch *s, sb_error *err)
 {
     size_t put_off[256], waiting = 0;
     const size_t pieces = sb_tiles_per_frame(t);
+    const unsigned cancellations = t->cache->cancellations;
     for (size_t piece = 0; piece < pieces; piece++) {
+        if (piece % 16 == 15)
+            SB_TRY(check_cancelled(t->cache, cancellations, err));
         if (pthread_mutex_trylock(&slot_of(t, s->first_tile + piece)->lock) == 0)
             SB_TRY(serve(t, s, piece, err));
         else
