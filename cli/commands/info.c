@@ -14,7 +14,8 @@ static void print_row(const json_t *about, const char *label, const char *key, c
     printf("%-15s %-26s from %s\n", label, value, text_of(json_object_get(about, "from"), key));
 }
 
-static void print_recorded(const json_t *about, const char *label, const char *key, const char *unit, const char *option)
+static void print_recorded(const json_t *about, const char *label, const char *key, const char *unit,
+                           const char *option)
 {
     const json_t *value = json_object_get(about, key);
     char text[96];

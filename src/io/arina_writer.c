@@ -16,7 +16,7 @@
 #define SPECIFIC "/entry/instrument/detector/detectorSpecific/"
 #define SIDECAR "STEM Metadata"
 
-enum { MASTER, SIDECAR_FILE, FIRST_DATA }; /* places in the list of names */
+enum { MASTER, SIDECAR_FILE, FIRST_DATA };                               /* places in the list of names */
 static const size_t FILE_BYTES = (size_t)2 << 30, BATCH_BYTES = 1 << 20; /* before compression */
 
 /* Consecutive batches, compressed. One is written while the next is made. */
@@ -88,7 +88,8 @@ static bool put_if_known(hid_t parent, const char *path, const char *attribute, 
 static sb_status start_data_file(writer *w, size_t first, sb_error *err)
 {
     const sb_scan_info *info = &w->output->info;
-    const hsize_t shape[3] = {SB_MIN(w->file_frames, w->frames - first), (hsize_t)info->detector[0], (hsize_t)info->detector[1]};
+    const hsize_t shape[3] = {SB_MIN(w->file_frames, w->frames - first), (hsize_t)info->detector[0],
+                              (hsize_t)info->detector[1]};
     const hsize_t chunk[3] = {1, shape[1], shape[2]};
     /* The filter's version and element size, then the default block size and LZ4. If it is loaded, it adds the first
      * three itself. */
@@ -196,14 +197,15 @@ static sb_status write_sidecar(writer *w, sb_error *err)
     const sb_optics *optics = &info->recorded;
     SB_TRY(create(w, SIDECAR_FILE, err));
     const hid_t group = sb_h5_new_group(w->file, SIDECAR);
-    const bool written = put_count(group, ".", "NumPixelsY", (uint64_t)info->scan[0]) &&
-                         put_count(group, ".", "NumPixelsX", (uint64_t)info->scan[1]) &&
-                         put_count(group, ".", "IsPixelSizeCalibrated", optics->scan_step_A[1] > 0 && !info->step_uncertain) &&
-                         put_if_known(group, ".", "Pixel Size", optics->scan_step_A[1] / 10) &&
-                         put_if_known(group, ".", "Pixel Size Y", optics->scan_step_A[0] / 10) &&
-                         put_if_known(group, ".", "High Tension", optics->voltage_kV * 1000) &&
-                         put_if_known(group, ".", "Semiangle", optics->semiangle_mrad) &&
-                         put_if_known(group, ".", "Detector Step", optics->detector_step_mrad);
+    const bool written =
+        put_count(group, ".", "NumPixelsY", (uint64_t)info->scan[0]) &&
+        put_count(group, ".", "NumPixelsX", (uint64_t)info->scan[1]) &&
+        put_count(group, ".", "IsPixelSizeCalibrated", optics->scan_step_A[1] > 0 && !info->step_uncertain) &&
+        put_if_known(group, ".", "Pixel Size", optics->scan_step_A[1] / 10) &&
+        put_if_known(group, ".", "Pixel Size Y", optics->scan_step_A[0] / 10) &&
+        put_if_known(group, ".", "High Tension", optics->voltage_kV * 1000) &&
+        put_if_known(group, ".", "Semiangle", optics->semiangle_mrad) &&
+        put_if_known(group, ".", "Detector Step", optics->detector_step_mrad);
     return written ? SB_OK : failed(w, err);
 }
 
@@ -229,9 +231,9 @@ static sb_status list_names(writer *w, sb_error *err)
     SB_NEW_IN(w->names, &w->scope, FIRST_DATA + count + 1, "the list of files", err);
     w->names[MASTER] = sb_path_name(w->path);
     for (size_t i = SIDECAR_FILE; i < FIRST_DATA + count; i++) {
-        const char *path = i == SIDECAR_FILE
-                               ? sb_path_format(&w->scope, err, "%.*s.h5", base, w->path)
-                               : sb_path_format(&w->scope, err, "%.*s_data_%06zu.h5", base, w->path, i - FIRST_DATA + 1);
+        const char *path =
+            i == SIDECAR_FILE ? sb_path_format(&w->scope, err, "%.*s.h5", base, w->path)
+                              : sb_path_format(&w->scope, err, "%.*s_data_%06zu.h5", base, w->path, i - FIRST_DATA + 1);
         if (!path)
             return SB_NO_MEMORY;
         w->names[i] = sb_path_name(path);
@@ -243,8 +245,9 @@ static sb_status write_set(writer *w, sb_error *err)
 {
     SB_TRY(list_names(w, err));
     const int folder_length = (int)(sb_path_name(w->path) - w->path);
-    const sb_target folder = {sb_path_format(&w->scope, err, "%.*s", SB_MAX(1, folder_length - 1), folder_length ? w->path : "."),
-                              w->output->overwrite, w->output->inputs};
+    const sb_target folder = {
+        sb_path_format(&w->scope, err, "%.*s", SB_MAX(1, folder_length - 1), folder_length ? w->path : "."),
+        w->output->overwrite, w->output->inputs};
     if (!folder.path)
         return SB_NO_MEMORY;
     SB_TRY(sb_output_folder_open(&w->folder, &folder, w->names, err));
@@ -259,7 +262,8 @@ sb_status sb_arina_write(sb_host *host, const char *path, const sb_scan_output *
     writer w = {.scope.host = host, .output = output, .path = path, .frames = sb_area(info->scan)};
     w.frame_bytes = sb_area(info->detector) * sb_type_bytes(info->type);
     w.bound_bytes = sb_pack_bound(w.frame_bytes);
-    w.batch_frames = SB_MIN(w.frames, output->batch_frames ? output->batch_frames : sb_div_up(BATCH_BYTES, w.frame_bytes));
+    w.batch_frames =
+        SB_MIN(w.frames, output->batch_frames ? output->batch_frames : sb_div_up(BATCH_BYTES, w.frame_bytes));
     w.file_frames = sb_round_up(sb_div_up(FILE_BYTES, w.frame_bytes), (size_t)info->scan[1]);
     w.files = sb_div_up(w.frames, w.file_frames);
     return sb_scope_end(&w.scope, write_set(&w, err));

@@ -86,7 +86,11 @@ const sb_option_row sb_read_option_rows[] = {
         raw_type),
     ROW("raw-offset", "BYTES", "headerless file: bytes before the first frame", parse_count, raw_offset_bytes),
     ROW("raw-gap", "BYTES", "headerless file: bytes between frames", parse_count, raw_gap_bytes),
-    {{"crop", "R0:R1,C0:C1", "keep only this part of the detector", SB_FOR_CONVERT}, sb_parse_region, offsetof(sb_read_options, crop)},
-    {{"bin", "N", "sum N x N detector pixels; any left over at the edge are cropped", SB_FOR_CONVERT}, parse_bin, offsetof(sb_read_options, bin)},
+    {{"crop", "R0:R1,C0:C1", "keep only this part of the detector", SB_FOR_CONVERT},
+     sb_parse_region,
+     offsetof(sb_read_options, crop)},
+    {{"bin", "N", "sum N x N detector pixels; any left over at the edge are cropped", SB_FOR_CONVERT},
+     parse_bin,
+     offsetof(sb_read_options, bin)},
     {{0}, NULL, 0},
 };

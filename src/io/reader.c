@@ -13,7 +13,8 @@
 #include "io/source.h"
 
 /* Those with the surest signatures come first. */
-static const sb_format *const FORMATS[] = {&sb_npy_format, &sb_merlin_format, &sb_gatan_format, &sb_hdf5_format, &sb_unread_format, &sb_empad_format, &sb_mrc_format};
+static const sb_format *const FORMATS[] = {&sb_npy_format,    &sb_merlin_format, &sb_gatan_format, &sb_hdf5_format,
+                                           &sb_unread_format, &sb_empad_format,  &sb_mrc_format};
 
 typedef struct {
     sb_reader reader;
@@ -135,7 +136,8 @@ static sb_status open_path(sb_source *source, const char *path, sb_error *err)
         return sb_fail(err, SB_IO, "cannot find %s, as the current folder is gone; give its full path", path);
     if (!sb_input_exists(path) && errno == ENOENT)
         return sb_fail(err, SB_INCOMPLETE, "there is no file %s; check its name", path);
-    SB_TRY(sb_source_lead(source, sb_path_format(&source->scope, err, "%s%s%s", folder, *folder ? "/" : "", path), err));
+    SB_TRY(
+        sb_source_lead(source, sb_path_format(&source->scope, err, "%s%s%s", folder, *folder ? "/" : "", path), err));
     json_object_set_new(source->about, "path", sb_json_text(path));
     const sb_status status = open_format(source, err);
     if (status == SB_INCOMPLETE)
@@ -145,7 +147,7 @@ static sb_status open_path(sb_source *source, const char *path, sb_error *err)
 }
 
 static sb_status open_reader(sb_host *host, const char *path, const sb_read_options *options, sb_reader **reader,
-                         sb_error *err)
+                             sb_error *err)
 {
     source_reader *r = NULL;
     *reader = NULL;
@@ -154,7 +156,8 @@ static sb_status open_reader(sb_host *host, const char *path, const sb_read_opti
     return finish(r, open_path(&r->source, path, err), reader);
 }
 
-sb_status sb_reader_open(sb_host *host, const char *path, const sb_read_options *options, sb_reader **reader, sb_error *err)
+sb_status sb_reader_open(sb_host *host, const char *path, const sb_read_options *options, sb_reader **reader,
+                         sb_error *err)
 {
     struct stat about;
     char target[PATH_MAX];

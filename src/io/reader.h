@@ -12,10 +12,10 @@ typedef struct sb_reader sb_reader;
  * threads may read at once. Errors name the file. */
 struct sb_reader {
     sb_scan_info info;
-    const uint8_t *flagged; /* a byte for each detector pixel, non-zero if the file calls it bad; or NULL */
-    json_t *about;          /* the format, the files, and where each recorded value came from */
+    const uint8_t *flagged;   /* a byte for each detector pixel, non-zero if the file calls it bad; or NULL */
+    json_t *about;            /* the format, the files, and where each recorded value came from */
     const char *const *files; /* absolute paths, ending with NULL; the first stands for the set */
-    bool proven_whole; /* the files themselves say how many frames there should be */
+    bool proven_whole;        /* the files themselves say how many frames there should be */
 
     /* The stored values, as info.type in this machine's byte order. */
     sb_status (*read)(sb_reader *, size_t first_frame, size_t frames, void *out, sb_error *);

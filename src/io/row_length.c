@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-
 #include "io/source.h"
 #include "io/values.h"
 
@@ -38,7 +37,8 @@ static sb_status reduce_batch(void *job, size_t index, int worker, sb_error *err
     return SB_OK;
 }
 
-/* Leaves each frame's departure from the mean, at unit length, so that a blank or flashing one counts like any other. */
+/* Leaves each frame's departure from the mean, at unit length, so that a blank or flashing one counts like any other.
+ */
 static void normalise(const sample *s)
 {
     double mean[CELLS] = {0};

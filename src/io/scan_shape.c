@@ -40,8 +40,7 @@ static sb_status refuse_short(const sb_source *source, const layout *l, sb_error
     else if (held && !l->columns)
         snprintf(mend, sizeof mend, ", or keep its whole rows with --scan and --whole-rows");
     const bool named = source->lacking.message[0];
-    return sb_fail(err, SB_INCOMPLETE,
-                   "%s%s: found %zu%s frames. " SB_MAY_GROW "%s",
+    return sb_fail(err, SB_INCOMPLETE, "%s%s: found %zu%s frames. " SB_MAY_GROW "%s",
                    named ? source->lacking.message : source->file.path, named ? "" : " ends early", held, count, mend);
 }
 
@@ -69,10 +68,13 @@ static sb_status refuse_mismatch(const sb_source *source, const layout *l, sb_er
     const size_t held = source->stack->frames, needed = frames_needed(l), extra = held - SB_MIN(held, needed);
     char mend[160] = "";
     if (extra && l->rows > 1 && (extra % l->rows == 0 || (l->rows > 2 && extra == l->rows - 1)))
-        snprintf(mend, sizeof mend, ". If each row ends with flyback frames give --flyback %zu, and if it starts with "
-                 "them --skip as well", l->flyback + sb_div_up(extra, l->rows));
+        snprintf(mend, sizeof mend,
+                 ". If each row ends with flyback frames give --flyback %zu, and if it starts with "
+                 "them --skip as well",
+                 l->flyback + sb_div_up(extra, l->rows));
     else if (extra)
-        snprintf(mend, sizeof mend, ", or say which %zu frames to leave out with --skip, --skip-end or --flyback", extra);
+        snprintf(mend, sizeof mend, ", or say which %zu frames to leave out with --skip, --skip-end or --flyback",
+                 extra);
     return sb_fail(err, SB_BAD_INPUT, "%s holds %zu frames, but a %zu x %zu scan (from %s) needs %zu; correct --scan%s",
                    source->file.path, held, l->rows, l->columns, l->from, needed, mend);
 }
@@ -94,8 +96,13 @@ static sb_status guess_square(const sb_source *source, layout *l, sb_error *err)
 static layout stated_layout(const sb_source *source, bool swapped)
 {
     const sb_read_options *o = source->options;
-    layout l = {source->scan[0], source->scan[1], (size_t)o->skip, (size_t)o->skip_end, (size_t)o->flyback,
-                source->scan_from, false};
+    layout l = {source->scan[0],
+                source->scan[1],
+                (size_t)o->skip,
+                (size_t)o->skip_end,
+                (size_t)o->flyback,
+                source->scan_from,
+                false};
     if (o->scan[0]) {
         l.rows = (size_t)o->scan[swapped];
         l.columns = (size_t)o->scan[!swapped];
@@ -119,7 +126,8 @@ static sb_status fit_frames(sb_source *source, layout *l, sb_error *err)
     const size_t held = source->stack->frames, rows = SB_MIN(l->rows, whole_rows(l, held));
     const bool lacking = source->lacking.message[0];
     if (l->rows > SB_MOST_SCAN_SIDE || l->columns > SB_MOST_SCAN_SIDE || l->rows * l->columns > SB_MOST_FRAMES)
-        return sb_fail(err, SB_BAD_INPUT, "%s: a %zu x %zu scan (from %s) is past the limits of %d a side and %d in all",
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s: a %zu x %zu scan (from %s) is past the limits of %d a side and %d in all",
                        source->file.path, l->rows, l->columns, l->from, SB_MOST_SCAN_SIDE, SB_MOST_FRAMES);
     source->may_grow |= lacking || source->planned > held;
     if (fits(l, held) && !lacking)
@@ -163,8 +171,7 @@ static sb_status take_array(sb_source *source, sb_axes *axes, sb_error *err)
         return sb_fail(err, SB_BAD_OPTION, "--axes: %s stores whole frames, so the scan's axes (YX) come first",
                        source->file.path);
     if (source->stack->frames < source->planned)
-        return sb_fail(err, SB_INCOMPLETE,
-                       "%s, and as it is stored by detector pixel no frame is whole. " SB_MAY_GROW,
+        return sb_fail(err, SB_INCOMPLETE, "%s, and as it is stored by detector pixel no frame is whole. " SB_MAY_GROW,
                        source->lacking.message);
     const bool swap = source->rank == 4 && axes->scan_swapped;
     if (source->rank == 4)

@@ -25,7 +25,7 @@ struct sb_source {
     size_t scan[2]; /* as recorded, or 0 */
     const char *scan_from;
     size_t skip, skip_end, flyback; /* as the file shows them */
-    bool may_grow; /* whatever it plans or records */
+    bool may_grow;                  /* whatever it plans or records */
 
     sb_scan_info info; /* formats fill only what sb_record() does, and step_uncertain */
     const uint8_t *flagged;
@@ -54,7 +54,8 @@ sb_status sb_raw_open(sb_source *source, sb_error *err);
 sb_status sb_source_lead(sb_source *source, const char *path, sb_error *err);
 /* Lists another file of the set; `path` must lie in the scope. */
 sb_status sb_source_add_file(sb_source *source, const char *path, sb_error *err);
-/* The file that `from` refers to as `name`: where the name leads from there or else, since sets get moved, beside it. */
+/* The file that `from` refers to as `name`: where the name leads from there or else, since sets get moved, beside it.
+ */
 const char *sb_source_beside(sb_source *source, const char *from, const char *name, sb_error *err);
 /* Has `release` called when the reader closes; at once, if this fails. */
 sb_status sb_source_on_close(sb_source *source, void (*release)(void *), void *what, sb_error *err);
@@ -72,7 +73,14 @@ sb_status sb_source_flat_array(sb_source *source, uint64_t offset, sb_stored_typ
 void sb_source_lacks(sb_source *source, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void sb_source_note(sb_source *source, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-typedef enum { SB_KV, SB_SEMIANGLE_MRAD, SB_ROW_STEP_A, SB_COLUMN_STEP_A, SB_DETECTOR_MRAD, SB_DETECTOR_PER_A } sb_quantity;
+typedef enum {
+    SB_KV,
+    SB_SEMIANGLE_MRAD,
+    SB_ROW_STEP_A,
+    SB_COLUMN_STEP_A,
+    SB_DETECTOR_MRAD,
+    SB_DETECTOR_PER_A
+} sb_quantity;
 
 /* Records a value and where it came from. The first that is given holds; NaN and 0 are unset. */
 void sb_record(sb_source *source, sb_quantity quantity, double value, const char *from);

@@ -31,13 +31,16 @@ typedef struct {
 static sb_status reshape(const conversion *c, const uint8_t *frame, uint8_t *out, sb_error *err)
 {
     const sb_scan_info *in = &c->scan->reader->info, *info = &c->output.info;
-    const size_t value_bytes = sb_type_bytes(in->type), width = (size_t)in->detector[1], columns = (size_t)info->detector[1];
+    const size_t value_bytes = sb_type_bytes(in->type), width = (size_t)in->detector[1],
+                 columns = (size_t)info->detector[1];
     for (int row = 0; row < info->detector[0]; row++, out += columns * sb_type_bytes(info->type)) {
-        const uint8_t *corner = frame + ((size_t)(c->crop.first[0] + row * c->bin) * width + (size_t)c->crop.first[1]) * value_bytes;
+        const uint8_t *corner =
+            frame + ((size_t)(c->crop.first[0] + row * c->bin) * width + (size_t)c->crop.first[1]) * value_bytes;
         if (c->bin == 1)
             memcpy(out, corner, columns * value_bytes);
         else if (!sb_bin_row(corner, in->type, width, c->bin, columns, out))
-            return sb_fail(err, SB_BAD_INPUT, "binned values do not fit %s; give a smaller --bin", sb_type_name(info->type));
+            return sb_fail(err, SB_BAD_INPUT, "binned values do not fit %s; give a smaller --bin",
+                           sb_type_name(info->type));
     }
     return SB_OK;
 }
@@ -79,7 +82,8 @@ static sb_status write_npy(conversion *c, sb_error *err)
     char header[SB_NPY_HEADER_BYTES];
     sb_npy_header(&array, header);
     SB_TRY(sb_output_write_at(&c->file, header, sizeof header, 0, err));
-    SB_NEW_IN(c->made, &c->scope, (size_t)host->threads * c->output.batch_frames * c->out_bytes, "frames to write", err);
+    SB_NEW_IN(c->made, &c->scope, (size_t)host->threads * c->output.batch_frames * c->out_bytes, "frames to write",
+              err);
     const size_t batches = sb_div_up(sb_area(info->scan), c->output.batch_frames), step = 32 * (size_t)host->threads;
     for (; c->first_batch < batches; c->first_batch += step) {
         SB_TRY(sb_report(host, c->output.stage, (double)c->first_batch / (double)batches, err));
@@ -155,7 +159,8 @@ static sb_status convert(conversion *c, const sb_options *options, const sb_targ
 {
     const bool arina = sb_path_ends(target->path, "_master.h5");
     if (!arina && !sb_path_ends(target->path, ".npy"))
-        return sb_fail(err, SB_BAD_OPTION, "cannot tell what to write as %s; end its name in .npy or _master.h5", target->path);
+        return sb_fail(err, SB_BAD_OPTION, "cannot tell what to write as %s; end its name in .npy or _master.h5",
+                       target->path);
     SB_TRY(plan(c, options, err));
     if (c->repair && !c->scan->bad) /* finds the pixels that are faulty though not flagged */
         SB_TRY(sb_scan_need(c->scan, false, NULL, err));
@@ -177,7 +182,8 @@ sb_status sb_scan_convert(sb_scan *scan, const sb_options *options, bool repair,
         .crop = chosen.read.crop,
         .bin = SB_MAX(1, chosen.read.bin),
         .repair = repair && scan->repair != SB_BAD_PIXELS_NONE,
-        .output = {.make = make_frames, .user = &c, .stage = "converting", .overwrite = overwrite, .inputs = target.inputs},
+        .output =
+            {.make = make_frames, .user = &c, .stage = "converting", .overwrite = overwrite, .inputs = target.inputs},
     };
     return sb_scope_end(&c.scope, convert(&c, &chosen, &target, err));
 }

@@ -11,7 +11,8 @@ static double spacing(hid_t group, const char *name)
     double pair[2] = {NAN, NAN};
     const hsize_t start = 0, two = 2;
     const hid_t id = sb_h5_find(group, name), there = sb_h5_temporary(H5Dget_space(id));
-    if (H5Sget_simple_extent_ndims(there) != 1 || H5Sselect_hyperslab(there, H5S_SELECT_SET, &start, NULL, &two, NULL) < 0 ||
+    if (H5Sget_simple_extent_ndims(there) != 1 ||
+        H5Sselect_hyperslab(there, H5S_SELECT_SET, &start, NULL, &two, NULL) < 0 ||
         H5Dread(id, H5T_NATIVE_DOUBLE, sb_h5_temporary(H5Screate_simple(1, &two, NULL)), there, H5P_DEFAULT, pair) < 0)
         return NAN;
     return pair[1] - pair[0];

@@ -113,11 +113,14 @@ static sb_status parse(sb_scope *scope, const char *path, description *d, sb_err
     const unsigned long line = XML_GetCurrentLineNumber(d->parser);
     XML_ParserFree(d->parser);
     if (fault == XML_ERROR_ABORTED)
-        return sb_fail(err, SB_BAD_INPUT, "%s declares entities or nests past the limit of %d, as no EMPAD file does; name the .raw", path, SB_MOST_NESTING);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s declares entities or nests past the limit of %d, as no EMPAD file does; name the .raw", path,
+                       SB_MOST_NESTING);
     if (fault == XML_ERROR_NO_ELEMENTS || fault == XML_ERROR_UNCLOSED_TOKEN)
         return sb_fail(err, SB_INCOMPLETE, "%s is cut short", path);
     if (fault != XML_ERROR_NONE)
-        return sb_fail(err, SB_BAD_INPUT, "%s is damaged at line %lu (%s); mend it, or name the .raw", path, line, XML_ErrorString(fault));
+        return sb_fail(err, SB_BAD_INPUT, "%s is damaged at line %lu (%s); mend it, or name the .raw", path, line,
+                       XML_ErrorString(fault));
     return SB_OK;
 }
 
@@ -152,7 +155,8 @@ static sb_file_role role(const sb_input *file)
     if (is_xml(file))
         return SB_FILE_SCAN;
     const bool whole_frames = file->bytes > 0 && file->bytes % STRIDE_BYTES == 0;
-    return sb_path_ends(file->path, ".raw") && (whole_frames || shape_in_name(file->path, shape)) ? SB_FILE_PART : SB_FILE_OTHER;
+    return sb_path_ends(file->path, ".raw") && (whole_frames || shape_in_name(file->path, shape)) ? SB_FILE_PART
+                                                                                                  : SB_FILE_OTHER;
 }
 
 typedef struct {
@@ -195,7 +199,8 @@ static sb_status refuse_second_generation(const char *path, sb_error *err)
 {
     return sb_fail(err, SB_BAD_INPUT,
                    "%s is from an EMPAD G2, whose raw data need that sensor's gain tables; have the maker's software "
-                   "correct it, and open the result with --raw-detector 128x128 --raw-type float32", path);
+                   "correct it, and open the result with --raw-detector 128x128 --raw-type float32",
+                   path);
 }
 
 static sb_status open_frames(sb_source *source, const description *d, const char *path, sb_error *err)
@@ -227,7 +232,8 @@ static sb_status open_empad(sb_source *source, sb_error *err)
         xml_search search = {.source = source};
         SB_TRY(sb_input_neighbours(source->file.path, consider_xml, &search, err));
         if (search.count > 1)
-            return sb_fail(err, SB_BAD_INPUT, "%zu XML files describe %s; name the right one", search.count, source->file.path);
+            return sb_fail(err, SB_BAD_INPUT, "%zu XML files describe %s; name the right one", search.count,
+                           source->file.path);
         if (search.count == 0)
             return open_frames(source, &d, source->file.path, err);
         SB_TRY(sb_source_lead(source, search.found, err));
@@ -236,7 +242,8 @@ static sb_status open_empad(sb_source *source, sb_error *err)
     if (d.second_generation)
         return refuse_second_generation(source->file.path, err);
     if (!d.raw_name[0])
-        return sb_fail(err, SB_BAD_INPUT, "%s has no raw_file element, so it is no EMPAD scan; name the .raw", source->file.path);
+        return sb_fail(err, SB_BAD_INPUT, "%s has no raw_file element, so it is no EMPAD scan; name the .raw",
+                       source->file.path);
     const char *raw_path = sb_source_beside(source, source->file.path, d.raw_name, err);
     return raw_path ? open_frames(source, &d, raw_path, err) : SB_NO_MEMORY;
 }

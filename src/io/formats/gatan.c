@@ -31,13 +31,15 @@ static sb_file_role role(const sb_input *file)
     const uint8_t *after = file->head + (version == 4 ? 12 : 8);
     const bool flags_fit = sb_load_be(after, 4) <= 1 && after[4] <= 1 && after[5] <= 1;
     const uint8_t first_kind = after[version == 4 ? 14 : 10];
-    return (version == 3 || version == 4) && flags_fit && (first_kind == 20 || first_kind == 21) ? SB_FILE_SCAN : SB_FILE_OTHER;
+    return (version == 3 || version == 4) && flags_fit && (first_kind == 20 || first_kind == 21) ? SB_FILE_SCAN
+                                                                                                 : SB_FILE_OTHER;
 }
 
 static void finish_image(search *s)
 {
     const image *i = &s->current;
-    if (!i->data.offset || i->data_type == THUMBNAIL || i->rank < s->best.rank || (s->wanted >= 0 && i->number != s->wanted))
+    if (!i->data.offset || i->data_type == THUMBNAIL || i->rank < s->best.rank ||
+        (s->wanted >= 0 && i->number != s->wanted))
         return;
     if (i->rank > s->best.rank) {
         s->best = *i;
@@ -119,8 +121,9 @@ static void choose_order(sb_source *source, const image *i)
     const int fast = leaning(i->units[0]), slow = leaning(i->units[2]);
     source->axes.detector_first = isnan(i->frames_contiguous) ? fast <= slow : i->frames_contiguous == 0;
     if (isnan(i->frames_contiguous) && fast == slow && !source->options->axes.given)
-        sb_source_note(source, "the file does not say which axes are the detector's. They are taken to come first, as in "
-                               "older files; if it holds whole frames, give --axes YXyx");
+        sb_source_note(source,
+                       "the file does not say which axes are the detector's. They are taken to come first, as in "
+                       "older files; if it holds whole frames, give --axes YXyx");
 }
 
 static void record_calibration(sb_source *source, const image *i)
@@ -128,7 +131,8 @@ static void record_calibration(sb_source *source, const image *i)
     for (int axis = 0; axis < (i->rank == 4 ? 4 : 2); axis++)
         sb_record_axis(source, 3 - axis, i->scales[axis], i->units[axis], "the image's calibration");
     const sb_axes axes = source->options->axes.given ? source->options->axes : source->axes;
-    source->info.step_uncertain = source->info.recorded.scan_step_A[0] > 0 && leaning(i->units[axes.detector_first ? 2 : 0]) < 0;
+    source->info.step_uncertain =
+        source->info.recorded.scan_step_A[0] > 0 && leaning(i->units[axes.detector_first ? 2 : 0]) < 0;
     sb_record(source, SB_KV, i->volts / 1000, "Microscope Info");
     if (i->rank == 3)
         sb_record_scan(source, i->scan[0], i->scan[1], "4D STEM Tags");
@@ -140,26 +144,33 @@ static sb_status open_gatan(sb_source *source, sb_error *err)
     search s = {.wanted = -1, .current.number = -1};
     int wanted = -1;
     source->format = source->file.head[3] == 4 ? "Gatan DM4" : "Gatan DM3";
-    if (source->options->dataset[0] && sb_parse_whole(source->options->dataset, 0, SB_MOST_ENTRIES, &wanted, NULL) != SB_OK)
-        return sb_fail(err, SB_BAD_OPTION, "--dataset %s: for a Gatan file, give an image's number", source->options->dataset);
+    if (source->options->dataset[0] &&
+        sb_parse_whole(source->options->dataset, 0, SB_MOST_ENTRIES, &wanted, NULL) != SB_OK)
+        return sb_fail(err, SB_BAD_OPTION, "--dataset %s: for a Gatan file, give an image's number",
+                       source->options->dataset);
     s.wanted = wanted;
     SB_TRY(sb_dm_walk(&source->file, take_tag, &s, err));
     finish_image(&s);
     const image *i = &s.best;
     if (i->rank == 0)
-        return sb_fail(err, SB_BAD_INPUT, "%s holds no %s; check the file's name and --dataset", path, wanted < 0 ? "image" : "image of that number");
+        return sb_fail(err, SB_BAD_INPUT, "%s holds no %s; check the file's name and --dataset", path,
+                       wanted < 0 ? "image" : "image of that number");
     if (s.equals > 1)
-        return sb_fail(err, SB_BAD_INPUT, "%s holds %d images that could be the scan; choose one with --dataset: %s", path, s.equals, s.list);
+        return sb_fail(err, SB_BAD_INPUT, "%s holds %d images that could be the scan; choose one with --dataset: %s",
+                       path, s.equals, s.list);
     sb_stored_type type;
     if (!take_type(i, &type))
-        return sb_fail(err, SB_BAD_INPUT, "%s holds values of type %g (complex, colour or binary); save integers or reals", path, i->data_type);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s holds values of type %g (complex, colour or binary); save integers or reals", path,
+                       i->data_type);
     uint64_t shape[MOST_AXES], bytes = sb_type_bytes(type.type);
     for (int axis = 0; axis < i->rank; axis++) {
         shape[i->rank - 1 - axis] = (uint64_t)fmin(fmax(i->sizes[axis], 0), 0x1p62);
         bytes = sb_times(bytes, shape[i->rank - 1 - axis]);
     }
     if (bytes != i->data.bytes)
-        return sb_fail(err, SB_BAD_INPUT, "%s is damaged: its image's dimensions do not match its data; save it again", path);
+        return sb_fail(err, SB_BAD_INPUT, "%s is damaged: its image's dimensions do not match its data; save it again",
+                       path);
     SB_TRY(sb_source_array(source, i->rank, shape, err));
     if (i->rank == 4)
         choose_order(source, i);

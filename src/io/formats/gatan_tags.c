@@ -10,7 +10,22 @@
 #include "io/read_limits.h"
 
 enum { GROUP = 20, VALUE = 21 };
-enum { INT16 = 2, INT32, UINT16, UINT32, FLOAT32, FLOAT64, BOOL, CHAR, BYTE, INT64, UINT64, STRUCT = 15, STRING = 18, ARRAY = 20 };
+enum {
+    INT16 = 2,
+    INT32,
+    UINT16,
+    UINT32,
+    FLOAT32,
+    FLOAT64,
+    BOOL,
+    CHAR,
+    BYTE,
+    INT64,
+    UINT64,
+    STRUCT = 15,
+    STRING = 18,
+    ARRAY = 20
+};
 enum { MOST_DESCRIPTORS = 512, MOST_TEXT_UNITS = 64, MOST_NAME_BYTES = 63 };
 
 typedef struct {
@@ -29,7 +44,8 @@ typedef struct {
 
 static sb_status damaged(const walk *w)
 {
-    return sb_fail(w->err, SB_BAD_INPUT, "%s is damaged near byte %" PRIu64 "; save or copy it again", w->file->path, w->at);
+    return sb_fail(w->err, SB_BAD_INPUT, "%s is damaged near byte %" PRIu64 "; save or copy it again", w->file->path,
+                   w->at);
 }
 
 static sb_status skip(walk *w, uint64_t bytes)
@@ -94,7 +110,11 @@ static double to_number(uint64_t type, uint64_t bits)
         float float32;
         double float64;
     } value = {bits};
-    return type == FLOAT32 ? value.float32 : type == FLOAT64 ? value.float64 : type == INT16 ? value.int16 : type == INT32 ? value.int32 : (double)bits;
+    return type == FLOAT32   ? value.float32
+           : type == FLOAT64 ? value.float64
+           : type == INT16   ? value.int16
+           : type == INT32   ? value.int32
+                             : (double)bits;
 }
 
 static sb_status read_value(walk *w)
@@ -108,7 +128,9 @@ static sb_status read_value(walk *w)
         SB_TRY(take_number(w, w->word_bytes, &descriptors[i]));
     const bool array = descriptors[0] == ARRAY && count >= 3, string = descriptors[0] == STRING && count == 2;
     const uint64_t items = array || string ? descriptors[count - 1] : 1;
-    const uint64_t each = string ? 1 : array ? element_bytes(descriptors + 1, count - 2) : element_bytes(descriptors, count);
+    const uint64_t each = string  ? 1
+                          : array ? element_bytes(descriptors + 1, count - 2)
+                                  : element_bytes(descriptors, count);
     if (each == 0 && items > 0)
         return damaged(w);
     char text[3 * MOST_TEXT_UNITS + 1] = "";
@@ -151,8 +173,9 @@ static sb_status read_group(walk *w, int depth) /* NOLINT(misc-no-recursion): SB
     SB_TRY(skip(w, 2));
     SB_TRY(take_number(w, w->word_bytes, &count));
     if (depth == SB_MOST_NESTING || count > SB_MOST_ENTRIES - w->entries)
-        return sb_fail(w->err, SB_BAD_INPUT, "%s is past the limits of %d tags and %d levels of them; it is probably damaged",
-                       w->file->path, SB_MOST_ENTRIES, SB_MOST_NESTING);
+        return sb_fail(w->err, SB_BAD_INPUT,
+                       "%s is past the limits of %d tags and %d levels of them; it is probably damaged", w->file->path,
+                       SB_MOST_ENTRIES, SB_MOST_NESTING);
     w->entries += count;
     for (uint64_t index = 0; index < count; index++) {
         SB_TRY(take_number(w, 1, &kind));

@@ -92,17 +92,24 @@ static sb_status find_scan(const sb_source *source, hid_t file, search *s, sb_er
                        path);
     const herr_t stopped = H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, consider, s);
     if (stopped > 0)
-        return sb_fail(err, SB_BAD_INPUT, "%s is past the limits of a search, %d objects and %d levels; name the scan with --dataset",
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s is past the limits of a search, %d objects and %d levels; name the scan with --dataset",
                        path, SB_MOST_H5_OBJECTS, SB_MOST_NESTING);
     if (stopped < 0 || (s->count == 0 && s->unopened))
-        return sb_fail(err, SB_BAD_INPUT, "%s is damaged, or in a newer format than this build's HDF5 %d.%d reads; copy it again, or save it with libver='earliest'", path, H5_VERS_MAJOR, H5_VERS_MINOR);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s is damaged, or in a newer format than this build's HDF5 %d.%d reads; copy it again, or save "
+                       "it with libver='earliest'",
+                       path, H5_VERS_MAJOR, H5_VERS_MINOR);
     if (H5Lexists(file, "/Data/Image", H5P_DEFAULT) > 0 && s->grade <= STACK)
-        return sb_fail(err, SB_BAD_INPUT, "%s is a Velox file of images; Velox saves a 4D-STEM scan as .mrc, so name that", path);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s is a Velox file of images; Velox saves a 4D-STEM scan as .mrc, so name that", path);
     if (s->count == 0)
-        return sb_fail(err, SB_BAD_INPUT, "%s holds no 4-D or 3-D array of numbers; name the file with the frames", path);
+        return sb_fail(err, SB_BAD_INPUT, "%s holds no 4-D or 3-D array of numbers; name the file with the frames",
+                       path);
     if (s->count > 1)
-        return sb_fail(err, SB_BAD_INPUT, "%s holds %zu data sets that could be the scan; choose one with --dataset: %s",
-                       path, s->count, s->list);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s holds %zu data sets that could be the scan; choose one with --dataset: %s", path, s->count,
+                       s->list);
     return SB_OK;
 }
 

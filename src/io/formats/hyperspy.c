@@ -24,6 +24,7 @@ bool sb_hyperspy_describe(sb_source *source, const sb_dataset *set, hid_t file, 
     }
     const char *const microscope = "metadata/Acquisition_instrument/TEM";
     sb_record(source, SB_KV, sb_h5_number(signal, microscope, "beam_energy"), "TEM.beam_energy");
-    sb_record(source, SB_SEMIANGLE_MRAD, sb_h5_number(signal, microscope, "convergence_angle"), "TEM.convergence_angle");
+    sb_record(source, SB_SEMIANGLE_MRAD, sb_h5_number(signal, microscope, "convergence_angle"),
+              "TEM.convergence_angle");
     return true;
 }

@@ -81,8 +81,10 @@ static sb_status add_file(acquisition *a, const sb_input *input, sb_error *err)
     if (!parsed && input->bytes < SB_HEAD_BYTES)
         return sb_fail(err, SB_INCOMPLETE, "%s ends inside its first frame", file.path);
     if (!parsed)
-        return sb_fail(err, SB_BAD_INPUT, "%s starts with a frame header that is damaged, past the limit of %d pixels a side, "
-                       "or raw with no counter depth; copy it again, with its .hdr", file.path, SB_MOST_DETECTOR_SIDE);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s starts with a frame header that is damaged, past the limit of %d pixels a side, "
+                       "or raw with no counter depth; copy it again, with its .hdr",
+                       file.path, SB_MOST_DETECTOR_SIDE);
     file.frames = file.bytes / (file.header.header_bytes + file.header.pixel_bytes);
     if (a->count == a->room) {
         mib_file *more = NULL;
@@ -99,7 +101,8 @@ static sb_status add_if_in_series(void *user, const char *path, sb_error *err)
     const int base = (int)strlen(a->base), stem = sb_path_stem(path);
     sb_input input;
     if (strncmp(path, a->base, (size_t)base) != 0 || stem <= base || before_digits(path) > base ||
-        !sb_path_ends(path, ".mib") || has_hdr(path, stem) || sb_input_look(path, &input, NULL) != SB_OK || !is_mib(&input))
+        !sb_path_ends(path, ".mib") || has_hdr(path, stem) || sb_input_look(path, &input, NULL) != SB_OK ||
+        !is_mib(&input))
         return SB_OK;
     SB_TRY(sb_poll(a->source->scope.host, err));
     return add_file(a, &input, err);
@@ -118,7 +121,8 @@ static sb_status list_series(acquisition *a, sb_error *err)
     if (a->count)
         qsort(a->files, a->count, sizeof *a->files, by_number);
     for (size_t i = 0; i < a->count; i++)
-        if ((i > 0 && a->files[i].header.number == a->files[i - 1].header.number) || (!a->hdr && a->files[i].frames > 1))
+        if ((i > 0 && a->files[i].header.number == a->files[i - 1].header.number) ||
+            (!a->hdr && a->files[i].frames > 1))
             a->count = 0;
     return SB_OK;
 }
@@ -175,7 +179,8 @@ static void check_ending(const acquisition *a, mib_file *file)
             const size_t middle = (good + file->frames) / 2;
             *(header_at(a, file, middle, &header) ? &good : &file->frames) = middle;
         }
-        sb_source_lacks(a->source, "frame number %" PRIu64 " is missing from %s", file->header.number + file->frames, file->path);
+        sb_source_lacks(a->source, "frame number %" PRIu64 " is missing from %s", file->header.number + file->frames,
+                        file->path);
     }
     if (file->bytes % (file->header.header_bytes + file->header.pixel_bytes))
         sb_source_lacks(a->source, "%s is cut short", file->path);
@@ -191,7 +196,8 @@ static sb_status join_files(acquisition *a, sb_error *err)
         mib_file *file = &a->files[used];
         const uint64_t expected = a->files[0].header.number + a->frames;
         if (file->header.number != expected) {
-            sb_source_lacks(source, "the file with frame number %" PRIu64 ", after %s, is missing", expected, file[-1].path);
+            sb_source_lacks(source, "the file with frame number %" PRIu64 ", after %s, is missing", expected,
+                            file[-1].path);
             break;
         }
         check_ending(a, file);
@@ -211,8 +217,8 @@ static double exposure_s(const acquisition *a, size_t frame)
     return header_at(a, file, frame, &header) ? header.exposure_s : NAN;
 }
 
-/* Where the next trigger ends each exposure, the frame during which the beam flies back is exposed for longer. Finds the
- * number of the first such frame that ends a row, and the frames from one to the next; or leaves them 0. */
+/* Where the next trigger ends each exposure, the frame during which the beam flies back is exposed for longer. Finds
+ * the number of the first such frame that ends a row, and the frames from one to the next; or leaves them 0. */
 static void find_flyback(const acquisition *a, size_t *first, size_t *period)
 {
     const size_t most = SB_MIN(a->frames, 64 + 16 * (size_t)sqrt((double)a->frames));
@@ -240,7 +246,8 @@ static void find_shape(const acquisition *a)
 {
     sb_source *source = a->source;
     const char *hdr = a->hdr ? a->hdr : "", *name = sb_path_name(a->hdr_path);
-    const double planned = sb_text_number(hdr, "Frames in Acquisition (Number)"), stated_rows = sb_text_number(hdr, "ScanY");
+    const double planned = sb_text_number(hdr, "Frames in Acquisition (Number)"),
+                 stated_rows = sb_text_number(hdr, "ScanY");
     const double per_trigger = sb_text_number(hdr, "Frames per Trigger (Number)");
     source->planned = planned >= 1 && planned <= SB_MOST_FRAMES ? (size_t)planned : 0;
     const size_t total = SB_MAX(source->planned, a->frames);
@@ -268,7 +275,8 @@ static sb_status flag_gaps(const acquisition *a, sb_error *err)
     sb_source *source = a->source;
     sb_stack *stack = source->stack;
     const size_t side = (size_t)stack->size[1], chip = 256, value_bytes = sb_type_bytes(stack->type);
-    if (!a->files[0].header.quad || stack->size[0] != stack->size[1] || side <= 2 * chip || side > 2 * chip + 8 || !stack->frames)
+    if (!a->files[0].header.quad || stack->size[0] != stack->size[1] || side <= 2 * chip || side > 2 * chip + 8 ||
+        !stack->frames)
         return SB_OK;
     uint8_t *flagged = NULL, *frame = NULL, counted = 0;
     SB_NEW_IN(flagged, &source->scope, side * side, "the pixel mask", err);

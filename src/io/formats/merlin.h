@@ -17,5 +17,5 @@ bool sb_mib_parse(const char *text, double depth, sb_mib_header *header);
 /* Whether the frame at `text` has this number, as far as its six digits go. */
 bool sb_mib_numbered(const char *text, uint64_t number);
 /* The whole frames of one file, which starts with `header`. */
-sb_status sb_mib_stack(sb_source *source, const char *path, const sb_mib_header *header, size_t frames, sb_stack **stack,
-                       sb_error *err);
+sb_status sb_mib_stack(sb_source *source, const char *path, const sb_mib_header *header, size_t frames,
+                       sb_stack **stack, sb_error *err);

@@ -97,7 +97,8 @@ static void unpack_run(const sb_mib_header *h, const uint8_t *frame, size_t firs
     } else {
         const uint8_t *high = frame + 2 * first, *low = high + h->pixel_bytes / 2;
         for (size_t i = 0; i < pixels; i++)
-            ((uint32_t *)out)[i] = (uint32_t)(sb_load_be(high + 2 * (i ^ 3), 2) << 12 | sb_load_be(low + 2 * (i ^ 3), 2));
+            ((uint32_t *)out)[i] =
+                (uint32_t)(sb_load_be(high + 2 * (i ^ 3), 2) << 12 | sb_load_be(low + 2 * (i ^ 3), 2));
     }
 }
 
@@ -132,8 +133,9 @@ static sb_status decode(const mib *m, size_t frame, const uint8_t *stored, uint8
 {
     const sb_mib_header *h = &m->header;
     if (!sb_mib_numbered((const char *)stored, h->number + frame))
-        return sb_fail(err, SB_BAD_INPUT, "%s is damaged: its frame %zu has no header, or is out of order; copy it again",
-                       m->path, frame + 1);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s is damaged: its frame %zu has no header, or is out of order; copy it again", m->path,
+                       frame + 1);
     if (!h->raw_depth)
         sb_swap_bytes(stored + h->header_bytes, out, sb_area(h->size), sb_type_bytes(h->type));
     else if (h->quad)
@@ -163,13 +165,16 @@ static sb_status read_frames(sb_stack *stack, size_t first, size_t frames, void 
     return sb_source_give_back(m->source, stored, status);
 }
 
-sb_status sb_mib_stack(sb_source *source, const char *path, const sb_mib_header *header, size_t frames, sb_stack **stack,
-                       sb_error *err)
+sb_status sb_mib_stack(sb_source *source, const char *path, const sb_mib_header *header, size_t frames,
+                       sb_stack **stack, sb_error *err)
 {
     mib *m = NULL;
     SB_NEW_IN(m, &source->scope, 1, "a reader", err);
-    *m = (mib){{.frames = frames, .size = {header->size[0], header->size[1]}, .type = header->type, .read = read_frames},
-               source, path, *header};
+    *m =
+        (mib){{.frames = frames, .size = {header->size[0], header->size[1]}, .type = header->type, .read = read_frames},
+              source,
+              path,
+              *header};
     *stack = &m->stack;
     return SB_OK;
 }

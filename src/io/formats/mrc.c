@@ -6,7 +6,19 @@
 #include "io/source.h"
 
 /* Places in the header. */
-enum { COLUMNS = 0, ROWS = 4, FRAMES = 8, MODE = 12, EXTRA_BYTES = 92, EXTRA_TYPE = 104, IMOD_STAMP = 152, IMOD_FLAGS = 156, MAP = 208, STAMP = 212, HEADER_BYTES = 1024 };
+enum {
+    COLUMNS = 0,
+    ROWS = 4,
+    FRAMES = 8,
+    MODE = 12,
+    EXTRA_BYTES = 92,
+    EXTRA_TYPE = 104,
+    IMOD_STAMP = 152,
+    IMOD_FLAGS = 156,
+    MAP = 208,
+    STAMP = 212,
+    HEADER_BYTES = 1024
+};
 /* Places in Thermo Fisher's extra header. */
 enum { FEI_PRESENT = 8, FEI_VOLTS = 84, FEI_HAS_VOLTS = 1 << 5 };
 
@@ -25,11 +37,13 @@ static uint64_t word(const sb_input *file, size_t at)
 /* Some cameras leave the signature out. Then the header must describe the file's size, or the name must agree. */
 static bool is_mrc(const sb_input *file)
 {
-    const uint64_t values = sb_times(word(file, COLUMNS) * word(file, ROWS), word(file, FRAMES)), mode = word(file, MODE);
+    const uint64_t values = sb_times(word(file, COLUMNS) * word(file, ROWS), word(file, FRAMES)),
+                   mode = word(file, MODE);
     const uint64_t bytes = sb_times(values, mode == 0 ? 1 : mode == 2 ? 4 : 2);
     return memcmp(file->head + MAP, "MAP", 3) == 0 ||
            (mode <= 6 && word(file, COLUMNS) && word(file, ROWS) &&
-            (sb_path_ends(file->path, ".mrc") || (bytes && file->bytes - HEADER_BYTES - word(file, EXTRA_BYTES) == bytes)));
+            (sb_path_ends(file->path, ".mrc") ||
+             (bytes && file->bytes - HEADER_BYTES - word(file, EXTRA_BYTES) == bytes)));
 }
 
 static sb_file_role role(const sb_input *file)
@@ -55,9 +69,11 @@ static sb_status read_info(sb_source *source, const char *path, sb_error *err)
         return sb_fail(err, SB_BAD_INPUT, "%s says that the scan is of type %.*s; sideband needs a Raster scan", path,
                        (int)SB_MIN(strcspn(pattern, "\r\n"), 40), pattern);
     if (says(text, "Scan - ROI Enable", "Enable"))
-        sb_record_scan(source, sb_text_number(text, "Scan - ROI Size Y"), sb_text_number(text, "Scan - ROI Size X"), name);
+        sb_record_scan(source, sb_text_number(text, "Scan - ROI Size Y"), sb_text_number(text, "Scan - ROI Size X"),
+                       name);
     sb_record_scan(source, sb_text_number(text, "Scan - Size Y"), sb_text_number(text, "Scan - Size X"), name);
-    sb_record(source, SB_ROW_STEP_A, 10 * fmax(0, sb_text_number(text, "Specimen Pixel Size Y (nanometers)")), name); /* -1 is unset */
+    sb_record(source, SB_ROW_STEP_A, 10 * fmax(0, sb_text_number(text, "Specimen Pixel Size Y (nanometers)")),
+              name); /* -1 is unset */
     sb_record(source, SB_COLUMN_STEP_A, 10 * fmax(0, sb_text_number(text, "Specimen Pixel Size X (nanometers)")), name);
     return sb_source_add_file(source, path, err);
 }
@@ -69,9 +85,10 @@ static const char *const MOVIE_ENDINGS[] = {"_0_movie.mrc", "_movie.mrc", ".mrc"
 static const char *companion(sb_source *source, const char *own_ending, const char *ending)
 {
     const char *own = source->file.path;
-    const char *path = sb_path_ends(own, own_ending)
-                           ? sb_path_format(&source->scope, NULL, "%.*s%s", (int)(strlen(own) - strlen(own_ending)), own, ending)
-                           : NULL;
+    const char *path =
+        sb_path_ends(own, own_ending)
+            ? sb_path_format(&source->scope, NULL, "%.*s%s", (int)(strlen(own) - strlen(own_ending)), own, ending)
+            : NULL;
     return path && sb_input_exists(path) ? path : NULL;
 }
 
@@ -108,14 +125,16 @@ static sb_status open_mrc(sb_source *source, sb_error *err)
         return sb_fail(err, SB_INCOMPLETE, "%s ends inside its header", file->path);
     const uint64_t mode = word(file, MODE), shape[3] = {word(file, FRAMES), word(file, ROWS), word(file, COLUMNS)};
     if (mode > 2 && mode != 6)
-        return sb_fail(err, SB_BAD_INPUT, "%s is of MRC mode %u; save it in mode 0, 1, 2 or 6", file->path, (unsigned)mode);
+        return sb_fail(err, SB_BAD_INPUT, "%s is of MRC mode %u; save it in mode 0, 1, 2 or 6", file->path,
+                       (unsigned)mode);
     const bool unsigned_bytes = memcmp(file->head + IMOD_STAMP, "IMOD", 4) == 0 && !(word(file, IMOD_FLAGS) & 1);
     const sb_type types[] = {unsigned_bytes ? SB_UINT8 : SB_INT8, SB_INT16, SB_FLOAT32, [6] = SB_UINT16};
     SB_TRY(sb_source_array(source, 3, shape, err));
     for (size_t i = 0; i < SB_COUNT(MOVIE_ENDINGS) && !info; i++)
         info = companion(source, MOVIE_ENDINGS[i], INFO);
     SB_TRY(info ? read_info(source, info, err) : read_velox(source, err));
-    return sb_source_flat_array(source, HEADER_BYTES + word(file, EXTRA_BYTES), (sb_stored_type){true, is_big_endian(file), types[mode]}, err);
+    return sb_source_flat_array(source, HEADER_BYTES + word(file, EXTRA_BYTES),
+                                (sb_stored_type){true, is_big_endian(file), types[mode]}, err);
 }
 
 const sb_format sb_mrc_format = {role, open_mrc};

@@ -42,8 +42,10 @@ sb_status sb_npy_describe(sb_scope *scope, const sb_input *file, sb_npy_layout *
     if (role(file) == SB_FILE_OTHER)
         return sb_fail(err, SB_BAD_INPUT, "%s is not a .npy file; save it with numpy.save()", file->path);
     if (file->head[6] > 3 || bytes > SB_MOST_TEXT_BYTES)
-        return sb_fail(err, SB_BAD_INPUT, "%s has a header of version %d and %zu bytes, past the limits of 3 and %d MiB; "
-                       "save it again", file->path, file->head[6], bytes, SB_MOST_TEXT_BYTES >> 20);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s has a header of version %d and %zu bytes, past the limits of 3 and %d MiB; "
+                       "save it again",
+                       file->path, file->head[6], bytes, SB_MOST_TEXT_BYTES >> 20);
     if ((layout->offset = 8 + length_bytes + bytes) > file->bytes)
         return sb_fail(err, SB_INCOMPLETE, "%s ends inside its header", file->path);
     SB_NEW_IN(header, scope, bytes + 1, "a header", err);
@@ -72,7 +74,8 @@ static sb_status open_npy(sb_source *source, sb_error *err)
     source->format = "NumPy";
     SB_TRY(sb_npy_describe(&source->scope, &source->file, &layout, err));
     if (sb_parse_stored_type(&type, layout.code, NULL) != SB_OK)
-        return sb_fail(err, SB_BAD_INPUT, "%s holds %s; save integers, float32 or float64", source->file.path, kind_of(layout.code));
+        return sb_fail(err, SB_BAD_INPUT, "%s holds %s; save integers, float32 or float64", source->file.path,
+                       kind_of(layout.code));
     for (int axis = 0; axis < layout.rank; axis++)
         stored[axis] = layout.shape[layout.fortran ? layout.rank - 1 - axis : axis];
     SB_TRY(sb_source_array(source, layout.rank, stored, err));

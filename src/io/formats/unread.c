@@ -12,7 +12,8 @@ static bool is_zarr(const sb_input *file)
     for (size_t i = 0; i < SB_COUNT(MARKS); i++) {
         char inside[2 * PATH_MAX];
         snprintf(inside, sizeof inside, "%s/%s", file->path, MARKS[i]);
-        if (sb_input_exists(inside) || strcmp(sb_path_name(file->path), MARKS[i]) == 0 || strstr(first_zipped, MARKS[i]))
+        if (sb_input_exists(inside) || strcmp(sb_path_name(file->path), MARKS[i]) == 0 ||
+            strstr(first_zipped, MARKS[i]))
             return true;
     }
     return false;
@@ -21,7 +22,8 @@ static bool is_zarr(const sb_input *file)
 static const char *explanation(const sb_input *file)
 {
     if (is_zarr(file))
-        return "a Zarr store (as quantem, abTEM and HyperSpy's .zspy write), which sideband does not read. Load it with "
+        return "a Zarr store (as quantem, abTEM and HyperSpy's .zspy write), which sideband does not read. Load it "
+               "with "
                "that program, and pass the array to sideband.open() in Python or save it with numpy.save()";
     if (memcmp(file->head, "MATLAB 5.0", 10) == 0)
         return "in MATLAB's older format; save with -v7.3";

@@ -104,7 +104,8 @@ size_t sb_pack_chunk(const void *values, size_t bytes, size_t element_bytes, uin
     size_t done = 0;
     for (size_t size; (size = next_block_bytes(bytes - done, BLOCK_BYTES, element_bytes)); done += size) {
         const uint8_t *planes = shuffle((const uint8_t *)values + done, size, element_bytes, buffers);
-        const int packed = LZ4_compress_default((const char *)planes, (char *)out + 4, (int)size, LZ4_compressBound((int)size));
+        const int packed =
+            LZ4_compress_default((const char *)planes, (char *)out + 4, (int)size, LZ4_compressBound((int)size));
         out = store_be(out, (uint64_t)packed, 4) + packed;
     }
     memcpy(out, (const uint8_t *)values + done, bytes - done);
@@ -122,8 +123,9 @@ bool sb_unpack_bitshuffle_zstd(const uint8_t *chunk, size_t chunk_bytes, size_t 
     size_t at = HEADER_BYTES, done = 0;
     for (size_t size; sound && (size = next_block_bytes(bytes - done, block_bytes, element_bytes)); done += size) {
         const size_t length = chunk_bytes - at < 4 ? chunk_bytes : sb_load_be(chunk + at, 4);
-        sound = length + 4 <= chunk_bytes - at &&
-                ZSTD_decompressDCtx(decoder, out + done, size, chunk + at + 4, length) == size; /* NOLINT: the sizes are in order */
+        sound =
+            length + 4 <= chunk_bytes - at && ZSTD_decompressDCtx(decoder, out + done, size, chunk + at + 4, length) ==
+                                                  size; /* NOLINT: the sizes are in order */
         if (sound)
             unshuffle(out + done, spare, size, element_bytes);
         at += 4 + length;

@@ -133,8 +133,9 @@ static sb_status take_tiling(const sb_dataset *set, hid_t creation, chunked *c, 
     for (int axis = 0; axis < set->rank; axis++)
         bytes = sb_times(bytes, index->chunk[axis]);
     if (bytes == 0 || bytes > UINT32_MAX)
-        return sb_fail(err, SB_BAD_INPUT, "%s in %s has chunks that are empty or past the limit of 4 GiB; save it again",
-                       set->name, set->file.path);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s in %s has chunks that are empty or past the limit of 4 GiB; save it again", set->name,
+                       set->file.path);
     c->tiles = (sb_tiles){.value_bytes = c->pipeline.value_bytes, .fetch = fetch_chunk, .user = c};
     for (int i = 0; i < 4; i++) {
         c->tiles.shape[i] = set->shape4[i];
@@ -188,7 +189,8 @@ sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_stack **st
         return SB_OK;
     }
     c->stack.read = read_frames;
-    const bool chunk_is_frame = c->tiles.tile[2] == set->shape4[2] && c->pipeline.chunk_bytes == sb_frame_bytes(&c->stack) &&
+    const bool chunk_is_frame = c->tiles.tile[2] == set->shape4[2] &&
+                                c->pipeline.chunk_bytes == sb_frame_bytes(&c->stack) &&
                                 c->tiles.tile[3] == set->shape4[3];
     if (chunk_is_frame && c->index.has_offsets && !any_skipped && !c->big_endian) {
         c->stack.packing = sb_pipeline_packing(&c->pipeline);

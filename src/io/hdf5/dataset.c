@@ -8,8 +8,9 @@ static sb_status take_type(sb_dataset *set, sb_error *err)
     const hid_t stored = sb_h5_temporary(H5Dget_type(set->id)), little = sb_h5_temporary(H5Tcopy(stored));
     const H5T_class_t kind = H5Tget_class(stored);
     if (kind != H5T_INTEGER && kind != H5T_FLOAT)
-        return sb_fail(err, SB_BAD_INPUT, "%s in %s holds neither integers nor real numbers; name the counts with --dataset",
-                       set->name, set->file.path);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s in %s holds neither integers nor real numbers; name the counts with --dataset", set->name,
+                       set->file.path);
     H5Tset_order(little, H5T_ORDER_LE);
     const bool narrow = H5Tget_size(stored) <= 4;
     set->type = (sb_stored_type){.type = kind == H5T_FLOAT ? SB_FLOAT64 - narrow : SB_INT64};
@@ -30,8 +31,9 @@ static sb_status take_shape(sb_dataset *set, sb_error *err)
         left -= dropped[axis] = set->shape[axis] == 1;
     }
     if (left < 2 || left > 4)
-        return sb_fail(err, SB_BAD_INPUT, "%s in %s is %d-D; name a 4-D data set, or a 3-D stack of frames, with --dataset",
-                       set->name, set->file.path, set->rank);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s in %s is %d-D; name a 4-D data set, or a 3-D stack of frames, with --dataset", set->name,
+                       set->file.path, set->rank);
     for (int i = 3, axis = set->rank - 1; i >= 0; i--, axis--) {
         while (axis >= 0 && dropped[axis])
             axis--;
@@ -40,10 +42,11 @@ static sb_status take_shape(sb_dataset *set, sb_error *err)
         set->can_grow |= axis >= 0 && most[axis] > set->shape[axis];
     }
     const size_t *shape = set->shape4;
-    if (sb_times(shape[0], shape[1]) > SB_MOST_FRAMES || sb_times(shape[2], shape[3]) > INT_MAX || !shape[2] || !shape[3])
-        return sb_fail(err, SB_BAD_INPUT, "%s in %s is %zu x %zu x %zu x %zu, outside the limits (%d frames of 1 to %d a side)",
-                       set->name, set->file.path, shape[0], shape[1], shape[2], shape[3], SB_MOST_FRAMES,
-                       SB_MOST_DETECTOR_SIDE);
+    if (sb_times(shape[0], shape[1]) > SB_MOST_FRAMES || sb_times(shape[2], shape[3]) > INT_MAX || !shape[2] ||
+        !shape[3])
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s in %s is %zu x %zu x %zu x %zu, outside the limits (%d frames of 1 to %d a side)", set->name,
+                       set->file.path, shape[0], shape[1], shape[2], shape[3], SB_MOST_FRAMES, SB_MOST_DETECTOR_SIDE);
     return SB_OK;
 }
 
@@ -71,8 +74,10 @@ sb_status sb_dataset_find(sb_source *source, const char *path, hid_t file, const
     SB_TRY(follow_link(source, &path, &file, &name, err));
     *set = (sb_dataset){.source = source, .id = sb_h5_find(file, name)};
     if (set->id < 0 && H5Lexists(file, name, H5P_DEFAULT) > 0)
-        return sb_fail(err, SB_BAD_INPUT, "%s in %s is damaged, or in a newer format than this build's HDF5 %d.%d reads; "
-                       "copy it again, or save it with libver='earliest'", name, path, H5_VERS_MAJOR, H5_VERS_MINOR);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s in %s is damaged, or in a newer format than this build's HDF5 %d.%d reads; "
+                       "copy it again, or save it with libver='earliest'",
+                       name, path, H5_VERS_MAJOR, H5_VERS_MINOR);
     if (H5Iget_type(set->id) != H5I_DATASET)
         return sb_fail(err, SB_BAD_INPUT, "%s has no data set %s; check --dataset", path, name);
     char holder[PATH_MAX] = ""; /* a link on the way may have led to yet another file */
@@ -156,7 +161,8 @@ sb_status sb_dataset_stack(const sb_dataset *set, sb_stack **stack, sb_error *er
     if (all.frames && layout == H5D_VIRTUAL)
         return sb_dataset_virtual(set, creation, stack, err);
     if (H5Pget_external_count(creation) > 0)
-        return sb_fail(err, SB_BAD_INPUT, "%s in %s keeps its values in a separate raw file; open that with --raw-detector and --raw-type",
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s in %s keeps its values in a separate raw file; open that with --raw-detector and --raw-type",
                        set->name, set->file.path);
     if (!all.frames || H5Dget_storage_size(set->id) == 0) {
         sb_source_lacks(set->source, "%s in %s was never written", set->name, set->file.path);

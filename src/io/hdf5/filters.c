@@ -84,14 +84,16 @@ static bool checksum_holds(const uint8_t *in, size_t bytes)
         sum += (uint64_t)in[bytes - 1] << 8;
         sum_of_sums += sum;
     }
-    return sum % 65535 == sb_load_le(in + bytes, 2) % 65535 && sum_of_sums % 65535 == sb_load_le(in + bytes + 2, 2) % 65535;
+    return sum % 65535 == sb_load_le(in + bytes, 2) % 65535 &&
+           sum_of_sums % 65535 == sb_load_le(in + bytes + 2, 2) % 65535;
 }
 
 static size_t inflate(const uint8_t *in, size_t bytes, uint8_t *out, size_t room)
 {
     struct libdeflate_decompressor *decoder = libdeflate_alloc_decompressor();
     size_t made = 0;
-    const bool sound = decoder && libdeflate_zlib_decompress(decoder, in, bytes, out, room, &made) == LIBDEFLATE_SUCCESS;
+    const bool sound =
+        decoder && libdeflate_zlib_decompress(decoder, in, bytes, out, room, &made) == LIBDEFLATE_SUCCESS;
     libdeflate_free_decompressor(decoder);
     return sound ? made : DAMAGED;
 }

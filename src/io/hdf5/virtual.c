@@ -70,7 +70,8 @@ static sb_status take_mapping(const sb_dataset *set, hid_t creation, size_t i, m
     if (run_here && run_there && first % frame == 0 && m->values % frame == 0 && stack->type == set->type.type &&
         from.shape4[2] == set->shape4[2] && from.shape4[3] == set->shape4[3]) {
         first /= frame;
-        m->part = (sb_stack_part){stack, first, SB_MIN(m->values / frame, stack->frames - SB_MIN(first, stack->frames)), 0, 0};
+        m->part = (sb_stack_part){stack, first, SB_MIN(m->values / frame, stack->frames - SB_MIN(first, stack->frames)),
+                                  0, 0};
         m->whole = m->part.frames == m->values / frame;
     }
     if (!m->whole)
@@ -112,7 +113,8 @@ sb_status sb_dataset_virtual(const sb_dataset *set, hid_t creation, sb_stack **s
     size_t count = 0;
     H5Pget_virtual_count(creation, &count);
     if (set->depth == SB_MOST_VIRTUAL_DEPTH || (set->source->virtual_sources += count) > SB_MOST_VIRTUAL_SOURCES)
-        return sb_fail(err, SB_BAD_INPUT, "%s has virtual data sets past the limits of %d deep and %d sources; save a plain copy",
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s has virtual data sets past the limits of %d deep and %d sources; save a plain copy",
                        set->source->file.path, SB_MOST_VIRTUAL_DEPTH, SB_MOST_VIRTUAL_SOURCES);
     mapping *mappings = NULL;
     SB_NEW_IN(mappings, &set->source->scope, count, "a reader", err);

@@ -6,7 +6,7 @@ typedef struct {
     struct placed_part {
         sb_stack_part part;
         size_t start;
-    } *parts;
+    } * parts;
 } joined;
 
 /* The longest stretch from `frame` on, of at most `most`, that is contiguous in one part. */

@@ -72,8 +72,10 @@ static sb_status fetch_tile(void *user, size_t index, void *out, sb_error *err)
 {
     const by_pixel *p = user;
     const sb_tiles *t = &p->tiles;
-    const size_t pixel = index % sb_tiles_along(t, 3) * t->tile[3], position = index / sb_tiles_along(t, 3) * t->tile[1];
-    const size_t pixels = SB_MIN(t->tile[3], t->shape[3] - pixel), positions = SB_MIN(t->tile[1], t->shape[1] - position);
+    const size_t pixel = index % sb_tiles_along(t, 3) * t->tile[3],
+                 position = index / sb_tiles_along(t, 3) * t->tile[1];
+    const size_t pixels = SB_MIN(t->tile[3], t->shape[3] - pixel),
+                 positions = SB_MIN(t->tile[1], t->shape[1] - position);
     const size_t stride = p->in_parts ? positions + BLOCK : p->stack.frames; /* padded, to spread over the cache */
     uint8_t *images = sb_source_borrow(p->source, pixels * stride * t->value_bytes, err);
     if (!images)
@@ -98,7 +100,10 @@ sb_status sb_stack_detector_first(sb_source *source, bool swap_scan, sb_stack **
     SB_NEW_IN(p, &source->scope, 1, "a reader", err);
     const size_t *shape = source->shape, columns = source->rank == 4 ? shape[3] : 1;
     *p = (by_pixel){
-        .stack = {.frames = shape[2] * columns, .size = {(int)shape[0], (int)shape[1]}, .type = source->stack->type, .read = read_by_pixel},
+        .stack = {.frames = shape[2] * columns,
+                  .size = {(int)shape[0], (int)shape[1]},
+                  .type = source->stack->type,
+                  .read = read_by_pixel},
         .source = source,
         .stored = source->stack,
         .images_per_frame = sb_area(source->stack->size) / (shape[2] * columns),
@@ -161,8 +166,10 @@ sb_status sb_stack_swapped(sb_source *source, const size_t *stored_scan, bool sw
     swapped *s = NULL;
     SB_NEW_IN(s, &source->scope, 1, "a reader", err);
     *s = (swapped){
-        .stack = {.frames = stored->frames, .size = {stored->size[swap_detector], stored->size[!swap_detector]}, .type = stored->type, .read =
-                  read_swapped},
+        .stack = {.frames = stored->frames,
+                  .size = {stored->size[swap_detector], stored->size[!swap_detector]},
+                  .type = stored->type,
+                  .read = read_swapped},
         .source = source,
         .stored = stored,
         .stored_scan = {stored_scan ? stored_scan[0] : 0, stored_scan ? stored_scan[1] : 0},

@@ -55,7 +55,8 @@ sb_status sb_tiles_prepare(sb_source *source, sb_tiles *t, sb_error *err)
         return SB_OK;
     sb_tile_cache *cache = NULL;
     SB_NEW_IN(cache, &source->scope, 1, "a reader", err);
-    *cache = (sb_tile_cache){.host = source->scope.host, .count = count, .slot_bytes = sb_round_up(sb_tile_bytes(t), 64)};
+    *cache =
+        (sb_tile_cache){.host = source->scope.host, .count = count, .slot_bytes = sb_round_up(sb_tile_bytes(t), 64)};
     SB_NEW_IN(cache->slots, &source->scope, count, "the file's chunks", err);
     SB_NEW_IN(cache->bytes, &source->scope, count * cache->slot_bytes, "the file's chunks", err);
     for (size_t i = 0; i < count; i++)
