@@ -7,7 +7,7 @@ export const formatScore = (score) => (typeof score === "number" ? format(score)
 
 /**
  * @param {import("./store.js").Store} store
- * @returns {HTMLElement}
+ * @returns {HTMLElement[]}
  */
 export function fitCard(store) {
     const busy = () => Boolean(store.state.status && store.state.status.task);
@@ -41,5 +41,5 @@ export function fitCard(store) {
     });
     store.watch(["fit"], () => warnings.replaceChildren(
         ...(store.state.fit ? store.state.fit.record.warnings : []).map(({ message }) => html("li", {}, message))));
-    return html("div", { class: "fit" }, html("div", { class: "fit-row" }, fit, scores), verdict, warnings);
+    return [html("div", { class: "fit-row" }, fit, scores), html("div", { class: "fit" }, verdict, warnings)];
 }

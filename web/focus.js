@@ -99,7 +99,7 @@ export function focusView(store) {
     const tuning = html("div", {}, ...opticsSections(store), imageSection(store), regionSection(store, panels.phase),
         section("Microscope", microscopeForm(store)));
     const tools = html("div", {}, historyBar(store, pins.button), pins.element);
-    const side = html("aside", {}, fitCard(store), tools, tuning);
+    const side = html("aside", {}, ...fitCard(store), tools, tuning);
     const question = html("div", { class: "question", hidden: true }, html("h2", {}, "Focusing needs three numbers"),
         html("p", {}, "The file does not record them all. Exploring works without them."), microscopeForm(store));
     const work = html("div", { class: "work" }, ...Object.values(panels).map((panel) => panel.element), side);

@@ -104,6 +104,7 @@ main { flex: 1; min-height: 0; padding: 8px; }
 .fields { height: 32px; gap: 12px; border-bottom: 1px solid var(--line); color: var(--soft); contain: strict; }
 .fields label { display: flex; align-items: center; gap: 5px; }
 .fields input { width: 58px; color: var(--text); }
+.panel:has(.stage > canvas[hidden]) > footer { visibility: hidden; }
 .panel > footer { height: 38px; gap: 4px; contain: size layout; }
 .histogram {
     position: relative; flex: 0 1 200px; min-width: 48px; height: 24px; margin-right: 8px; cursor: ew-resize;
@@ -156,12 +157,13 @@ main { flex: 1; min-height: 0; padding: 8px; }
 .profile svg { display: block; width: 100%; height: 64px; margin-top: 4px; overflow: visible; }
 .profile polyline { fill: none; stroke: #ffd24d; stroke-width: 1.5; vector-effect: non-scaling-stroke; }
 
-aside { grid-area: side; overflow: hidden auto; scrollbar-width: thin; contain: strict; }
-.fit { padding: 10px 12px 0; }
+aside { grid-area: side; overflow: hidden auto; scrollbar-width: thin; scroll-padding-top: 60px; contain: strict; }
+.fit { padding: 0 12px; }
+.fit-row { position: sticky; z-index: 1; top: 0; padding: 10px 12px 8px; background: var(--card); }
 .fit-row, .scores { display: flex; align-items: center; gap: 16px; }
 .scores { color: var(--soft); font-size: 12px; }
 .scores output { display: block; min-width: 66px; color: var(--text); font-size: 14px; font-weight: 600; }
-.verdict { margin-top: 8px; font-size: 12px; }
+.verdict { font-size: 12px; }
 .good { color: var(--good); } .bad { color: var(--bad); }
 .warnings li {
     margin-top: 6px; padding: 5px 8px; border-radius: 6px; background: var(--warn-tint); color: var(--warn);

@@ -4,7 +4,7 @@
 
 #include "state.h"
 
-enum { LENS_SIDE = 128, PREVIEW_FFT_SIDE = 256, EXACT_FFT_SIDE = 1024, COARSEST = 5, PATIENCE = 3 };
+enum { LENS_SIDE = 128, PREVIEW_FFT_SIDE = 256, EXACT_FFT_SIDE = 1024, COARSEST = 5, PACED_FRAMES = 20 };
 static const double SLOW_PREVIEW_S = 0.030, QUICK_EXACT_S = 0.1, TURN_RAD = 6.283185307179586;
 
 static double known_or_zero(double value)
@@ -153,19 +153,23 @@ static sb_status publish_phase(sb_viewer *viewer, const sb_view *view, const sb_
     return publish_lens(viewer, view, err);
 }
 
-/* Coarseness 0 is the chosen upsampling, 1 is none, and each further step halves the bright-field pixels. It changes
- * only after several frames agree, since the first frame of a drag is slower than the rest. */
+/* Coarseness 0 is the chosen upsampling, 1 is none, and each further step halves the bright-field pixels. It follows
+ * the mean of many frames, because a session does a drag's work in bursts, and starts afresh after each change. */
 static void keep_pace(viewer_worker *worker, double took_s)
 {
+    if (worker->paced_frames++ == 0) /* the first also prepares for the rest */
+        return;
+    worker->paced_s += took_s;
+    if (worker->paced_frames <= PACED_FRAMES && worker->paced_s < PACED_FRAMES * SLOW_PREVIEW_S)
+        return;
+    const double mean_s = worker->paced_s / (worker->paced_frames - 1);
     const double growth = worker->coarseness == 1 ? worker->exact_growth : 2;
-    if (took_s > SLOW_PREVIEW_S && worker->coarseness < COARSEST)
-        worker->pace = worker->pace > 0 ? worker->pace + 1 : 1;
-    else if (took_s * growth < SLOW_PREVIEW_S / 2 && worker->coarseness > 0)
-        worker->pace = worker->pace < 0 ? worker->pace - 1 : -1;
-    else
-        worker->pace = 0;
-    worker->coarseness += worker->pace / PATIENCE;
-    worker->pace %= PATIENCE;
+    if (mean_s > SLOW_PREVIEW_S)
+        worker->coarseness = (int)fmin(worker->coarseness + 1 + (mean_s > 4 * SLOW_PREVIEW_S), COARSEST);
+    else if (mean_s * growth < 0.6 * SLOW_PREVIEW_S && worker->coarseness > 0)
+        worker->coarseness--;
+    worker->paced_frames = 0;
+    worker->paced_s = 0;
 }
 
 sb_status viewer_draw_preview(sb_viewer *viewer, sb_error *err)

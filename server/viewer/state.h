@@ -96,7 +96,8 @@ typedef struct {
     sb_optics session_asked;
     sb_region crop;
     bool ready; /* the session suits the focus */
-    int coarseness, pace;
+    int coarseness, paced_frames;
+    double paced_s;
     json_t *exact_of;             /* the focus whose exact image is shown, or NULL */
     double exact_s, exact_growth; /* its time, and its pixels for each scan position */
     bool loss_due;
