@@ -5,6 +5,8 @@
 
 #include "state.h"
 
+enum { MOST_BRACKETS = 200 };
+
 static sb_status take_settings(sb_viewer_page *page, json_t *settings, sb_error *err)
 {
     sb_viewer *viewer = page->viewer;
@@ -82,6 +84,11 @@ static bool keep_unless_given(double *value, double old)
 
 static sb_status load_calibration(sb_viewer *viewer, const char *text, size_t bytes, sb_error *err)
 {
+    size_t brackets = 0; /* their count bounds the nesting in any encoding */
+    for (size_t i = 0; i < bytes; i++)
+        brackets += text[i] == '[' || text[i] == '{';
+    if (brackets > MOST_BRACKETS)
+        return viewer_fail(err, SB_BAD_INPUT, "that file nests or lists too much to be a calibration.json");
     sb_settings focus = viewer->inputs.focus;
     const sb_optics old = focus.optics;
     sb_optics *optics = &focus.optics;
@@ -169,9 +176,9 @@ static sb_status take_message(sb_viewer_page *page, const char *text, size_t byt
     if (bytes > SB_VIEWER_MESSAGE_BYTES)
         return viewer_fail(err, SB_BAD_OPTION, "a message or file is over the limit of %d KiB; choose a smaller one",
                            SB_VIEWER_MESSAGE_BYTES >> 10);
-    if (viewer_nests_too_deep(text, bytes))
-        return viewer_fail(err, SB_BAD_OPTION, "a message or file is malformed: it nests over %d deep", VIEWER_NESTING);
     const char *line_end = memchr(text, '\n', bytes), *attached = line_end ? line_end + 1 : text + bytes;
+    if (viewer_nests_too_deep(text, (size_t)(attached - text)))
+        return viewer_fail(err, SB_BAD_OPTION, "a message is malformed: it nests over %d deep", VIEWER_NESTING);
     json_error_t why;
     json_t *message = json_loadb(text, (size_t)(attached - text), JSON_DECODE_INT_AS_REAL, &why);
     if (!message)
