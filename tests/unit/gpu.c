@@ -66,6 +66,8 @@ static void check_small_card(sb_device *device)
     assert_ok(sb_gpu_scratch(device, 0, sb_gpu_piece_bytes(device), &buffers[count], &err));
     while (count--)
         memory->release(device, &buffers[count]);
+    assert_in_range(sb_gpu_take_usage(device).peak_bytes, 6 * MIB, 7 * MIB);
+    assert_int_equal(sb_gpu_take_usage(device).peak_bytes, sb_gpu_piece_bytes(device));
 }
 
 static void a_full_card_refuses_and_keeps_its_work_space(void **state)

@@ -2,6 +2,7 @@
 #ifdef SB_WITH_CUDA
 #include <cuda.h>
 #include <cufft.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "device/gpu/driver.h"
@@ -81,7 +82,7 @@ static int attribute(const cuda *self, CUdevice_attribute which)
     return value;
 }
 
-static sb_status load_driver(cuda *self, sb_error *err)
+static sb_status load_driver(cuda *self, sb_gpu_traits *traits, sb_error *err)
 {
     static const char *const FILES[] = {"libcuda.so.1", NULL};
     static const char *const SYMBOLS[] = {DRIVER_FUNCTIONS(SB_FUNCTION_SYMBOL) NULL};
@@ -89,6 +90,7 @@ static sb_status load_driver(cuda *self, sb_error *err)
     SB_TRY(sb_load_library(FILES, SYMBOLS, &self->api, "install or update the NVIDIA driver", err));
     SB_TRY(BARE(cuInit, 0));
     SB_TRY(BARE(cuDriverGetVersion, &version));
+    snprintf(traits->driver, sizeof traits->driver, "CUDA %d.%d", version / 1000, version % 1000 / 10);
     if (version / 1000 < CUDA_VERSION / 1000)
         return sb_fail(err, SB_DEVICE, "the NVIDIA driver serves CUDA %d, and this build needs %d; update the driver",
                        version / 1000, CUDA_VERSION / 1000);
@@ -126,7 +128,7 @@ static sb_status open_cuda(const sb_gpu_request *request, void **state, sb_gpu_t
     cuda *self = *state = calloc(1, sizeof *self);
     if (!self)
         return sb_fail(err, SB_NO_MEMORY, "no memory is left to start CUDA; close other programs");
-    SB_TRY(load_driver(self, err));
+    SB_TRY(load_driver(self, traits, err));
     SB_TRY(describe_card(self, traits, err));
     SB_TRY(load_fft(self, err));
     /* The primary context is the one that cuFFT, and other libraries in the process, use. */
@@ -139,6 +141,7 @@ static sb_status open_cuda(const sb_gpu_request *request, void **state, sb_gpu_t
     size_t total_bytes = 0;
     SB_TRY(CALL(cuMemGetInfo, &traits->memory_bytes, &total_bytes));
     traits->largest_bytes = traits->memory_bytes;
+    traits->others_bytes = total_bytes - SB_MIN(total_bytes, traits->memory_bytes + ((size_t)1 << 30));
     return SB_OK;
 }
 

@@ -17,14 +17,23 @@ sb_status sb_gpu_open(sb_host *host, const sb_gpu_request *request, sb_device **
 
 typedef struct {
     char name[96];
+    char driver[64]; /* its version */
     size_t memory_bytes, largest_bytes;
-    size_t cache_bytes; /* of the last level */
-    int cores;          /* multiprocessors or compute units */
-    bool real;          /* a GPU, and not a processor that stands in for one */
-    bool shares_memory; /* with the host */
+    size_t others_bytes; /* in use at the start, beyond 1 GiB allowed for the driver itself; 0 if unknown */
+    size_t cache_bytes;  /* of the last level */
+    int cores;           /* multiprocessors or compute units */
+    bool real;           /* a GPU, and not a processor that stands in for one */
+    bool shares_memory;  /* with the host */
 } sb_gpu_traits;
 
 const sb_gpu_traits *sb_gpu_traits_of(const sb_device *device);
+
+typedef struct {
+    size_t used_bytes, peak_bytes;
+} sb_gpu_usage;
+
+/* Of the device's buffers. The peak is that since the last call. */
+sb_gpu_usage sb_gpu_take_usage(sb_device *device);
 
 /* ---- Kernels ---- */
 

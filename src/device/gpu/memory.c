@@ -65,6 +65,7 @@ static sb_status allocate(sb_device *device, size_t bytes, const char *what, sb_
     }
     buffer->bytes = bytes;
     gpu->used_bytes += padded(bytes);
+    gpu->peak_bytes = SB_MAX(gpu->peak_bytes, gpu->used_bytes);
     status = clear(device, buffer, err);
     if (status != SB_OK)
         release(device, buffer);
@@ -83,6 +84,14 @@ static sb_status download(sb_device *device, const sb_buffer *from, size_t offse
 {
     const sb_gpu *gpu = device->state;
     return bytes ? gpu->driver->read(gpu->self, from->handle, offset_bytes, to, bytes, err) : SB_OK;
+}
+
+sb_gpu_usage sb_gpu_take_usage(sb_device *device)
+{
+    sb_gpu *gpu = device->state;
+    const sb_gpu_usage usage = {gpu->used_bytes, gpu->peak_bytes};
+    gpu->peak_bytes = gpu->used_bytes;
+    return usage;
 }
 
 size_t sb_gpu_piece_bytes(const sb_device *device)

@@ -128,6 +128,7 @@ static sb_status open_opencl(const sb_gpu_request *request, void **state, sb_gpu
     ASK(self->device, CL_DEVICE_SINGLE_FP_CONFIG, floats);
     snprintf(self->options, sizeof self->options, "-cl-std=CL1.2 -w%s%s", native ? " -DSB_NATIVE_MATH" : "",
              floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+    snprintf(traits->driver, sizeof traits->driver, "%.63s", version);
     snprintf(self->identity, sizeof self->identity, "%s %s", traits->name, version);
     sb_opencl_choose_cache(self, request->cache_folder, traits->real);
 
