@@ -108,7 +108,7 @@ class Tiles:
     def read(self, first: int, count: int, address: int) -> None:
         """Copies frames to memory."""
         memory = (ctypes.c_char * (count * self._frame_bytes)).from_address(address)
-        out = np.frombuffer(memory, self._dtype).reshape(count, *self._frame)
+        out = np.frombuffer(memoryview(memory), self._dtype).reshape(count, *self._frame)
         done = 0
         while done < count:
             row, column = divmod(first + done, self._columns)

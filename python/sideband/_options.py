@@ -89,7 +89,7 @@ def spell(name: str, value: Any) -> str:
         return f"{value.start or 0}:{value.stop}"
     if isinstance(value, Mapping):
         return ",".join(f"{key}={item}" for key, item in value.items())
-    if isinstance(value, Iterable) and getattr(value, "ndim", 1):
+    if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0:
         if name in ("region", "crop"):
             return ",".join(spell(name, side if isinstance(side, slice) else slice(*side)) for side in value)
         comma = "x" if name in ("scan", "detector", "raw_detector") else ","

@@ -17,7 +17,7 @@ from ._errors import OptionError, warn
 from ._frames import Frames
 from ._images import Pair
 from ._native import Path, call, encode, lib, whole
-from ._options import IMAGING, OPENING, Options, Use, checked, documents, only
+from ._options import IMAGING, OPENING, Options, Use, checked, documents, only, spell
 from ._progress import Progress
 from ._result import Result
 from ._session import Session
@@ -89,7 +89,8 @@ class Scan:
     def _with(self, uses: int, options: Mapping[str, Any]) -> tuple["Scan", dict[str, Any]]:
         """This scan, or a second one if the options change how it is opened; and the options over its own."""
         keywords = self._keywords | checked(uses, options)
-        if all(np.array_equal(value, self._keywords.get(name)) for name, value in only(OPENING, options).items()):
+        opening = only(OPENING, options)
+        if all(spell(name, opening[name]) == spell(name, self._keywords.get(name)) for name in opening):
             return self, keywords
         with self._usable()[0]:
             return Scan(self._source, keywords, self._progress), keywords

@@ -92,15 +92,17 @@ class Session:
         return self._draw(view, method, upsample)
 
     def _optics(self, calibration: Calibration | None, changes: Mapping[str, Any]) -> object:
-        if not changes:
-            return to_optics(calibration or self.calibration)
-        whole_set = dict(self.calibration if calibration is None else from_optics(to_optics(calibration)))
-        lens = whole_set["aberrations"] = dict(whole_set.get("aberrations", ()))
+        if calibration is not None and not changes:
+            return to_optics(calibration)
+        start = self.calibration if calibration is None else from_optics(to_optics(calibration))
+        # Only what a drawing can change and is not zero, since each number takes a microsecond to pass as text.
+        lens = {key: value for key, value in start.get("aberrations", {}).items() if value}
+        rest = {key: start[key] for key in _OTHER_KEYS if key in start}
         for key, value in changes.items():
             if not _LENS_KEY.match(key) and key not in _OTHER_KEYS:
                 raise TypeError(f"a drawing cannot change {key}; give terms such as C10_nm, {', '.join(_OTHER_KEYS)}")
-            (whole_set if key in _OTHER_KEYS else lens)[key] = value
-        return to_optics(whole_set)
+            (rest if key in _OTHER_KEYS else lens)[key] = value
+        return to_optics(rest | {"aberrations": lens})
 
     def _draw(self, view: sb_view, method: str | None, upsample: int | str | None) -> Drawing:
         given = {name: value for name, value in (("method", method), ("upsample", upsample)) if value is not None}

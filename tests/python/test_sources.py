@@ -46,6 +46,7 @@ def test_h5py(counts, chunks, tmp_path, small_tiles):
         assert_holds(sideband.open(file.create_dataset("a", data=counts, chunks=chunks), bad_pixels="none"), counts)
 
 
+@pytest.mark.filterwarnings("ignore:frames left out")
 def test_stacks_are_arranged_as_files_are(counts, small_tiles):
     stack = counts.reshape(-1, 36, 44)
     for source in (stack, da.from_array(stack, (100, 36, 44))):
