@@ -71,7 +71,7 @@ def test_the_widget_in_jupyterlab(page):
     page.on("websocket", lambda socket: sockets.append(socket.url))
     expect(page.get_by_text("| Idle")).to_be_visible()
     page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    page.get_by_text("Run All Cells", exact=True).click()
     expect(page.get_by_role("img", name="The phase")).to_be_visible()
     expect(page.get_by_role("row", name="voltage 300 kV")).to_be_visible()
     viewer = page.locator(".app.embedded")
