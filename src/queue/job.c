@@ -1,0 +1,173 @@
+/* One scan of many: whether it is finished, and finishing it. */
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "io/output.h"
+#include "io/result.h"
+#include "queue/ledger.h"
+#include "session/options.h"
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+static sb_options for_many(const sb_options *options)
+{
+    sb_options chosen = sb_options_or_defaults(options);
+    sb_options_set(&chosen, "step-fills-only", NULL, NULL);
+    return chosen;
+}
+
+static json_t *file_stamps(const sb_scan *scan)
+{
+    json_t *stamps = json_array();
+    for (const char *const *path = sb_scan_files(scan); *path; path++) {
+        struct stat about = {0};
+        stat(*path, &about);
+        json_array_append_new(stamps,
+                              json_pack("[oIII]", sb_json_text(strrchr(*path, '/') + 1), (json_int_t)about.st_size,
+                                        (json_int_t)about.st_mtim.tv_sec, (json_int_t)about.st_mtim.tv_nsec));
+    }
+    return stamps;
+}
+
+/* The options for optics count by the values that they come to, however they were spelt and whatever file held them. */
+static json_t *option_stamp(const sb_scan *scan, const sb_options *options)
+{
+    const sb_options chosen = for_many(options);
+    const sb_settings settings = sb_scan_settings(scan, &chosen);
+    json_t *stamp = sb_options_json(&chosen);
+    for (size_t i = 0; sb_option_at(i); i++)
+        if (sb_option_at(i)->uses & (SB_FOR_CONTEXT | SB_FOR_OPTICS))
+            json_object_del(stamp, sb_option_at(i)->name);
+    json_object_set_new(stamp, "optics", sb_optics_to_json(&settings.optics));
+    return stamp;
+}
+
+/* Its "options" may be null, for any. */
+static json_t *origin_of(const sb_scan *scan, const sb_options *options)
+{
+    return json_pack("{si so so?}", "format", 1, "files", file_stamps(scan), "options",
+                     options ? option_stamp(scan, options) : NULL);
+}
+
+static bool holds(const char *folder, const json_t *origin)
+{
+    static const char *const NEEDED[] = {"calibration.json", "result.h5", "phase.tif", "phase.png", "report.html"};
+    char path[PATH_MAX];
+    for (size_t i = 0; i < SB_COUNT(NEEDED); i++)
+        if (sb_queue_path(path, NULL, "%s/%s", folder, NEEDED[i]) != SB_OK || access(path, F_OK) != 0)
+            return false;
+    if (sb_queue_path(path, NULL, "%s/" SB_MADE_FROM, folder) != SB_OK)
+        return false;
+    json_t *held = json_load_file(path, 0, NULL);
+    const json_t *options = json_object_get(origin, "options");
+    const bool same = json_equal(json_object_get(held, "files"), json_object_get(origin, "files")) &&
+                      (json_is_null(options) || json_equal(json_object_get(held, "options"), options));
+    json_decref(held);
+    return same;
+}
+
+bool sb_queue_is_finished(const sb_scan *scan, const sb_options *options, const char *folder)
+{
+    json_t *origin = origin_of(scan, options);
+    const bool finished = holds(folder, origin);
+    json_decref(origin);
+    return finished;
+}
+
+static sb_status set_aside(const char *folder, sb_error *err)
+{
+    char numbered[PATH_MAX];
+    int number = 0;
+    do
+        SB_TRY(sb_queue_path(numbered, err, "%s.%d", folder, ++number));
+    while (!sb_ledger_is_free(numbered));
+    return rename(folder, numbered) == 0 || errno == ENOENT ? SB_OK : sb_write_failed(numbered, err);
+}
+
+/* Another process may have finished the same scan meanwhile, and then its result stands. */
+static sb_status publish(const sb_result *result, const json_t *origin, const char *staged, const char *folder,
+                         sb_error *err)
+{
+    char path[PATH_MAX];
+    SB_TRY(sb_result_save(result, staged, false, err));
+    SB_TRY(sb_queue_path(path, err, "%s/" SB_MADE_FROM, staged));
+    SB_TRY(sb_write_to_file(sb_write_json, origin, &(sb_target){.path = path}, err));
+    while (rename(staged, folder) != 0) {
+        if (errno != ENOTEMPTY && errno != EEXIST)
+            return sb_write_failed(folder, err);
+        if (holds(folder, origin))
+            break;
+        SB_TRY(set_aside(folder, err));
+    }
+    return SB_OK;
+}
+
+static void remove_flat_folder(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+    rmdir(path);
+}
+
+static sb_status store(const sb_result *result, const json_t *origin, const char *folder, sb_error *err)
+{
+    char work[PATH_MAX], staged[PATH_MAX];
+    SB_TRY(sb_ledger_path(folder, ".XXXXXX", work, err));
+    if (!mkdtemp(work))
+        return sb_write_failed(folder, err);
+    sb_status status = sb_queue_path(staged, err, "%s/result", work);
+    if (status == SB_OK) {
+        status = publish(result, origin, staged, folder, err);
+        remove_flat_folder(staged);
+    }
+    rmdir(work);
+    return status;
+}
+
+sb_status sb_queue_process(sb_scan *scan, const sb_options *options, const sb_optics *start, const char *folder,
+                           sb_result **result, sb_error *err)
+{
+    sb_options chosen = for_many(options);
+    json_t *origin = origin_of(scan, &chosen); /* before the reading, so that a change during it shows afterwards */
+    if (start)
+        sb_options_set_calibration(&chosen, start);
+    sb_status status = sb_reconstruct(scan, &chosen, result, err);
+    if (status == SB_OK)
+        status = store(*result, origin, folder, err);
+    json_decref(origin);
+    if (status != SB_OK) {
+        sb_result_destroy(*result);
+        *result = NULL;
+    }
+    return status;
+}
+
+sb_status sb_queue_run(sb_context *context, const char *path, const sb_options *options, const char *folder,
+                       bool *skipped, sb_error *err)
+{
+    const sb_options chosen = sb_options_or_defaults(options);
+    sb_scan *scan = NULL;
+    sb_result *result = NULL;
+    sb_status status = sb_scan_open(context, path, &chosen, &scan, err);
+    *skipped = status == SB_OK && sb_queue_is_finished(scan, &chosen, folder);
+    if (status == SB_OK && !*skipped)
+        status = sb_queue_process(scan, &chosen, NULL, folder, &result, err);
+    sb_result_destroy(result);
+    sb_scan_close(scan);
+    if (status == SB_OK)
+        return sb_queue_note_failure(folder, NULL, err);
+    if (status != SB_CANCELLED)
+        sb_queue_note_failure(folder, err->message, NULL);
+    return status;
+}
