@@ -82,7 +82,7 @@ def time_scan(scan: sideband.Scan) -> None:
 
 
 def time_narrow(side: int) -> None:
-    context, values = narrow._context({}), np.random.default_rng(0).standard_normal((side, side), np.float32)
+    context, values = narrow.kept_context({}), np.random.default_rng(0).standard_normal((side, side), np.float32)
     codes, out = narrow.encode(values, "e4m3fn"), np.empty(side, np.float32)
     a, b = (narrow._coded("a", rows, "e4m3fn", 0.5, None, None) for rows in (codes[:1], codes))
     product = lib.sb_narrow_multiply, lambda: (context.handle, a.c, b.c, None, out)

@@ -8,6 +8,7 @@ Keywords are the command's options, with underscores for dashes.
 """
 
 from . import narrow
+from ._batch import batch
 from ._devices import Device, device
 from ._errors import (
     DeviceError,
@@ -43,6 +44,7 @@ __all__ = [
     "Session",
     "SidebandWarning",
     "Simulation",
+    "batch",
     "device",
     "export",
     "load",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 from ._native import call, lib
-from ._options import Options
+from ._options import Options, Use, checked
 from ._progress import Line, Progress
 from ._structs import Resume, sb_python_watch
 
@@ -157,6 +157,18 @@ class Context:
         self.abandoned = self.abandoned or bool(self.viewer) or not self._lock.acquire(blocking=False)
         if not self.abandoned:
             self._lock.release()
+
+
+_kept: dict[tuple[tuple[str, Any], ...], Context] = {}
+
+
+def kept_context(options: Mapping[str, Any]) -> Context:
+    """The same context for the same options, so that its threads and its device stay started."""
+    key = tuple(options.items())
+    context = _kept.get(key)
+    if context is None or context.abandoned:
+        context = _kept[key] = Context(checked(Use.CONTEXT, options), progress=False)
+    return context
 
 
 def _after_fork() -> None:

@@ -73,6 +73,10 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "sb_narrow_weights_create": (address, _matrix, _made),
     "sb_narrow_weights_multiply": (address, _matrix, _extras, address),
     "sb_narrow_crossover": (address, c_size_t, c_bool, POINTER(c_double)),
+    "sb_queue_place": (text, text, _bytes),
+    "sb_queue_run": (address, text, address, text, POINTER(c_bool)),
+    "sb_queue_note_failure": (text, text),
+    "sb_queue_summarize": (text, _bytes),
     "sb_viewer_open": (address, address, address, text, text, _made),
 }
 
@@ -87,6 +91,7 @@ PLAIN: dict[str, tuple[Any, ...]] = {
     "sb_context_device_note": (text, address),
     "sb_context_destroy": (None, address),
     "sb_optics_other_branch": (s.sb_optics, _optics),
+    "sb_file_role_of": (c_int, text),
     "sb_scan_json": (text, address),
     "sb_scan_settings": (s.sb_settings, address, address),
     "sb_scan_close": (None, address),

@@ -10,18 +10,16 @@ import ctypes
 import functools
 import math
 import weakref
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._context import Context
+from ._context import kept_context
 from ._errors import OptionError
 from ._images import Floats
 from ._native import call, lib
-from ._options import Use, checked
 from ._structs import sb_narrow_extras, sb_narrow_matrix
 
 __all__ = ["Weights", "choose_scales", "crossover", "decode", "encode", "scaled_matmul"]
@@ -33,17 +31,6 @@ _CODE_TYPES = [np.dtype(name) for name in ("float32", "float16", "uint8", "uint8
 _SAME_BITS = ((), ("uint16",), ("float8_e4m3fn",), ("float8_e5m2",), ("uint8",), ())
 _INT4 = 5
 _INT4_BLOCK = (1, 128)
-
-_contexts: dict[tuple[tuple[str, Any], ...], Context] = {}
-
-
-def _context(options: Mapping[str, Any]) -> Context:
-    """Contexts are kept, since each holds threads and a started device."""
-    key = tuple(options.items())
-    context = _contexts.get(key)
-    if context is None or context.abandoned:
-        context = _contexts[key] = Context(checked(Use.CONTEXT, options), progress=False)
-    return context
 
 
 @functools.cache
@@ -120,7 +107,7 @@ def choose_scales(values: ArrayLike, format: str, block: Block | None = None, **
 
     By default there is one scale, or for int4 one for each 128 values of a row.
     """
-    array, number, context = _floats(values), _format(format), _context(options)
+    array, number, context = _floats(values), _format(format), kept_context(options)
     like = _Matrix(number, array.shape, None, block or (_INT4_BLOCK if number == _INT4 else (0, 0)))
     scales = np.empty(like.grid(), np.float32)
     context.run(lib.sb_narrow_choose_scales, context.handle, array.ctypes.data, like.c, scales.ctypes.data)
@@ -131,7 +118,7 @@ def encode(
     values: ArrayLike, format: str, scale: ArrayLike | None = None, *, block: Block | None = None, **options: Any
 ) -> NDArray[Any]:
     """Divides by the scale, rounds to nearest even and saturates. Codes are uint8, or int8 or float16 for those."""
-    array, number, context = _floats(values), _format(format), _context(options)
+    array, number, context = _floats(values), _format(format), kept_context(options)
     like = _Matrix(number, array.shape, scale, block)
     shape = (*array.shape[:-1], (like.c.columns + 1) // 2) if number == _INT4 else array.shape
     codes = np.empty(shape, _CODE_TYPES[number])
@@ -149,7 +136,7 @@ def decode(
     **options: Any,
 ) -> Floats:
     """The values of codes, times their scale."""
-    matrix, context = _coded("codes", codes, format, scale, block, columns), _context(options)
+    matrix, context = _coded("codes", codes, format, scale, block, columns), kept_context(options)
     values = np.empty(matrix.shape, np.float32)
     context.run(lib.sb_narrow_decode, context.handle, matrix.c, values.ctypes.data)
     return values
@@ -209,7 +196,7 @@ def scaled_matmul(
 
     `b` holds codes of `format`. So does `a`, unless it holds floats or `format_a` says otherwise.
     """
-    left, context = _activations(a, format_a, format, scale_a, block_a), _context(options)
+    left, context = _activations(a, format_a, format, scale_a, block_a), kept_context(options)
     right = _weights(b, format, scale_b, block_b, left.c.columns)
     product = _Product(left, right.c.rows, bias, silu, residual)
     context.run(lib.sb_narrow_multiply, context.handle, left.c, right.c, product.extras, product.out.ctypes.data)
@@ -229,7 +216,7 @@ class Weights:
         columns: int | None = None,
         **options: Any,
     ) -> None:
-        matrix, context = _weights(codes, format, scale, block, columns), _context(options)
+        matrix, context = _weights(codes, format, scale, block, columns), kept_context(options)
         self.format, self.shape, self._context = format, matrix.shape, context
         with context:
             self._handle = context.own(lib.sb_narrow_weights_destroy)
@@ -256,6 +243,6 @@ class Weights:
 
 def crossover(rows: int, *, resident: bool = False, **options: Any) -> float:
     """The N × K from which the GPU beats the CPU at products with this many rows; infinite if it never does."""
-    count, context = ctypes.c_double(), _context(options)
+    count, context = ctypes.c_double(), kept_context(options)
     context.run(lib.sb_narrow_crossover, context.handle, max(rows, 0), resident, count)
     return count.value

@@ -43,11 +43,12 @@ function kernelTransport(model) {
 export default {
     /** @param {{model: Model, el: HTMLElement}} view */
     async render({ model, el }) {
-        const resize = () => el.style.setProperty("height", `${model.get("height")}px`);
+        const box = el.appendChild(document.createElement("div")); // Jupyter resets the style of `el` itself
+        const resize = () => box.style.setProperty("height", `${model.get("height")}px`);
         resize();
         model.on("change:height", resize);
-        el.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the keys typed in the viewer
+        box.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the keys typed in the viewer
         const { mount } = await loadModules(model.get("_modules"), "viewer.js");
-        return mount(el, kernelTransport(model)).unmount;
+        return mount(box, kernelTransport(model)).unmount;
     },
 };

@@ -90,6 +90,8 @@ def test_the_widget_in_jupyterlab(page):
     focus.press("Enter")
     expect(viewer.get_by_label("Agreement")).to_contain_text("0.")
 
+    assert viewer.get_by_role("region", name="Phase panel").bounding_box()["height"] > 300
+
     answer = ask(page, "viewer.reconstruct().calibration['aberrations']['C10_nm'], viewer.detector['radius']")
     expect(answer).to_contain_text("(-3.25, 7.0)")
     assert all("/api/" in url for url in sockets), "the viewer needs no socket but Jupyter's own"
