@@ -173,6 +173,11 @@ static sb_status make_image(job *j, sb_error *err)
 {
     const sb_scan_info *info = sb_scan_describe(j->scan);
     const int *size = j->kind < SCAN_MASK ? info->scan : info->detector;
+    /* The three arrays below, and the file being encoded. */
+    const size_t own_bytes = 32 * area(size) + area(info->detector) + area(info->scan);
+    const sb_status room = sb_scan_budget(j->scan, NULL, SB_FOR_COUNTS, own_bytes, err);
+    if (room != SB_OK)
+        return room;
     j->values = calloc((j->kind == COM ? 2 : 1) * area(size), sizeof *j->values);
     j->floats = calloc(area(size), sizeof *j->floats);
     j->mask = calloc(area(j->kind < SCAN_MASK ? info->detector : info->scan), 1);

@@ -60,6 +60,8 @@ static sb_status run(const cli_call *call, sb_error *err)
     sb_status status = cli_context(call, &context, err);
     if (status == SB_OK)
         status = sb_scan_open(context, call->words[0], call->options, &scan, err);
+    if (status == SB_OK)
+        status = sb_scan_budget(scan, call->options, 0, 0, err);
     cli_clear_progress();
     if (status == SB_OK && cli_value(call, "json")) {
         puts(sb_scan_json(scan));

@@ -66,7 +66,7 @@ const cli_command cli_view = {
                 "  sideband view scan_master.h5 --port 8765 --no-browser\n",
     .least_words = 1,
     .most_words = 1,
-    .uses = SB_FOR_CONTEXT | SB_FOR_READING | SB_FOR_COUNTS | SB_FOR_OPTICS | SB_FOR_RECONSTRUCT,
+    .uses = SB_FOR_CONTEXT | SB_FOR_READING | SB_FOR_COUNTS | SB_FOR_OPTICS | SB_FOR_RECONSTRUCT | SB_FOR_SESSION,
     .own =
         (const sb_option[]){
             {"output", "DIR", "where Save writes, under new names (default: NAME_sideband, here)", 0},

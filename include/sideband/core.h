@@ -41,6 +41,7 @@ enum {
     SB_FOR_OPTICS = 8,
     SB_FOR_RECONSTRUCT = 16,
     SB_FOR_CONVERT = 32,
+    SB_FOR_SESSION = 64,
 };
 
 typedef struct {

@@ -55,6 +55,11 @@ SB_API sb_status sb_scan_wrap(sb_context *context, const sb_frame_source *source
 SB_API const sb_scan_info *sb_scan_describe(const sb_scan *scan);
 /* The same and where each value came from, as JSON that the scan owns. */
 SB_API const char *sb_scan_json(const sb_scan *scan);
+/* Fails now, naming the least memory limit that would do, unless the limit leaves room for a job on this scan. `uses`
+ * has SB_FOR_COUNTS for sums, SB_FOR_RECONSTRUCT for fits and sessions, or neither. Those calls check for themselves;
+ * this one also counts `own_bytes` of the caller's against the limit, until the scan is closed. */
+SB_API sb_status sb_scan_budget(sb_scan *scan, const sb_options *options, unsigned uses, size_t own_bytes,
+                                sb_error *err);
 SB_API void sb_scan_close(sb_scan *scan);
 
 /* ---- Files ---- */

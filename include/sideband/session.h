@@ -14,16 +14,18 @@ SB_API sb_status sb_session_open(sb_scan *scan, const sb_options *options, sb_se
 SB_API const sb_optics *sb_session_optics(const sb_session *session);
 /* A sentence that says what the session keeps in memory. */
 SB_API const char *sb_session_plan(const sb_session *session);
-/* Shows only a part of the scan from now on; NULL returns to the full field. */
+/* Shows only a part of the scan from now on, in the whole scan's rows and columns; NULL returns to the options' region.
+ * If it is cancelled, the next drawing finishes it. */
 SB_API sb_status sb_session_crop(sb_session *session, const sb_region *region, sb_error *err);
 
 typedef struct {
     sb_optics optics; /* the voltage, angles, step and centre stay the session's */
     sb_method method;
-    int upsample;    /* 0 for auto */
-    bool preview;    /* quick and approximate, with no scores */
-    bool loss;       /* for an exact image */
-    int pixel_share; /* a preview from one bright-field pixel in this many; 0 or 1 for all */
+    int upsample;      /* 0 for auto */
+    bool preview;      /* quick and approximate, with no scores */
+    bool loss;         /* for an exact image */
+    int pixel_share;   /* a preview from one bright-field pixel in this many, up to 1024; 0 or 1 for all */
+    bool no_agreement; /* an exact image without it, which is quicker */
 } sb_view;
 
 typedef struct {
@@ -31,6 +33,9 @@ typedef struct {
     double agreement, loss; /* NaN if not computed */
 } sb_drawing;
 
+/* Previews are quickest while only the size of one lens term changes, in small steps. An exact image does not depend on
+ * what came before it. After a failure or a cancellation the session is as good as before, but its last image is lost.
+ */
 SB_API sb_status sb_session_draw(sb_session *session, const sb_view *view, sb_drawing *drawing, sb_error *err);
 SB_API void sb_session_close(sb_session *session);
 

@@ -31,6 +31,16 @@ void viewer_unlock_or_free(sb_viewer *viewer)
         free_viewer(viewer);
 }
 
+/* The server's threads, the detectors' pictures, and the phase as a frame, as a page's copy and in two results. */
+static sb_status budget(const sb_viewer *viewer, sb_error *err)
+{
+    const int *scan = viewer->info.scan, *detector = viewer->info.detector;
+    const size_t upsample = viewer->start.upsample ? (size_t)viewer->start.upsample : 4;
+    const size_t own_bytes = ((size_t)24 << 20) + (48 + 24 * upsample * upsample) * (size_t)scan[0] * (size_t)scan[1] +
+                             48 * (size_t)detector[0] * (size_t)detector[1];
+    return sb_scan_budget(viewer->scan, viewer->options, SB_FOR_RECONSTRUCT, own_bytes, err);
+}
+
 static sb_status allocate(sb_viewer *viewer, const char *folder, sb_error *err)
 {
     const size_t positions = (size_t)viewer->info.scan[0] * (size_t)viewer->info.scan[1];
@@ -77,6 +87,8 @@ sb_status sb_viewer_open(sb_context *context, sb_scan *scan, const sb_options *o
     pthread_cond_init(&viewer->work, NULL);
     pthread_cond_init(&viewer->news, NULL);
     sb_status status = sb_options_create(options, &viewer->options, err);
+    if (status == SB_OK)
+        status = budget(viewer, err);
     if (status == SB_OK)
         status = allocate(viewer, folder, err);
     if (status == SB_OK)

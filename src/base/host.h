@@ -11,6 +11,7 @@ typedef struct {
     sb_pool *pool; /* started on first use */
     size_t limit_bytes;
     atomic_size_t used_bytes, peak_bytes;
+    bool cache_grows; /* a reader's cache takes up to half of any higher limit */
     sb_progress progress;
     void *user;
     const char *stage;

@@ -129,7 +129,8 @@ static sb_status load_all(sb_counts *counts, const sb_load_plan *plan, sb_error 
     /* The work that follows needs room too. */
     const size_t free_bytes = counts->device->memory->room_bytes(counts->device);
     const size_t spared_bytes = ((size_t)64 << 20) + 250 * counts->positions;
-    counts->room_bytes = free_bytes - SB_MIN(spared_bytes, free_bytes / 4 * 3);
+    counts->room_bytes =
+        free_bytes - SB_MAX(SB_MIN(spared_bytes, free_bytes / 4 * 3), SB_MIN(plan->spare_bytes, free_bytes / 16 * 15));
     SB_TRY(load_first(counts, markers, err));
     for (size_t i = 0; i < counts->pixels; i++)
         mean_pattern[i] = sb_word_value(counts->pattern_sums[i], counts->type) / (double)counts->positions;
@@ -196,6 +197,11 @@ const sb_count_totals *sb_counts_totals(const sb_counts *counts)
 sb_device *sb_counts_device(const sb_counts *counts)
 {
     return counts->device;
+}
+
+bool sb_counts_are_resident(const sb_counts *counts)
+{
+    return (counts->source ? counts->source : counts)->complete;
 }
 
 bool sb_counts_keeps(const sb_counts *counts, const uint8_t *detector_mask)

@@ -10,6 +10,7 @@ typedef struct {
     const uint8_t *keep; /* the detector pixels to hold; NULL for all */
     const uint8_t *bad;  /* those to repair in every frame; may be NULL. Markers are repaired where they occur */
     sb_bad_pixels repair;
+    size_t spare_bytes; /* to leave free on the device for the work that follows, if more than the usual */
 } sb_load_plan;
 
 /* What loading learns of the repaired counts. */
@@ -27,6 +28,8 @@ sb_status sb_counts_load(sb_device *device, sb_reader *reader, const sb_load_pla
                          sb_error *err);
 const sb_count_totals *sb_counts_totals(const sb_counts *counts);
 sb_device *sb_counts_device(const sb_counts *counts);
+/* If not, each use reads the file again. */
+bool sb_counts_are_resident(const sb_counts *counts);
 bool sb_counts_keeps(const sb_counts *counts, const uint8_t *detector_mask);
 void sb_counts_release(sb_counts *counts);
 

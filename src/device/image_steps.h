@@ -8,7 +8,7 @@ typedef struct {
     sb_buffer planes;
     int scan[2];
     size_t count;
-    int format; /* of math/narrow.h. Only accumulate() and the preview steps take any but float32, which is 0 */
+    int format; /* of math/narrow.h, in which float32 is 0. The others serve only images, not scores */
 } sb_spectra;
 
 /* Plane i is the sum of the images of pixels[starts[i]] to pixels[starts[i + 1] - 1], or with no `starts` the image of
@@ -56,6 +56,12 @@ typedef struct {
     float scale, zero;
     bool angle; /* the image is the angle of f; otherwise its imaginary part */
 } sb_readout;
+
+/* `total` is the sum of G(0). */
+static inline sb_readout sb_ssb_readout(double total)
+{
+    return (sb_readout){.scale = (float)(1 / total), .zero = 1, .angle = true};
+}
 
 typedef struct sb_image_steps {
     size_t (*plane_bytes)(sb_device *, const int scan[2]);

@@ -7,11 +7,6 @@
 #pragma once
 #include "device/image_steps.h"
 
-/* SB_DRAG_MOMENTS complex factors. */
-typedef struct {
-    float re[SB_DRAG_MOMENTS], im[SB_DRAG_MOMENTS];
-} sb_blend;
-
 typedef struct sb_preview_steps {
     /* For SB_F16, SB_E4M3FN or SB_I8, with the scales. */
     size_t (*plane_bytes)(sb_device *, const int scan[2], int format);

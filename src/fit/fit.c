@@ -124,14 +124,24 @@ static sb_status attempt(sb_field *field, const sb_fit_request *request, const s
     return status;
 }
 
+static size_t first_terms(const int scan[2], size_t pixels)
+{
+    const size_t frequencies = SB_MAX(2 * COARSE_FREQUENCIES, SB_MIN(sb_area(scan) / 128, 4096));
+    return SB_MAX(frequencies * (pixels + SB_SAMPLE_ALIGNMENT), (size_t)1 << 21);
+}
+
+size_t sb_fit_bytes(const int scan[2], size_t pixels)
+{
+    return first_terms(scan, pixels) * 2 * sizeof(float) / 2 * 3;
+}
+
 /* The first sampling is a small part of the job, whatever its size, and does not depend on the memory that is free. */
 static sb_sampling_plan first_plan(const sb_field *field, const float step[2])
 {
     const int *scan = field->region.size;
     const double nyquist = fmax(scan[0] * (double)step[0], scan[1] * (double)step[1]) / 2;
-    const size_t frequencies = SB_MAX(2 * COARSE_FREQUENCIES, SB_MIN(sb_area(scan) / 128, 4096));
     sb_sampling_plan plan = {{fmin(SB_BAND_LOW, 0.5 * nyquist), SB_BAND_HIGH}, .bin = coarse_bin(field)};
-    plan.most_terms = SB_MAX(frequencies * (field->count + SB_SAMPLE_ALIGNMENT), (size_t)1 << 21);
+    plan.most_terms = first_terms(scan, field->count);
     if (sb_list_band(scan, step, plan.band, NULL) < LEAST_IN_BAND)
         plan.band[1] = WIDE_BAND_HIGH;
     return plan;
@@ -139,7 +149,8 @@ static sb_sampling_plan first_plan(const sb_field *field, const float step[2])
 
 static size_t room_terms(sb_device *device)
 {
-    return SB_MIN(device->memory->room_bytes(device) / 2, device->memory->largest_bytes(device)) / (2 * sizeof(float));
+    return SB_MIN(device->memory->room_bytes(device) / 3 * 2, device->memory->largest_bytes(device)) /
+           (2 * sizeof(float));
 }
 
 static bool is_loose(const sb_fit *fit)

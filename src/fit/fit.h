@@ -34,3 +34,5 @@ typedef struct {
 sb_status sb_fit_optics(sb_field *field, const sb_fit_request *request, sb_fit *fit, sb_error *err);
 /* Whether a held lens term differs between the branches. */
 bool sb_holds_tell_branch(const sb_optics *given);
+/* The room in which the fit's first attempt, on so many pixels, is the same as with any more. */
+size_t sb_fit_bytes(const int scan[2], size_t pixels);

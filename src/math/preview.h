@@ -30,4 +30,12 @@ SB_FN sb_f sb_drag_share(SB_CONST sb_drag *drag, int degree, sb_ray u, sb_f q_ro
     return sb_min(sb_max(share, sb_splat(-1)), sb_splat(1));
 }
 
+/* From T_(n-1)(x) and T_n(x) to T_n(x) and T_(n+1)(x). Start with x and 1. */
+SB_FN void sb_next_chebyshev(sb_f x, sb_f *earlier, sb_f *current)
+{
+    const sb_f next = (x + x) * *current - *earlier;
+    *earlier = *current;
+    *current = next;
+}
+
 #endif

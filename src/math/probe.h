@@ -27,6 +27,11 @@ typedef struct {
 
 #define SB_DRAG_MOMENTS 8
 
+/* A complex factor for each of a drag's moments. */
+typedef struct {
+    float re[SB_DRAG_MOMENTS], im[SB_DRAG_MOMENTS];
+} sb_blend;
+
 /* What the fit learns from one frequency. Slopes are those of `explained`. */
 typedef struct {
     float explained; /* |N|^2 / D, or 0 where D is 0 */

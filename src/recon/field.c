@@ -4,11 +4,26 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "device/preview_steps.h"
 
 /* Squares wider than a pixel keep the detector's own blur from tying the two halves together. */
 static int square_px(double radius_px)
 {
     return (int)fmin(4, ceil(radius_px / 8));
+}
+
+static double aperture_at(const sb_field *field, double down_px, double across_px)
+{
+    return fmin(1, field->radius_px + 0.5 - sqrt(down_px * down_px + across_px * across_px));
+}
+
+static sb_status allocate_lists(sb_field *field, sb_error *err)
+{
+    SB_NEW(field->pixels, field->device->host, field->count, "the list of pixels", err);
+    SB_NEW(field->offsets, field->device->host, field->count, "the list of pixels", err);
+    SB_NEW(field->totals, field->device->host, field->count, "the list of pixels", err);
+    field->count = 0;
+    return SB_OK;
 }
 
 /* Appends the bright-field pixels of one colour, or only counts them while the field has no arrays. */
@@ -18,7 +33,7 @@ static void list_pixels(sb_field *field, const double center_px[2], int colour)
     for (int row = 0; row < detector[0]; row++)
         for (int column = 0; column < detector[1]; column++) {
             const double down = row - center_px[0], across = column - center_px[1];
-            const double aperture = fmin(1, field->radius_px + 0.5 - sqrt(down * down + across * across));
+            const double aperture = aperture_at(field, down, across);
             if (aperture <= 0 || (row / square + column / square) % 2 != colour)
                 continue;
             if (field->pixels) {
@@ -41,17 +56,61 @@ sb_status sb_field_open(sb_counts *counts, sb_region region, const sb_optics *op
                        "a disk at (%.1f, %.1f), %.1f pixels in radius, misses the detector; check center_px and "
                        "detector_step_mrad in the --calibration",
                        optics->center_px[0], optics->center_px[1], field->radius_px);
-    SB_NEW(field->pixels, field->device->host, field->count, "the list of pixels", err);
-    SB_NEW(field->offsets, field->device->host, field->count, "the list of pixels", err);
-    SB_NEW(field->totals, field->device->host, field->count, "the list of pixels", err);
-    field->count = 0;
+    SB_TRY(allocate_lists(field, err));
     list_pixels(field, optics->center_px, 0);
     field->half = field->count;
     list_pixels(field, optics->center_px, 1);
     return SB_OK;
 }
 
-static void drop_spectra(sb_field *field)
+/* Steps of the plastic number's inverse powers spread any share evenly, without a grid that would alias. The pixel in
+ * the middle of the first half is always taken. */
+static bool is_in_share(const sb_field *field, size_t index, int share)
+{
+    const sb_offset at = field->offsets[index], middle = field->offsets[field->half / 2];
+    const double level = 0.75487766625 * (at.row_px - middle.row_px) + 0.56984029100 * (at.column_px - middle.column_px);
+    return (level - floor(level)) * share < 1;
+}
+
+sb_status sb_field_thin(const sb_field *field, int share, sb_field *thin, sb_error *err)
+{
+    *thin = *field;
+    thin->pixels = NULL;
+    thin->offsets = NULL;
+    thin->totals = NULL;
+    thin->borrows_kept = true;
+    thin->area_px = 0;
+    SB_TRY(allocate_lists(thin, err));
+    for (size_t i = 0; i < field->count; i++) {
+        const bool taken = is_in_share(field, i, share);
+        if (!taken && !field->kept) /* kept spectra stay in their places */
+            continue;
+        thin->pixels[thin->count] = field->pixels[i];
+        thin->offsets[thin->count] = taken ? field->offsets[i] : sb_offset_left_out(field->radius_px);
+        thin->totals[thin->count++] = taken ? field->totals[i] : 0;
+        thin->area_px += taken ? pow(aperture_at(field, field->offsets[i].row_px, field->offsets[i].column_px), 2) : 0;
+    }
+    thin->half = 0;
+    return SB_OK;
+}
+
+sb_field sb_field_streamed(const sb_field *field)
+{
+    sb_field streamed = *field;
+    streamed.kept = NULL;
+    streamed.kept_count = 0;
+    return streamed;
+}
+
+double sb_field_total(const sb_field *field)
+{
+    double total = 0;
+    for (size_t i = 0; i < field->count; i++)
+        total += field->totals[i];
+    return total;
+}
+
+void sb_field_drop_spectra(sb_field *field)
 {
     for (size_t i = 0; i < field->kept_count; i++)
         field->device->memory->release(field->device, &field->kept[i].planes);
@@ -62,7 +121,8 @@ static void drop_spectra(sb_field *field)
 
 void sb_field_release(sb_field *field)
 {
-    drop_spectra(field);
+    if (!field->borrows_kept)
+        sb_field_drop_spectra(field);
     sb_free(field->pixels);
     sb_free(field->offsets);
     sb_free(field->totals);
@@ -121,16 +181,23 @@ static sb_status run_batches(source *s, sb_spectra *batch, size_t half, double *
     return SB_OK;
 }
 
-static sb_status stream(const sb_field *field, sb_plane_list planes, size_t half, double *totals, sb_pass pass,
-                        sb_error *err)
+static sb_status allocate_batch(const sb_field *field, size_t planes, sb_spectra *batch, sb_error *err)
 {
     sb_device *device = field->device;
     const int *size = field->region.size;
     const size_t plane_bytes = device->image->plane_bytes(device, size);
     const size_t room = SB_MIN(device->memory->room_bytes(device) / 3, device->memory->largest_bytes(device));
-    const size_t wanted = SB_MIN(device->image->batch_planes(device, size), planes.count);
-    sb_spectra batch = {.scan = {size[0], size[1]}, .count = SB_MAX(1, SB_MIN(wanted, room / plane_bytes))};
-    SB_TRY(device->memory->allocate(device, batch.count * plane_bytes, "a batch of spectra", &batch.planes, err));
+    const size_t wanted = SB_MIN(device->image->batch_planes(device, size), planes);
+    *batch = (sb_spectra){.scan = {size[0], size[1]}, .count = SB_MAX(1, SB_MIN(wanted, room / plane_bytes))};
+    return device->memory->allocate(device, batch->count * plane_bytes, "a batch of spectra", &batch->planes, err);
+}
+
+static sb_status stream(const sb_field *field, sb_plane_list planes, size_t half, double *totals, sb_pass pass,
+                        sb_error *err)
+{
+    sb_device *device = field->device;
+    sb_spectra batch;
+    SB_TRY(allocate_batch(field, planes.count, &batch, err));
     const sb_status status = run_batches(&(source){field, planes, NULL, 0}, &batch, half, totals, pass, err);
     device->memory->release(device, &batch.planes);
     return status;
@@ -158,31 +225,63 @@ sb_status sb_field_pass(sb_field *field, sb_pass pass, sb_error *err)
     return SB_OK;
 }
 
-static sb_status make_slabs(sb_field *field, sb_error *err)
+static size_t plane_bytes_in(const sb_field *field, int format)
+{
+    sb_device *device = field->device;
+    return format ? device->preview->plane_bytes(device, field->region.size, format)
+                  : device->image->plane_bytes(device, field->region.size);
+}
+
+size_t sb_field_spectra_bytes(const sb_field *field, int format)
+{
+    return field->count * plane_bytes_in(field, format);
+}
+
+/* Narrow spectra are made as float32 in `batch`, a few at a time. */
+static sb_status fill_narrow(source *s, size_t first, sb_spectra *slab, sb_spectra batch, double *totals, sb_error *err)
+{
+    sb_device *device = s->field->device;
+    for (size_t done = 0; done < slab->count; done += batch.count) {
+        batch.count = SB_MIN(batch.count, slab->count - done);
+        SB_TRY(fill(s, first + done, &batch, totals, err));
+        SB_TRY(device->preview->pack(device, &batch, slab, done, err));
+    }
+    return SB_OK;
+}
+
+static sb_status make_slabs(sb_field *field, int format, const sb_spectra *batch, sb_error *err)
 {
     sb_device *device = field->device;
     const int *size = field->region.size;
-    const size_t plane_bytes = device->image->plane_bytes(device, size);
-    const size_t slab_bytes = device->kind == SB_DEVICE_CPU ? (size_t)256 << 20 : SIZE_MAX; /* stay quick to cancel */
-    const size_t most = SB_MAX(1, SB_MIN(slab_bytes, device->memory->largest_bytes(device)) / plane_bytes);
+    const size_t plane_bytes = plane_bytes_in(field, format);
+    /* A task on the CPU runs through a slab, and must stay quick to cancel. */
+    const size_t slab_planes = device->kind == SB_DEVICE_CPU ? SB_MIN(1024, ((size_t)256 << 20) / plane_bytes) : SIZE_MAX;
+    const size_t most = SB_MAX(1, SB_MIN(slab_planes, device->memory->largest_bytes(device) / plane_bytes));
     SB_NEW(field->kept, device->host, field->count / most + 2, "the list of spectra", err);
     source s = {field, {field->pixels, NULL, field->count}, NULL, 0};
     for (size_t first = 0; first < field->count;) {
         SB_TRY(sb_report(device->host, "spectra", (double)first / (double)field->count, err));
         sb_spectra *slab = &field->kept[field->kept_count++];
-        *slab = (sb_spectra){.scan = {size[0], size[1]}, .count = batch_at(first, most, field->half, field->count)};
+        *slab = (sb_spectra){{0}, {size[0], size[1]}, batch_at(first, most, field->half, field->count), format};
         SB_TRY(device->memory->allocate(device, slab->count * plane_bytes, "the spectra", &slab->planes, err));
-        SB_TRY(fill(&s, first, slab, field->totals, err));
+        SB_TRY(format ? fill_narrow(&s, first, slab, *batch, field->totals, err)
+                      : fill(&s, first, slab, field->totals, err));
         first += slab->count;
     }
     field->has_totals = true;
     return SB_OK;
 }
 
-sb_status sb_field_keep_spectra(sb_field *field, sb_error *err)
+sb_status sb_field_keep_spectra(sb_field *field, int format, sb_error *err)
 {
-    const sb_status status = field->kept ? SB_OK : make_slabs(field, err);
+    if (field->kept)
+        return SB_OK;
+    sb_spectra batch = {0};
+    if (format)
+        SB_TRY(allocate_batch(field, field->count, &batch, err));
+    const sb_status status = make_slabs(field, format, &batch, err);
+    field->device->memory->release(field->device, &batch.planes);
     if (status != SB_OK)
-        drop_spectra(field);
+        sb_field_drop_spectra(field);
     return status;
 }

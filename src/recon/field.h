@@ -17,13 +17,24 @@ typedef struct {
     bool has_totals;
     sb_spectra *kept; /* slabs, in the pixels' order; or NULL */
     size_t kept_count;
+    bool borrows_kept;
 } sb_field;
 
 /* `optics` gives the centre and radius. Release the field whether or not this fails. */
 sb_status sb_field_open(sb_counts *counts, sb_region region, const sb_optics *optics, sb_field *field, sb_error *err);
 void sb_field_release(sb_field *field);
-/* Keeps every pixel's float32 spectrum on the device, so that passes read them instead of the counts. */
-sb_status sb_field_keep_spectra(sb_field *field, sb_error *err);
+/* Keeps every pixel's spectrum on the device, so that passes read them instead of the counts. See sb_spectra for the
+ * format. */
+sb_status sb_field_keep_spectra(sb_field *field, int format, sb_error *err);
+size_t sb_field_spectra_bytes(const sb_field *field, int format);
+void sb_field_drop_spectra(sb_field *field);
+/* The same field with its spectra streamed. It owns nothing. */
+sb_field sb_field_streamed(const sb_field *field);
+/* A field of about one pixel in `share`, evenly spread, for images without scores. It borrows any kept spectra. Release
+ * it whether or not this fails. */
+sb_status sb_field_thin(const sb_field *field, int share, sb_field *thin, sb_error *err);
+/* The sum of the totals. */
+double sb_field_total(const sb_field *field);
 
 typedef struct {
     const char *stage; /* for the progress report */

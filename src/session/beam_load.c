@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "session/beam_steps.h"
+#include "session/budget.h"
 
 double sb_least_drift_px(double radius_px)
 {
@@ -56,7 +57,8 @@ static sb_status load(sb_scan *scan, const uint8_t *keep, sb_error *err)
     SB_TRY(sb_context_device(scan->context, bytes, &device, err));
     sb_counts_release(scan->counts);
     scan->counts = NULL;
-    return sb_counts_load(device, scan->reader, &(sb_load_plan){keep, scan->bad, scan->repair}, &scan->counts, err);
+    const sb_load_plan plan = {keep, scan->bad, scan->repair, sb_spare_bytes(scan)};
+    return sb_counts_load(device, scan->reader, &plan, &scan->counts, err);
 }
 
 /* Marks the pixels that the survey foresees a use for, and all if it saw no disk. */
@@ -147,6 +149,7 @@ static sb_status load_first(sb_scan *scan, bool whole, const sb_optics *disk, sb
 {
     sb_scope scope = {.host = &scan->context->host};
     bool more_faults = false;
+    SB_TRY(sb_scan_budget(scan, NULL, SB_FOR_COUNTS, 0, err));
     SB_TRY(sb_report(scope.host, "loading", 0, err));
     SB_NEW(scan->bad, scope.host, sb_area(scan->reader->info.detector), "a detector mask", err);
     SB_TRY(sb_survey_scan(scope.host, scan->reader, &scan->survey, scan->bad, err));

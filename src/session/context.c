@@ -10,6 +10,43 @@
 #include "device/gpu/gpu.h"
 #include "session/options.h"
 
+/* The limit is on the whole process, so its code, libraries and stacks count. Measured on Linux, with a margin. */
+static const size_t PROGRAM_BYTES = (size_t)24 << 20, THREAD_BYTES = (size_t)256 << 10;
+/* No job is taken on with less room than the first. A scan may still be opened within the second, to tell what its job
+ * would need. */
+static const size_t LEAST_ROOM_BYTES = (size_t)16 << 20, OPENING_BYTES = (size_t)64 << 20;
+
+static size_t program_bytes(const sb_host *host)
+{
+    return PROGRAM_BYTES + (size_t)host->threads * THREAD_BYTES;
+}
+
+static void count_the_program(sb_context *context)
+{
+    sb_host *host = &context->host;
+    host->used_bytes = program_bytes(host);
+    context->allowed_bytes = host->limit_bytes;
+    if (sb_room_bytes(host) < LEAST_ROOM_BYTES)
+        host->limit_bytes = host->used_bytes + OPENING_BYTES;
+}
+
+sb_status sb_context_require(const sb_context *context, double bytes, sb_error *err)
+{
+    const sb_host *host = &context->host;
+    if (context->allowed_bytes == host->limit_bytes && bytes <= (double)sb_room_bytes(host))
+        return SB_OK;
+    const double mib = 1 << 20, allowed_mib = (double)context->allowed_bytes / mib;
+    const double least = (double)host->used_bytes + (host->cache_grows ? 2 : 1) * bytes;
+    const double named_mib = ceil(fmax(least, (double)(program_bytes(host) + LEAST_ROOM_BYTES)) / mib) + 1;
+    if (context->given_limit_bytes)
+        return sb_fail(err, SB_NO_MEMORY, "a limit of %.0f MiB is too low for this job; give at least --memory %.0fM",
+                       allowed_mib, named_mib);
+    return sb_fail(
+        err, SB_NO_MEMORY,
+        "only %.0f MiB can safely be used for this job; close other programs, or give at least --memory %.0fM",
+        allowed_mib, named_mib);
+}
+
 sb_status sb_context_create(const sb_options *options, sb_context **context, sb_error *err)
 {
     const sb_options chosen = sb_options_or_defaults(options);
@@ -18,6 +55,7 @@ sb_status sb_context_create(const sb_options *options, sb_context **context, sb_
     if (!self)
         return sb_fail(err, SB_NO_MEMORY, "no memory is left for a context; close other programs");
     sb_host_init(&self->host, chosen.threads, chosen.memory_bytes);
+    count_the_program(self);
     self->wanted = chosen.device;
     self->given_limit_bytes = chosen.memory_bytes;
     const sb_status status = sb_cpu_open(&self->host, chosen.cpu_level, &self->cpu, err);

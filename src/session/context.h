@@ -5,6 +5,7 @@ struct sb_context {
     sb_host host;
     sb_device_kind wanted;
     size_t given_limit_bytes; /* --memory, or 0 */
+    size_t allowed_bytes;     /* the limit that jobs are held to; the host's is never too low to open a scan */
     sb_device *cpu, *gpu;
     const char *no_gpu_reason; /* NULL until "auto" has looked, which it does once */
     double gpu_start_s;
@@ -12,5 +13,7 @@ struct sb_context {
     double narrow_crossovers[2][6]; /* narrow/crossover.c's; 0 until measured */
 };
 
+/* Fails, naming the least limit that would do, unless so many more bytes fit. */
+sb_status sb_context_require(const sb_context *context, double bytes, sb_error *err);
 /* The device for a job that works through this many bytes of counts. The context owns it. */
 sb_status sb_context_device(sb_context *context, double job_bytes, sb_device **device, sb_error *err);

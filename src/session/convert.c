@@ -161,6 +161,7 @@ static sb_status convert(conversion *c, const sb_options *options, const sb_targ
     if (!arina && !sb_path_ends(target->path, ".npy"))
         return sb_fail(err, SB_BAD_OPTION, "cannot tell what to write as %s; end its name in .npy or _master.h5",
                        target->path);
+    SB_TRY(sb_scan_budget(c->scan, options, SB_FOR_CONVERT | (c->repair ? SB_FOR_COUNTS : 0), 0, err));
     SB_TRY(plan(c, options, err));
     if (c->repair && !c->scan->bad) /* finds the pixels that are faulty though not flagged */
         SB_TRY(sb_scan_need(c->scan, false, NULL, err));

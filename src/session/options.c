@@ -14,6 +14,7 @@
 #define DEVICES "auto|cpu|cuda|opencl"
 #define LEVELS "baseline|avx2|avx512"
 #define REPAIRS "median|zero|none"
+#define SPECTRA "auto|float32|float16|e4m3fn|int8|none"
 #define METHODS "ssb|phase|complex"
 
 #define CHOICE_PARSER(name, type, choices)                              \
@@ -34,6 +35,7 @@ CHOICE_PARSER(parse_device, sb_device_kind, DEVICES)
 CHOICE_PARSER(parse_level, sb_cpu_level, LEVELS)
 CHOICE_PARSER(parse_repair, sb_bad_pixels, REPAIRS)
 CHOICE_PARSER(parse_method, sb_method, METHODS)
+CHOICE_PARSER(parse_spectra, sb_keeping, SPECTRA)
 CHOICE_PARSER(parse_descan, bool, "auto|none")
 RANGE_PARSER(parse_threads, sb_parse_whole, 1, 1024)
 RANGE_PARSER(parse_order, sb_parse_whole, 1, 5)
@@ -184,6 +186,7 @@ static const sb_option_row ROWS[] = {
     ROW("strength", "X", "damping of phase and complex (default 0.03)", SB_FOR_RECONSTRUCT, parse_strength, strength),
     ROW("loss", NULL, "also report the variance of the phase over detector pixels", SB_FOR_RECONSTRUCT, sb_parse_switch,
         loss),
+    ROW("spectra", SPECTRA, "what sliders draw from (default: float32, else int8, else none)", SB_FOR_SESSION, parse_spectra, spectra),
     ROW("bad-pixels", REPAIRS, "what replaces bad pixels (default median)", SB_FOR_COUNTS, parse_repair, bad_pixels),
     ROW("device", DEVICES, "where to compute (default auto)", SB_FOR_CONTEXT, parse_device, device),
     ROW("threads", "N", "CPU threads (default: every core)", SB_FOR_CONTEXT, parse_threads, threads),

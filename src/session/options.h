@@ -4,6 +4,9 @@
 #include "device/cpu/cpu.h"
 #include "io/read_options.h"
 
+/* What a session keeps. */
+typedef enum { SB_KEEP_AUTO, SB_KEEP_FLOAT32, SB_KEEP_FLOAT16, SB_KEEP_E4M3FN, SB_KEEP_INT8, SB_KEEP_NONE } sb_keeping;
+
 struct sb_options {
     sb_device_kind device;
     sb_cpu_level cpu_level;
@@ -27,6 +30,7 @@ struct sb_options {
     int upsample; /* 0 for auto */
     double strength;
     bool loss;
+    sb_keeping spectra;
 
     char typed[8192]; /* the options that were set, for the record: name, NUL, value, NUL, and so on */
 };

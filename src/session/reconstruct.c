@@ -126,6 +126,7 @@ static sb_status run(job *j, sb_error *err)
         return sb_fail(err, SB_BAD_OPTION,
                        "--no-fit needs the orientation: give a --calibration with rotation_deg and flip, or --rotation "
                        "and --flip (or --flip=false)");
+    SB_TRY(sb_scan_budget(j->scan, options, SB_FOR_RECONSTRUCT, 0, err));
     SB_TRY(sb_result_create(&j->result, err));
     SB_TRY(sb_beam_measure(j->scan, options, &j->optics, &j->beam, j->result, err));
     SB_TRY(sb_field_open(j->beam.counts, j->beam.region, &j->optics, &j->field, err));

@@ -105,6 +105,8 @@ void sb_scan_close(sb_scan *scan)
 {
     if (!scan)
         return;
+    scan->context->host.used_bytes -= scan->callers_bytes;
+    sb_free(scan->job);
     sb_counts_release(scan->counts);
     sb_free(scan->bad);
     scan->reader->close(scan->reader);

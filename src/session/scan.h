@@ -13,6 +13,8 @@ struct sb_scan {
     sb_survey survey;  /* once loaded, as is the next */
     sb_disk disk;      /* in the mean pattern, drift and all */
     char *json;
+    sb_options *job;      /* the last that sb_scan_budget() found room for, or NULL */
+    size_t callers_bytes; /* counted against the limit by it */
 };
 
 /* Makes scan->counts hold the bright-field disk with a margin, or with `whole` every pixel. Counts that already do are

@@ -25,6 +25,7 @@ typedef struct {
 
 typedef struct {
     sb_scope scope;
+    const sb_context *context;
     const sb_simulation *settings;
     size_t pixels, batch_frames;
     sb_waves waves;
@@ -189,6 +190,16 @@ static sb_status equip(camera *c, worker_kit *kit, sb_error *err)
     return sb_cpu_open(&kit->host, SB_CPU_AVX512, &kit->cpu, err);
 }
 
+/* The specimen, the tile's patterns, and each thread's waves and its frames on their way to a file. */
+static double needed_bytes(const camera *c, size_t tile_patterns)
+{
+    const double wave = sizeof(float) * (double)sb_waves_work_count(&c->waves), pixels = (double)c->pixels;
+    const double frames = (double)c->batch_frames * pixels * (double)sb_type_bytes(c->settings->type);
+    return (9.0 * c->waves.slices + 24) * (double)sb_area(c->waves.canvas.size) + 2 * wave +
+           (double)tile_patterns * pixels * sizeof *c->tile +
+           c->scope.host->threads * (2 * wave + 32 * pixels + 4 * frames);
+}
+
 static sb_status open_camera(camera *c, sb_error *err)
 {
     const sb_simulation *s = c->settings;
@@ -197,11 +208,13 @@ static sb_status open_camera(camera *c, sb_error *err)
     SB_TRY(sb_report(host, "propagating", 0, err));
     c->pixels = sb_area(s->detector);
     const size_t distinct = (size_t)sb_distinct_positions(s, 0) * (size_t)sb_distinct_positions(s, 1);
-    if (distinct < sb_area(s->scan) && s->type != SB_FLOAT32)
-        SB_NEW_IN(c->tile, &c->scope, distinct * c->pixels, "the patterns of one --tile", err);
+    const bool tiled = distinct < sb_area(s->scan) && s->type != SB_FLOAT32;
     /* Batches of some tens of milliseconds keep Ctrl-C prompt. */
-    const size_t frame_cost = c->tile ? c->pixels : 4 * sb_waves_work_count(&c->waves) * (size_t)c->waves.slices;
+    const size_t frame_cost = tiled ? c->pixels : 4 * sb_waves_work_count(&c->waves) * (size_t)c->waves.slices;
     c->batch_frames = SB_MAX(1, SB_MIN(256, 2000000 / frame_cost));
+    SB_TRY(sb_context_require(c->context, needed_bytes(c, tiled ? distinct : 0), err));
+    if (tiled)
+        SB_NEW_IN(c->tile, &c->scope, distinct * c->pixels, "the patterns of one --tile", err);
     SB_NEW_IN(c->noise, &c->scope, 1, "the noise tables", err);
     SB_NEW_IN(c->bad, &c->scope, (size_t)(s->flagged_pixels + s->stuck_pixels) + 1, "the bad pixels", err);
     SB_NEW_IN(c->flagged, &c->scope, c->pixels, "the bad pixels", err);
@@ -237,7 +250,7 @@ static sb_status fill_batch(void *job, size_t index, int worker, sb_error *err)
 sb_status sb_simulate_counts(sb_context *context, const sb_simulation *simulation, void *frames, sb_error *err)
 {
     SB_TRY(sb_simulation_check(simulation, err));
-    camera c = {.scope = {.host = &context->host}, .settings = simulation, .frames = frames};
+    camera c = {.scope = {.host = &context->host}, .context = context, .settings = simulation, .frames = frames};
     sb_status status = open_camera(&c, err);
     if (status == SB_OK)
         status = sb_parallel(&context->host, sb_div_up(sb_area(simulation->scan), c.batch_frames), fill_batch, &c, err);
@@ -276,7 +289,7 @@ sb_status sb_simulate_file(sb_context *context, const sb_simulation *simulation,
     SB_TRY(sb_target_check(master, err));
     SB_TRY(sb_target_check(&truth, err));
 
-    camera c = {.scope = {.host = &context->host}, .settings = simulation};
+    camera c = {.scope = {.host = &context->host}, .context = context, .settings = simulation};
     SB_TRY(close_camera(&c, write_scan(&c, master_path, master->overwrite, err)));
     sb_bytes text;
     SB_TRY(sb_calibration_format(&c.waves.optics, &text, err));

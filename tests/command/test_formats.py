@@ -117,7 +117,7 @@ def test_threads_share_chunks_within_little_memory(read, tmp_path):
     np.save(tmp_path / "f.npy", np.asfortranarray(scan))
     (tmp_path / "a.dm4").write_bytes(make.dm_file(make.dm_image(scan.transpose(2, 3, 0, 1))))
     for name in ("a.h5", "f.npy", "a.dm4"):
-        read.exactly(tmp_path / name, scan, "--threads", 3, "--memory", "12M")
+        read.exactly(tmp_path / name, scan, "--threads", 3, "--memory", "44M")
 
 
 def test_hdf5_that_only_the_library_decodes(read, tmp_path):

@@ -101,3 +101,15 @@ double reference_probe_error_rad(const sb_optics *a, const sb_optics *b)
         }
     return sqrt(fmax(0, squares - sum * sum / count - pow(cabs(moment), 2) / inertia) / count);
 }
+
+double relative_error(const float *image, const float *wanted, size_t count)
+{
+    double mean = 0, errors = 0, squares = 0;
+    for (size_t i = 0; i < count; i++)
+        mean += wanted[i] / (double)count;
+    for (size_t i = 0; i < count; i++) {
+        errors += pow(image[i] - wanted[i], 2);
+        squares += pow(wanted[i] - mean, 2);
+    }
+    return sqrt(errors / squares);
+}

@@ -17,3 +17,5 @@ double complex reference_sideband(const sb_optics *optics, double complex q, dou
 double complex reference_gamma(const sb_optics *optics, double complex q, double complex k);
 /* The rms difference of two probes' phases over the aperture, less piston and ramps. */
 double reference_probe_error_rad(const sb_optics *a, const sb_optics *b);
+/* The rms difference of an image from another, as a share of the other's deviation. */
+double relative_error(const float *image, const float *wanted, size_t count);

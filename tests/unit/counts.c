@@ -122,7 +122,7 @@ static sb_counts *load(sb_device *device, const uint8_t *keep)
 {
     sb_error err;
     sb_counts *counts = NULL;
-    const sb_load_plan plan = {keep, current->bad, current->how.repair};
+    const sb_load_plan plan = {keep, current->bad, current->how.repair, 0};
     assert_ok(sb_counts_load(device, &current->scan->reader, &plan, &counts, &err));
     return counts;
 }

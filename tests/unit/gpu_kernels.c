@@ -66,7 +66,7 @@ static void run_counts(sb_device *device, sb_reader *reader, sb_spectra *spectra
     const uint8_t bad[PIXELS] = {[23] = 1}, mask[PIXELS] = {[3] = 1, [23] = 1, [40] = 1};
     const uint8_t blank[POSITIONS] = {[5] = 1};
     double sums[3][POSITIONS], pattern[PIXELS];
-    assert_ok(sb_counts_load(device, reader, &(sb_load_plan){NULL, bad, SB_BAD_PIXELS_MEDIAN}, &counts, &err));
+    assert_ok(sb_counts_load(device, reader, &(sb_load_plan){NULL, bad, SB_BAD_PIXELS_MEDIAN, 0}, &counts, &err));
     assert_ok(sb_counts_descan(counts, &(sb_drift){{0.5, 0}, {0.2, -1}}, blank, NULL, &steady, &err));
     for (int view = 0; view < 2; view++) {
         assert_ok(sb_counts_moments(view ? steady : counts, mask, sums[0], sums[1], sums[2], &err));

@@ -6,13 +6,14 @@
 #include "device/gpu/state.h"
 
 extern const struct sb_narrow_steps sb_gpu_narrow_steps;
+extern const struct sb_preview_steps sb_gpu_preview_steps;
 
 static const sb_device TABLES = {
     .memory = &sb_gpu_memory_steps,
     .counts = &sb_gpu_count_steps,
     .fit = &sb_gpu_fit_steps,
     .image = &sb_gpu_image_steps,
-    .preview = NULL,
+    .preview = &sb_gpu_preview_steps,
     .narrow = &sb_gpu_narrow_steps,
 };
 

@@ -53,6 +53,7 @@ sb_status sb_tiles_prepare(sb_source *source, sb_tiles *t, sb_error *err)
     const size_t count = slots_wanted(t, source->scope.host);
     if (t->cache && t->cache->count >= count && t->cache->slot_bytes >= sb_tile_bytes(t))
         return SB_OK;
+    source->scope.host->cache_grows |= count * sb_tile_bytes(t) > sb_room_bytes(source->scope.host) / 32;
     sb_tile_cache *cache = NULL;
     SB_NEW_IN(cache, &source->scope, 1, "a reader", err);
     *cache =

@@ -65,9 +65,7 @@ SB_FN void add_moments(sb_c *sums, size_t channel_count, sb_c term, sb_f share)
     for (size_t n = 0; n < SB_DRAG_MOMENTS; n++) {
         sums[n * channel_count].re += chebyshev * term.re;
         sums[n * channel_count].im += chebyshev * term.im;
-        const sb_f next = n ? (share + share) * chebyshev - earlier : share;
-        earlier = chebyshev;
-        chebyshev = next;
+        sb_next_chebyshev(share, &earlier, &chebyshev);
     }
 }
 

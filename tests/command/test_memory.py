@@ -1,0 +1,67 @@
+"""--memory limits the whole process, and an impossible limit is refused with one that does."""
+
+import json
+import os
+import re
+import time
+
+import numpy as np
+import pytest
+import tifffile
+
+pytestmark = pytest.mark.plain_build
+
+COMMANDS = {
+    "info": ["info", "scan_master.h5"],
+    "image": ["image", "scan_master.h5", "--bf", "-o", "bf.png"],
+    "convert": ["convert", "scan_master.h5", "copy_master.h5"],
+    "simulate": ["simulate", "other_master.h5"],
+    "reconstruct": ["reconstruct", "scan_master.h5", "-o", "large", "--upsample", 8, "--loss", "--threads", 3],
+}
+
+
+@pytest.fixture(scope="module")
+def folder(sideband, tmp_path_factory):
+    """Holds a scan with 200 MiB of counts."""
+    folder = tmp_path_factory.mktemp("memory")
+    sideband("simulate", folder / "scan_master.h5", "--scan", "160x160", "--detector", 64, "--tile", 32)
+    return folder
+
+
+def least_mib(sideband, folder, *words):
+    return int(re.search(r"at least --memory (\d+)M", sideband.refuses(*words, "--memory", "1M", cwd=folder))[1])
+
+
+def peak_mib(sideband, folder, *words):
+    """A child's own peak starts from its parent's size, so it is read while the program runs."""
+    process = sideband.start(*words, cwd=folder)
+    peak_kib = 0
+    while process.poll() is None:
+        with open(f"/proc/{process.pid}/status") as status:
+            peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s+(\d+)", status.read()))])
+        time.sleep(0.002)
+    assert process.returncode == 0, process.communicate()[1]
+    return peak_kib / 1024
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux's record of a process's peak")
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_limit_that_a_refusal_names_is_kept(sideband, folder, name):
+    before = set(folder.iterdir())
+    least = least_mib(sideband, folder, *COMMANDS[name])
+    assert set(folder.iterdir()) == before
+    assert peak_mib(sideband, folder, *COMMANDS[name], "--memory", f"{least}M") <= least
+
+
+def test_the_viewer_refuses_before_it_serves(sideband, folder):
+    assert least_mib(sideband, folder, "view", "scan_master.h5", "--no-browser") > 40
+
+
+def test_the_least_memory_gives_the_same_result(sideband, folder):
+    words = ["reconstruct", "scan_master.h5", "--device", "cpu", "-o"]
+    sideband(*words, "tight", "--memory", f"{least_mib(sideband, folder, *words, 'tight')}M", cwd=folder)
+    sideband(*words, "roomy", cwd=folder)
+    tight, roomy = (json.loads((folder / name / "calibration.json").read_text()) for name in ("tight", "roomy"))
+    assert tight == roomy
+    assert tight["fit"]["trusted"]
+    np.testing.assert_array_equal(*(tifffile.imread(folder / name / "phase.tif") for name in ("tight", "roomy")))
