@@ -90,6 +90,8 @@ static size_t better_width(const sample *s, size_t side)
     if (along.mean < 1.5 * noise) /* as in vacuum, or where the step is too long for neighbours to be alike */
         return 0;
     const double guessed = fmin(likeness_at(s, side, 0, 1).mean, full), margin = fmax(noise, 0.15 * along.mean);
+    if (guessed > along.mean - margin)
+        return 0;
     const bool guess_fails = guessed < 0.25 * along.mean;
     size_t best = 0;
     double to_beat = guessed + break_at(s, side, along) + margin;

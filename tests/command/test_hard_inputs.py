@@ -45,6 +45,12 @@ def test_a_square_scan_is_guessed(read, tmp_path, lattice):
     assert read.exactly(tmp_path / "a.npy", scan)["scan_guessed"]
 
 
+def test_a_square_scan_that_repeats_itself_is_guessed(read, tmp_path):
+    scan = np.tile(specimen((16, 16), 0), (4, 4, 1, 1))
+    np.save(tmp_path / "a.npy", frames_of(scan))
+    read.exactly(tmp_path / "a.npy", scan)
+
+
 def test_unknown_and_wrong_shapes(read, tmp_path):
     master = make.write_arina(tmp_path / "a_master.h5", frames_of(SCAN))
     assert all(part in read.refusal(master) for part in ("35 frames", "--scan", "5x7"))
