@@ -26,7 +26,8 @@ typedef struct {
 
 /* The value of one of the command's own options. */
 const char *cli_value(const cli_call *call, const char *name);
-/* A context that draws a progress bar on a terminal and stops at Ctrl-C. */
+/* A callback that draws a progress bar on a terminal and stops at Ctrl-C, and a context that has it. */
+sb_progress cli_progress(void);
 sb_status cli_context(const cli_call *call, sb_context **context, sb_error *err);
 /* Wipes the progress bar, before printing. */
 void cli_clear_progress(void);

@@ -42,13 +42,18 @@ static bool draw_bar(void *user, const char *stage, double fraction)
     return !interrupted;
 }
 
-sb_status cli_context(const cli_call *call, sb_context **context, sb_error *err)
+sb_progress cli_progress(void)
 {
     const struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    return isatty(STDERR_FILENO) ? draw_bar : stay_silent;
+}
+
+sb_status cli_context(const cli_call *call, sb_context **context, sb_error *err)
+{
     const sb_status status = sb_context_create(call->options, context, err);
     if (status == SB_OK)
-        sb_context_on_progress(*context, isatty(STDERR_FILENO) ? draw_bar : stay_silent, NULL);
+        sb_context_on_progress(*context, cli_progress(), NULL);
     return status;
 }

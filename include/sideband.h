@@ -4,6 +4,7 @@
 
 #include "sideband/core.h"
 
+#include "sideband/bench.h"
 #include "sideband/detectors.h"
 #include "sideband/devices.h"
 #include "sideband/narrow.h"

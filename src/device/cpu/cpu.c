@@ -14,6 +14,8 @@ enum { KEPT_LENGTHS = 8 };
 
 typedef sb_status fft2_step(sb_device *, float *values, const int size[2], bool inverse, sb_error *);
 
+typedef sb_status stream_step(sb_device *, const sb_buffer *, sb_error *);
+
 typedef struct {
     int length;
     void *tables;
@@ -22,6 +24,7 @@ typedef struct {
 typedef struct {
     sb_device device;
     fft2_step *fft2;
+    stream_step *stream;
     sb_buffer scratch;
     fft_tables kept[KEPT_LENGTHS]; /* the most recently used first */
 } cpu;
@@ -112,22 +115,28 @@ sb_status sb_fft2(sb_device *device, float *values, const int size[2], bool inve
     return ((cpu *)device->state)->fft2(device, values, size, inverse, err);
 }
 
+sb_status sb_cpu_stream(sb_device *device, const sb_buffer *buffer, sb_error *err)
+{
+    return ((cpu *)device->state)->stream(device, buffer, err);
+}
+
 #define DECLARE_LEVEL(level)                                    \
     fft2_step sb_fft2_##level;                                  \
+    stream_step sb_cpu_stream_##level;                          \
     extern const sb_count_steps sb_cpu_count_steps_##level;     \
     extern const sb_fit_steps sb_cpu_fit_steps_##level;         \
     extern const sb_image_steps sb_cpu_image_steps_##level;     \
     extern const sb_preview_steps sb_cpu_preview_steps_##level; \
     extern const sb_narrow_steps sb_cpu_narrow_steps_##level
-#define LEVEL(level, label)                                  \
-    {                                                        \
-        .device = {.counts = &sb_cpu_count_steps_##level,    \
-                   .fit = &sb_cpu_fit_steps_##level,         \
-                   .image = &sb_cpu_image_steps_##level,     \
-                   .preview = &sb_cpu_preview_steps_##level, \
-                   .narrow = &sb_cpu_narrow_steps_##level,   \
-                   .name = {label}},                         \
-        .fft2 = sb_fft2_##level                              \
+#define LEVEL(level, label)                                      \
+    {                                                            \
+        .device = {.counts = &sb_cpu_count_steps_##level,        \
+                   .fit = &sb_cpu_fit_steps_##level,             \
+                   .image = &sb_cpu_image_steps_##level,         \
+                   .preview = &sb_cpu_preview_steps_##level,     \
+                   .narrow = &sb_cpu_narrow_steps_##level,       \
+                   .name = {label}},                             \
+        .fft2 = sb_fft2_##level, .stream = sb_cpu_stream_##level \
     }
 
 DECLARE_LEVEL(baseline);

@@ -14,3 +14,5 @@ void *sb_cpu_scratch(sb_device *device, size_t bytes, sb_error *err);
 /* Where the FFT's tables for this length are kept: NULL at first, then one sb_alloc() block. Those of the last few
  * lengths stay. */
 void **sb_cpu_fft_tables(sb_device *device, int length);
+/* Reads a buffer once, for benchmarks. */
+sb_status sb_cpu_stream(sb_device *device, const sb_buffer *buffer, sb_error *err);

@@ -1,0 +1,12 @@
+# FFTW is under the GPL: it goes into this benchmark and nothing else.
+pkg_check_modules(FFTW QUIET IMPORTED_TARGET fftw3f)
+if(SIDEBAND_TESTS AND FFTW_FOUND)
+    add_executable(bench_fft bench/fft.c)
+    target_link_libraries(bench_fft PRIVATE sideband_static sideband_needs PkgConfig::FFTW)
+endif()
+
+set(commit_file ${CMAKE_BINARY_DIR}/generated/commit.inc)
+add_custom_target(commit BYPRODUCTS ${commit_file}
+                  COMMAND ${CMAKE_COMMAND} -D ROOT=${PROJECT_SOURCE_DIR} -D OUTPUT=${commit_file}
+                          -P ${PROJECT_SOURCE_DIR}/cmake/commit.cmake)
+add_dependencies(sideband_command commit)

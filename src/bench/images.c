@@ -1,0 +1,119 @@
+/* The stages from loaded counts to an exact image. */
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "bench/bench.h"
+#include "fit/fit.h"
+#include "optics/optics.h"
+#include "recon/exposure.h"
+#include "session/beam.h"
+
+typedef struct {
+    sb_beam beam;
+    sb_field field;
+    float *image;
+    sb_fit_request request;
+    sb_optics optics;
+    sb_recipe recipe;
+} work;
+
+static sb_status calibrate(sb_bench *bench, void *state, int step, sb_error *err)
+{
+    sb_optics optics = sb_scan_settings(bench->scan, &bench->options).optics;
+    sb_beam beam;
+    SB_TRY(sb_beam_measure(bench->scan, &bench->options, &optics, &beam, NULL, err));
+    sb_beam_release(&beam);
+    return SB_OK;
+}
+
+static sb_status discard(void *user, const sb_spectra *spectra, size_t first, sb_error *err)
+{
+    return SB_OK;
+}
+
+static sb_status spectra(sb_bench *bench, void *state, int step, sb_error *err)
+{
+    return sb_field_pass(&((work *)state)->field, (sb_pass){"spectra", discard, NULL}, err);
+}
+
+static sb_status fit(sb_bench *bench, void *state, int step, sb_error *err)
+{
+    work *w = state;
+    sb_fit found;
+    return sb_fit_optics(&w->field, &w->request, &found, err);
+}
+
+static sb_status image(sb_bench *bench, void *state, int step, sb_error *err)
+{
+    work *w = state;
+    sb_exposure exposure;
+    sb_status status = sb_expose(&w->field, &w->optics, &w->recipe, &exposure, err);
+    if (status == SB_OK)
+        status = sb_exposure_phase(&exposure, w->image, err);
+    sb_exposure_release(&exposure);
+    return status;
+}
+
+/* The fitted C10 and C12 on a thin specimen; or all 14 terms, with depth and tilt. */
+static sb_optics optics_like(const sb_optics *fitted, bool full)
+{
+    sb_optics optics = *fitted;
+    for (int term = 2; term < SB_LENS_TERMS; term++)
+        optics.lens_nm[term] = full ? optics.lens_nm[term] + 0.1 / sb_rim_rad_per_nm(fitted, term) : 0;
+    optics.depth_nm = full ? fmax(optics.depth_nm, 1 / sb_depth_per_nm(fitted)) : 0;
+    return optics;
+}
+
+static sb_status time_images(sb_bench *bench, work *w, sb_error *err)
+{
+    static const struct {
+        const char *name;
+        sb_method method;
+        bool full, loss;
+    } IMAGES[] = {{"image_native", SB_METHOD_SSB, false, false},
+                  {"image_loss", SB_METHOD_SSB, false, true},
+                  {"image_3x", SB_METHOD_SSB, true, false},
+                  {"image_phase_3x", SB_METHOD_PHASE, true, false},
+                  {"image_complex_3x", SB_METHOD_COMPLEX, true, false}};
+    SB_NEW(w->image, &bench->context->host, 9 * sb_area(w->field.region.size), "the image", err);
+    for (size_t i = 0; i < SB_COUNT(IMAGES); i++) {
+        w->optics = optics_like(&bench->optics, IMAGES[i].full);
+        w->recipe =
+            (sb_recipe){IMAGES[i].method, IMAGES[i].full ? 3 : 1, bench->options.strength, .loss = IMAGES[i].loss};
+        SB_TRY(sb_bench_time(bench, (sb_stage){IMAGES[i].name, image, .state = w, .bytes = bench->spectra_bytes}, err));
+        sb_bench_note(bench, IMAGES[i].name, "spectra", json_string(w->field.kept ? "resident" : "streamed"));
+    }
+    return SB_OK;
+}
+
+static sb_status time_all(sb_bench *bench, work *w, sb_error *err)
+{
+    sb_optics optics = bench->optics;
+    SB_TRY(sb_bench_time(bench, (sb_stage){"calibration", calibrate, .state = w}, err));
+    SB_TRY(sb_beam_measure(bench->scan, &bench->options, &optics, &w->beam, NULL, err));
+    SB_TRY(sb_field_open(w->beam.counts, w->beam.region, &optics, &w->field, err));
+    const int *scan = w->field.region.size, kept_columns = scan[1] / 2 + 1;
+    const double bytes = bench->spectra_bytes = (double)w->field.count * scan[0] * kept_columns * 2 * sizeof(float);
+    SB_TRY(sb_bench_time(bench, (sb_stage){"spectra", spectra, .state = w, .bytes = bytes}, err));
+    if ((sb_bench_wants(bench, "fit") || sb_bench_wants(bench, "image")) &&
+        1.2 * bytes < (double)bench->device->memory->room_bytes(bench->device))
+        SB_TRY(sb_field_keep_spectra(&w->field, err));
+    for (int order = 1; order <= 5; order += 4) {
+        const char *name = order == 1 ? "fit_first_order" : "fit_fifth_order";
+        w->request = (sb_fit_request){.microscope = optics, .given = bench->options.given, .order = order};
+        SB_TRY(sb_bench_time(bench, (sb_stage){name, fit, .state = w}, err));
+        sb_bench_note(bench, name, "spectra", json_string(w->field.kept ? "resident" : "streamed"));
+    }
+    return time_images(bench, w, err);
+}
+
+sb_status sb_bench_images(sb_bench *bench, sb_error *err)
+{
+    work w = {0};
+    const sb_status status = time_all(bench, &w, err);
+    sb_free(w.image);
+    sb_field_release(&w.field);
+    sb_beam_release(&w.beam);
+    return status;
+}
