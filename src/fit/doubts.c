@@ -108,6 +108,7 @@ sb_status sb_find_signal(sb_attempt *attempt, sb_error *err)
                 lead += (which ? -1.0 : 1.0) * o->scores[i].explained / o->scores[i].power;
     }
     attempt->out->signal_sigmas = lead * attempt->sampling.field->area_px / sqrt(2.0 * (double)o->count);
+    attempt->out->signal_sigmas /= sb_noise_excess(&attempt->sampling.field->shared_noise, 1);
     return SB_OK;
 }
 

@@ -192,6 +192,7 @@ sb_status sb_account_for(const sb_objective *objective, const sb_model *model, s
     for (size_t i = 0; i < o->count; i++)
         residuals[i] = o->scores[i].power - o->scores[i].explained;
     *account = (sb_account){.noise = sb_quantile(residuals, o->count, 0.5) * o->bin * o->bin / s->field->area_px};
+    account->noise *= sb_noise_excess(&s->field->shared_noise, o->bin);
     sb_free(residuals);
     for (size_t i = 0; i < o->count; i++) {
         const double row = s->fine[i].row * (double)s->fine_step[0];

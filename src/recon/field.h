@@ -2,13 +2,15 @@
 #pragma once
 #include "counts/counts.h"
 #include "device/image_steps.h"
+#include "optics/shared_noise.h"
 
 typedef struct {
     sb_counts *counts;
     sb_device *device;
     sb_region region;
     double radius_px;
-    double area_px; /* the sum of A^2 */
+    double area_px;               /* the sum of A^2 */
+    sb_shared_noise shared_noise; /* for the caller to set, from the beam */
     /* The pixels before `half` and those from it on are the black and the white squares of a chequerboard. */
     size_t count, half;
     uint32_t *pixels;

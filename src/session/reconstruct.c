@@ -130,6 +130,7 @@ static sb_status run(job *j, sb_error *err)
     SB_TRY(sb_result_create(&j->result, err));
     SB_TRY(sb_beam_measure(j->scan, options, &j->optics, &j->beam, j->result, err));
     SB_TRY(sb_field_open(j->beam.counts, j->beam.region, &j->optics, &j->field, err));
+    j->field.shared_noise = j->beam.shared_noise;
     lap(j, "load");
     sb_optics_zero_unknown(&j->optics);
     if (!options->no_fit) {

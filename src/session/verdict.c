@@ -172,7 +172,7 @@ void sb_give_verdict(const sb_evidence *evidence, sb_result *result)
         warn_of_doubts(e->fit, result);
     } else {
         const double chance = (1.1 + 6 / sqrt((double)e->exposure->band_count / 2)) / e->field->area_px;
-        has_signal = !(e->exposure->agreement < chance);
+        has_signal = !(e->exposure->agreement < chance * sb_noise_excess(&e->field->shared_noise, 1));
         if (!has_signal)
             warn_no_signal(result);
         sb_result_warn(result, "not_fitted",
