@@ -3,26 +3,46 @@
     python3 bench/viewer_rates.py build/sideband view scan_master.h5 --kv 300 --semiangle 30 --step 0.373
 
 A drag makes one new input on every frame of a 60 Hz display. An update counts when a picture of a new input has been
-painted, and its lag runs from that input's event. It needs Playwright and Chromium.
+painted, and its lag runs from that input's event. Chromium is driven through its own pipe, because Playwright has it
+copy out every WebSocket message, which costs more than all the rest.
 """
 
-import shutil
+import json
 import subprocess
 import sys
-
-from playwright.sync_api import Page, sync_playwright
+import tempfile
+from typing import Any
 
 SECONDS = 4
+CHROMIUM = """exec chromium --headless --no-sandbox --no-first-run --disable-background-networking \
+    --disable-component-update --remote-debugging-pipe --user-data-dir="$0" 3<&0 4>&1 >/dev/null 2>&1"""
 
-# Runs in the page. It mounts the viewer itself, to see what its store sees.
+# These run in the page. The viewer is mounted here, so that its store can be watched.
 MOUNT = """async () => {
-    const folder = document.querySelector("script").src;
-    const { mount } = await import(new URL("viewer.js", folder));
-    const { socketTransport } = await import(new URL("socket.js", folder));
+    const folder = `/${new URLSearchParams(location.search).get("token")}/web`;
+    const { mount } = await import(`${folder}/viewer.js`);
+    const { socketTransport } = await import(`${folder}/socket.js`);
+    document.body.replaceChildren();
+    document.body.style.cssText = "margin: 0; height: 100vh";
     window.store = mount(document.body, socketTransport(`ws://${location.host}/socket${location.search}`)).store;
+    window.root = document.body.firstChild.shadowRoot;
+    window.click = (name) => [...root.querySelectorAll("button")].find((it) => it.textContent === name).click();
+    window.until = async (ready) => {
+        do await new Promise((resolve) => setTimeout(resolve, 300));
+        while (!ready(store.state) && !store.state.problem && !store.state.notice);
+        if (!ready(store.state)) throw new Error(root.querySelector(".messages").textContent);
+    };
+    await until(({ pattern }) => pattern);
 }"""
 
-DRAG = """async (control, { setting, picture, seconds }) => {
+FIT = """async () => {
+    click("Fit");
+    click("Focus");
+    await until(({ fit, scores, status }) => fit && scores && scores.loss && !status);
+}"""
+
+DRAG = """async (selector, setting, picture, seconds) => {
+    const control = root.querySelector(selector);
     const frame = () => new Promise(requestAnimationFrame);
     const box = control.getBoundingClientRect();
     const start = control.valueAsNumber;
@@ -63,9 +83,39 @@ DRAG = """async (control, { setting, picture, seconds }) => {
 }"""
 
 
-def drag(page: Page, name: str, selector: str, setting: str, picture: str) -> None:
-    found = page.locator(selector).evaluate(DRAG, {"setting": setting, "picture": picture, "seconds": SECONDS})
-    share = f", 1 in {found['share']} pixels" if (found["share"] or 1) > 1 else ""
+class Tab:
+    """Just enough of the DevTools protocol to run scripts in one tab."""
+
+    def __init__(self, browser: subprocess.Popen[bytes], url: str) -> None:
+        self.browser = browser
+        self.session: dict[str, str] = {}
+        target = self.ask("Target.createTarget", url="about:blank")
+        self.session = self.ask("Target.attachToTarget", flatten=True, **target)
+        self.ask("Emulation.setDeviceMetricsOverride", width=1366, height=768, deviceScaleFactor=1, mobile=False)
+        self.ask("Page.navigate", url=url)
+
+    def ask(self, method: str, **params: Any) -> Any:
+        assert self.browser.stdin and self.browser.stdout
+        self.browser.stdin.write(json.dumps({"id": 1, "method": method, "params": params} | self.session).encode())
+        self.browser.stdin.write(b"\0")
+        while True:
+            text = b""
+            while (byte := self.browser.stdout.read(1)) not in (b"\0", b""):
+                text += byte
+            if "id" in (answer := json.loads(text)):
+                return answer["result"]
+
+    def run(self, function: str, *arguments: object) -> Any:
+        call = f"({function})(...{json.dumps(arguments)})"
+        answer = self.ask("Runtime.evaluate", expression=call, awaitPromise=True, returnByValue=True)
+        if "exceptionDetails" in answer:
+            sys.exit(answer["result"]["description"])
+        return answer["result"].get("value")
+
+
+def drag(tab: Tab, name: str, selector: str, setting: str, picture: str) -> None:
+    found = tab.run(DRAG, selector, setting, picture, SECONDS)
+    share = f", 1 in {found['share']} pixels" if found.get("share", 1) > 1 else ""
     print(
         f"{name:9} {found['updates']:5.1f} updates/s of {found['inputs']:4.1f} inputs/s; "
         f"lag {found['median']:3.0f} ms (95%: {found['late']:3.0f}); final image {found['settled']:4.0f} ms after "
@@ -74,32 +124,28 @@ def drag(page: Page, name: str, selector: str, setting: str, picture: str) -> No
     )
 
 
-def measure(page: Page, url: str) -> None:
-    page.set_default_timeout(300_000)
-    page.route("**/standalone.js", lambda route: route.fulfill(content_type="text/javascript", body=""))
-    page.goto(url)
-    page.evaluate("document.body.style.cssText = 'margin: 0; height: 100vh'")
-    page.evaluate(MOUNT)
-    page.get_by_text("mean of").wait_for()
-    drag(page, "detector", ".pattern .stage", "detector", "image")
-    page.get_by_role("button", name="Circle").click()
-    drag(page, "region", ".image .stage", "positions", "pattern")
-    page.get_by_role("button", name="Focus", exact=True).click()
-    page.get_by_role("button", name="Fit", exact=True).click()
-    page.get_by_text("The fit is").wait_for()
-    page.get_by_label("Loss").filter(has_not_text="–").wait_for()
-    drag(page, "defocus", "input[type=range][aria-label^=C10]", "focus", "phase")
+def measure(tab: Tab) -> None:
+    tab.run(MOUNT)
+    drag(tab, "detector", ".pattern .stage", "detector", "image")
+    tab.run("click", "Circle")
+    drag(tab, "region", ".image .stage", "positions", "pattern")
+    tab.run(FIT)
+    drag(tab, "defocus", "input[type=range][aria-label^=C10]", "focus", "phase")
 
 
 def main() -> None:
-    with subprocess.Popen([*sys.argv[1:], "--no-browser"], stdout=subprocess.PIPE, text=True) as server:
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile,
+        subprocess.Popen(["sh", "-c", CHROMIUM, profile], stdin=pipe, stdout=pipe, bufsize=0) as browser,
+        subprocess.Popen([*sys.argv[1:], "--no-browser"], stdout=pipe, text=True) as server,
+    ):
         try:
             assert server.stdout
-            with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-                measure(browser.new_page(viewport={"width": 1366, "height": 768}), server.stdout.readline().strip())
+            measure(Tab(browser, server.stdout.readline().strip().replace("/?", "/blank?")))
         finally:
             server.terminate()
+            browser.terminate()
 
 
 if __name__ == "__main__":
