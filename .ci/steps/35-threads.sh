@@ -1,8 +1,9 @@
 #!/bin/bash
-# A whole job on four threads under ThreadSanitizer: simulating, reading, fitting, imaging and saving.
+# A whole job on four threads under ThreadSanitizer: simulating, reading, fitting, imaging and saving. Then sessions.
 cmake -S . -B build/tsan -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 \
-    -DSIDEBAND_SANITIZE=thread -DSIDEBAND_TESTS=OFF -DSIDEBAND_OPENCL=OFF -DSIDEBAND_CUDA=OFF
-cmake --build build/tsan -j "$JOBS" --target sideband_command -- --quiet
+    -DSIDEBAND_SANITIZE=thread -DSIDEBAND_OPENCL=OFF -DSIDEBAND_CUDA=OFF
+cmake --build build/tsan -j "$JOBS" --target sideband_command test_session -- --quiet
 export TSAN_OPTIONS=halt_on_error=1
 # Its shadow memory needs the address space laid out as it expects.
 SIDEBAND=build/tsan/sideband setarch -R python3 -m pytest -q -m threads tests/command
+setarch -R build/tsan/test_session

@@ -7,11 +7,12 @@
 #include "counts/counts.h"
 #include "device/cpu/cpu.h"
 #include "device/fit_steps.h"
+#include "device/preview_steps.h"
 #include "support/devices.h"
 #include "support/fake_scan.h"
 
 enum { ROWS = 4, COLUMNS = 6, POSITIONS = ROWS * COLUMNS, SIDE = 7, PIXELS = SIDE * SIDE, PLANES = 5, MOST = 512 };
-enum { SPECTRA, VIEW, MOMENTS, PATTERN, SSB, PHASE, COMPLEX, AGREEMENT, LOSS, POWER, SCORES, SEARCH, ANSWERS };
+enum { SPECTRA, VIEW, MOMENTS, PATTERN, SSB, PHASE, COMPLEX, AGREEMENT, LOSS, POWER, SCORES, SEARCH, DRAG, ANSWERS };
 
 static const uint32_t CHOSEN[PLANES] = {17, 23, 24, 26, 32};
 static const sb_offset OFFSETS[PLANES] = {{-1.1F, 0.2F}, {-0.1F, -0.8F}, {-0.1F, 0.2F}, {-0.1F, 2.2F}, {0.9F, 1.2F}};
@@ -137,6 +138,26 @@ static void run_fit(sb_device *device, const sb_spectra *spectra, answers out)
     assert_ok(device->fit->search(device, &search, out[SEARCH], &err));
 }
 
+/* Back ends may part lone from paired terms differently, so this blends the moments at the drag's middle. */
+static void run_drag(sb_device *device, const sb_spectra *spectra, answers out)
+{
+    sb_error err;
+    const sb_preview_steps *steps = device->preview;
+    sb_spectra packed = {.scan = {ROWS, COLUMNS}, .count = PLANES, .format = SB_NARROW_F16};
+    sb_sums sums = {{0}, SB_SUM_SSB, {ROWS, COLUMNS}, 2, 9}, moments = sums;
+    packed.planes = buffer_of(device, NULL, PLANES * steps->plane_bytes(device, packed.scan, packed.format));
+    sums.values = buffer_of(device, NULL, device->image->sums_bytes(device, &sums));
+    moments.values = buffer_of(device, NULL, SB_DRAG_MOMENTS * sums.values.bytes);
+    assert_ok(steps->pack(device, spectra, &packed, 0, &err));
+    assert_ok(steps->add_moments(device, &packed, OFFSETS, &PROBE, &(sb_drag){{1, 0, 1}, 2}, &moments, &err));
+    assert_ok(steps->blend(device, &moments, &(sb_blend){.re = {1}}, &sums, &err));
+    assert_ok(steps->add_paired(device, &packed, OFFSETS, &PROBE, &sums, &err));
+    assert_ok(device->image->unfold(device, &sums, 0, out[DRAG], &err));
+    device->memory->release(device, &packed.planes);
+    device->memory->release(device, &moments.values);
+    device->memory->release(device, &sums.values);
+}
+
 static void run_all(sb_device *device, answers out)
 {
     uint64_t seed = 1;
@@ -150,6 +171,7 @@ static void run_all(sb_device *device, answers out)
     run_counts(device, &scan->reader, &spectra, out);
     run_images(device, &spectra, out);
     run_fit(device, &spectra, out);
+    run_drag(device, &spectra, out);
     device->memory->release(device, &spectra.planes);
     scan->reader.close(&scan->reader);
 }
@@ -172,7 +194,8 @@ static void check_against_cpu(sb_device *device)
             errors += pow(got[answer][i] - wanted[answer][i], 2);
             squares += pow(wanted[answer][i], 2);
         }
-        if (!(sqrt(errors / squares) < 3e-5)) /* both are float32, with sines good to 1e-6 */
+        /* Both are float32, with sines good to 1e-6; but each rounds to float16 in blocks of its own. */
+        if (!(sqrt(errors / squares) < (answer == DRAG ? 5e-4 : 3e-5)))
             fail_msg("answer %d is off by %.1e", answer, sqrt(errors / squares));
     }
 }

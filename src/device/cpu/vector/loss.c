@@ -24,6 +24,8 @@ typedef struct {
     sb_c *scratch;
     float *moments;
     size_t slots_used;
+    sb_host *host;
+    atomic_bool cancelled;
 } job;
 
 typedef struct {
@@ -118,13 +120,27 @@ static void add_plane(const job *j, const slot *s, size_t plane)
 
 static sb_status add_group(void *argument, size_t index, int worker, sb_error *err)
 {
-    const job *j = argument;
+    job *j = argument;
     const slot s = slot_at(j, index);
     memset(s.moments, 0, 2 * j->blocks * j->rows * sizeof(sb_c));
     const size_t first = (j->first_group + index) * j->group_planes;
-    for (size_t plane = first; plane < SB_MIN(first + j->group_planes, j->spectra->count); plane++)
+    for (size_t plane = first; plane < SB_MIN(first + j->group_planes, j->spectra->count) && !j->cancelled; plane++) {
         add_plane(j, &s, plane);
+        if (worker == 0 && sb_poll(j->host, err) != SB_OK) { /* a group can outlast a frame */
+            j->cancelled = true;
+            return SB_CANCELLED;
+        }
+    }
     return SB_OK;
+}
+
+SB_FN sb_f reversed(sb_f x)
+{
+    sb_f backwards;
+    SB_UNROLL
+    for (int lane = 0; lane < SB_LANES; lane++)
+        backwards[lane] = x[SB_LANES - 1 - lane];
+    return backwards;
 }
 
 static sb_status merge_row(void *argument, size_t row, int worker, sb_error *err)
@@ -134,8 +150,16 @@ static sb_status merge_row(void *argument, size_t row, int worker, sb_error *err
         for (size_t moment = 0; moment < 2; moment++) {
             float *out = j->moments + (moment * j->rows + (j->rows - row) % j->rows) * j->columns;
             const float *in = (const float *)(slot_at(j, index).moments + 2 * row + moment);
-            for (size_t column = 0; column < j->columns; column++)
-                out[column ? j->columns - column : 0] += in[column / BLOCK * 2 * j->rows * BLOCK + column % BLOCK];
+            out[0] += in[0];
+            for (size_t column = 1, lanes; column < j->columns; column += lanes) {
+                const float *from = in + column / BLOCK * 2 * j->rows * BLOCK + column % BLOCK;
+                lanes = column % SB_LANES == 0 && column + SB_LANES <= j->columns ? SB_LANES : 1;
+                float *to = out + j->columns - column - (lanes - 1);
+                if (lanes == 1)
+                    *to += *from;
+                else
+                    sb_put(to, sb_load(to) + reversed(sb_load(from)));
+            }
         }
     return SB_OK;
 }
@@ -145,6 +169,7 @@ sb_status SB_AT_LEVEL(sb_phase_moments)(sb_device *device, const sb_spectra *spe
 {
     const size_t rows = (size_t)spectra->scan[0], columns = (size_t)spectra->scan[1];
     job j = {spectra, offsets, probe, zero, rows, columns, sb_div_up(columns, BLOCK), .moments = moments->handle};
+    j.host = device->host;
     j.strips = sb_strip_count(spectra->scan);
     for (int axis = 0; axis < 2; axis++)
         SB_TRY(sb_fft_plan(device, spectra->scan[axis], &j.plans[axis], err));
