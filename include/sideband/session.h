@@ -24,8 +24,8 @@ typedef struct {
     int upsample;      /* 0 for auto */
     bool preview;      /* quick and approximate, with no scores */
     bool loss;         /* for an exact image */
-    int pixel_share;   /* a preview from one bright-field pixel in this many, up to 1024; 0 or 1 for all */
     bool no_agreement; /* an exact image without it, which is quicker */
+    int pixel_share;   /* a preview from one bright-field pixel in this many, up to 1024; 0 or 1 for all */
 } sb_view;
 
 typedef struct {

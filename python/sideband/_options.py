@@ -25,6 +25,7 @@ class Use(enum.IntEnum):
     OPTICS = 8
     RECONSTRUCT = 16
     CONVERT = 32
+    SESSION = 64
 
 
 class Calibrated(Protocol):

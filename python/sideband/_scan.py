@@ -206,8 +206,8 @@ class Scan:
         return self.reconstruct(**options).calibration
 
     def session(self, **options: Any) -> Session:
-        """Prepares to redraw the scan quickly under changing optics. The options are those of `reconstruct`."""
-        scan, keywords = self._with(IMAGING | OPENING, options)
+        """Prepares to redraw the scan quickly under changing optics. It takes `spectra`, and `reconstruct`'s options."""
+        scan, keywords = self._with(IMAGING | OPENING | Use.SESSION, options)
         return Session(scan, *scan._usable(), keywords)
 
     @documents(Use.CONVERT)

@@ -84,7 +84,15 @@ class sb_image(Structure):
 
 
 class sb_view(Structure):
-    _fields_ = _fields(optics=sb_optics, method=c_int, upsample=c_int, preview=c_bool, loss=c_bool, pixel_share=c_int)
+    _fields_ = _fields(
+        optics=sb_optics,
+        method=c_int,
+        upsample=c_int,
+        preview=c_bool,
+        loss=c_bool,
+        no_agreement=c_bool,
+        pixel_share=c_int,
+    )
 
 
 class sb_drawing(Structure):

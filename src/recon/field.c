@@ -68,7 +68,8 @@ sb_status sb_field_open(sb_counts *counts, sb_region region, const sb_optics *op
 static bool is_in_share(const sb_field *field, size_t index, int share)
 {
     const sb_offset at = field->offsets[index], middle = field->offsets[field->half / 2];
-    const double level = 0.75487766625 * (at.row_px - middle.row_px) + 0.56984029100 * (at.column_px - middle.column_px);
+    const double level =
+        0.75487766625 * (at.row_px - middle.row_px) + 0.56984029100 * (at.column_px - middle.column_px);
     return (level - floor(level)) * share < 1;
 }
 
@@ -92,14 +93,6 @@ sb_status sb_field_thin(const sb_field *field, int share, sb_field *thin, sb_err
     }
     thin->half = 0;
     return SB_OK;
-}
-
-sb_field sb_field_streamed(const sb_field *field)
-{
-    sb_field streamed = *field;
-    streamed.kept = NULL;
-    streamed.kept_count = 0;
-    return streamed;
 }
 
 double sb_field_total(const sb_field *field)
@@ -255,7 +248,8 @@ static sb_status make_slabs(sb_field *field, int format, const sb_spectra *batch
     const int *size = field->region.size;
     const size_t plane_bytes = plane_bytes_in(field, format);
     /* A task on the CPU runs through a slab, and must stay quick to cancel. */
-    const size_t slab_planes = device->kind == SB_DEVICE_CPU ? SB_MIN(1024, ((size_t)256 << 20) / plane_bytes) : SIZE_MAX;
+    const size_t slab_planes =
+        device->kind == SB_DEVICE_CPU ? SB_MIN(1024, ((size_t)256 << 20) / plane_bytes) : SIZE_MAX;
     const size_t most = SB_MAX(1, SB_MIN(slab_planes, device->memory->largest_bytes(device) / plane_bytes));
     SB_NEW(field->kept, device->host, field->count / most + 2, "the list of spectra", err);
     source s = {field, {field->pixels, NULL, field->count}, NULL, 0};

@@ -30,8 +30,6 @@ void sb_field_release(sb_field *field);
 sb_status sb_field_keep_spectra(sb_field *field, int format, sb_error *err);
 size_t sb_field_spectra_bytes(const sb_field *field, int format);
 void sb_field_drop_spectra(sb_field *field);
-/* The same field with its spectra streamed. It owns nothing. */
-sb_field sb_field_streamed(const sb_field *field);
 /* A field of about one pixel in `share`, evenly spread, for images without scores. It borrows any kept spectra. Release
  * it whether or not this fails. */
 sb_status sb_field_thin(const sb_field *field, int share, sb_field *thin, sb_error *err);

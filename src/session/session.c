@@ -63,7 +63,7 @@ static size_t less(size_t bytes, size_t taken)
 /* What may be kept on the device without crowding out the work. */
 static size_t room_to_keep(const sb_session *session)
 {
-    sb_device *device = session->whole.field.device;
+    sb_device *device = session->whole.exact.device;
     return less(device->memory->room_bytes(device), session->work_bytes);
 }
 
@@ -71,14 +71,14 @@ static size_t room_to_keep(const sb_session *session)
 static size_t room_for_spectra(const sb_session *session, const sb_stage *stage)
 {
     const int upsample = sb_auto_upsample(&session->optics);
-    const size_t image_bytes = sb_area(stage->field.region.size) * (size_t)(upsample * upsample) * sizeof(float);
-    return less(room_to_keep(session), image_bytes + sb_drag_bytes(&stage->field, upsample));
+    const size_t image_bytes = sb_area(stage->exact.region.size) * (size_t)(upsample * upsample) * sizeof(float);
+    return less(room_to_keep(session), image_bytes + sb_drag_bytes(&stage->exact, upsample));
 }
 
 static sb_status plan_stage(sb_session *session, sb_stage *stage, sb_region region, sb_error *err)
 {
-    SB_TRY(sb_field_open(session->beam.counts, region, &session->optics, &stage->field, err));
-    stage->keeping = sb_stage_choose(stage, session->wanted, room_for_spectra(session, stage));
+    SB_TRY(sb_stage_open(session->beam.counts, region, &session->optics, stage, err));
+    sb_stage_plan(stage, session->wanted, room_for_spectra(session, stage));
     return SB_OK;
 }
 
@@ -140,10 +140,8 @@ static sb_status show_part(sb_session *session, sb_region region, sb_error *err)
 {
     sb_stage *part = &session->part;
     SB_TRY(plan_stage(session, part, region, err));
-    if (part->keeping == SB_KEEP_NONE) {
-        sb_field_drop_spectra(&session->whole.field);
-        part->keeping = sb_stage_choose(part, session->wanted, room_for_spectra(session, part));
-    }
+    if (part->keeping == SB_KEEP_NONE && sb_stage_empty(&session->whole))
+        sb_stage_plan(part, session->wanted, room_for_spectra(session, part));
     return show(session, part, err);
 }
 
@@ -155,9 +153,9 @@ sb_status sb_session_crop(sb_session *session, const sb_region *region, sb_error
             return sb_fail(err, SB_BAD_OPTION, "the region is empty or reaches past the scan; keep it within 0:%d,0:%d",
                            scan[0], scan[1]);
     forget_previews(session);
-    sb_field_release(&session->part.field);
+    sb_stage_release(&session->part);
     session->shown = &session->whole;
-    if (!region || memcmp(region, &session->whole.field.region, sizeof *region) == 0)
+    if (!region || memcmp(region, &session->whole.exact.region, sizeof *region) == 0)
         return show(session, &session->whole, err);
     return show_part(session, *region, err);
 }
@@ -178,10 +176,8 @@ static sb_status expose(sb_session *session, sb_field *field, const sb_view *vie
 
 static sb_status draw_exact(sb_session *session, const sb_view *view, sb_drawing *drawing, sb_error *err)
 {
-    sb_field *field = &session->shown->field, streamed = sb_field_streamed(field);
-    const bool narrow = field->kept && session->shown->keeping != SB_KEEP_FLOAT32;
     session->last.preview = false;
-    return expose(session, narrow ? &streamed : field, view, drawing, err);
+    return expose(session, &session->shown->exact, view, drawing, err);
 }
 
 /* Two previews in a row that differ by a little of one lens term are taken for a drag. */
@@ -201,11 +197,11 @@ static sb_status follow_drag(sb_session *session, sb_field *field, const sb_view
 
 static sb_status draw_preview(sb_session *session, const sb_view *view, sb_drawing *drawing, sb_error *err)
 {
-    sb_field *field = view->pixel_share > 1 ? &session->thin : &session->shown->field;
+    sb_field *all = sb_stage_for_previews(session->shown), *field = view->pixel_share > 1 ? &session->thin : all;
     if (view->pixel_share != session->last.pixel_share) {
         forget_previews(session);
         if (view->pixel_share > 1)
-            SB_TRY(sb_field_thin(&session->shown->field, view->pixel_share, &session->thin, err));
+            SB_TRY(sb_field_thin(all, view->pixel_share, &session->thin, err));
         session->last.pixel_share = view->pixel_share;
     }
     if (view->method == SB_METHOD_SSB)
@@ -220,7 +216,7 @@ static sb_status draw_preview(sb_session *session, const sb_view *view, sb_drawi
 
 static sb_status draw(sb_session *session, const sb_view *view, sb_drawing *drawing, sb_error *err)
 {
-    const int *scan = session->shown->field.region.size, u = view->upsample, size[2] = {scan[0] * u, scan[1] * u};
+    const int *scan = session->shown->exact.region.size, u = view->upsample, size[2] = {scan[0] * u, scan[1] * u};
     const double *step_A = session->optics.scan_step_A;
     SB_TRY(show(session, session->shown, err)); /* a crop may have been cancelled */
     if (!session->image || session->image_count != sb_area(size)) {
@@ -235,15 +231,15 @@ static sb_status draw(sb_session *session, const sb_view *view, sb_drawing *draw
 /* Gives up what is kept, the least useful first. False if nothing is left. */
 static bool make_room(sb_session *session)
 {
+    sb_stage *shown = session->shown;
     const bool dragging = session->drag.device;
-    sb_stage *stage = session->whole.field.kept ? &session->whole : session->shown;
     forget_previews(session);
-    if (dragging || stage->keeping == SB_KEEP_NONE)
-        return dragging;
-    sb_field_drop_spectra(&stage->field);
-    if (stage == session->shown)
-        stage->keeping =
-            session->wanted == SB_KEEP_AUTO && stage->keeping == SB_KEEP_FLOAT32 ? SB_KEEP_INT8 : SB_KEEP_NONE;
+    if (dragging || (shown != &session->whole && sb_stage_empty(&session->whole)))
+        return true;
+    if (shown->keeping == SB_KEEP_NONE)
+        return false;
+    sb_stage_empty(shown);
+    shown->keeping = sb_keeping_after(shown->keeping, session->wanted);
     return true;
 }
 
@@ -283,8 +279,8 @@ void sb_session_close(sb_session *session)
     if (!session)
         return;
     forget_previews(session);
-    sb_field_release(&session->part.field);
-    sb_field_release(&session->whole.field);
+    sb_stage_release(&session->part);
+    sb_stage_release(&session->whole);
     sb_beam_release(&session->beam);
     sb_free(session->image);
     sb_free(session);

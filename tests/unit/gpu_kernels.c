@@ -143,7 +143,7 @@ static void run_drag(sb_device *device, const sb_spectra *spectra, answers out)
 {
     sb_error err;
     const sb_preview_steps *steps = device->preview;
-    sb_spectra packed = {.scan = {ROWS, COLUMNS}, .count = PLANES, .format = SB_NARROW_F16};
+    sb_spectra packed = {.scan = {ROWS, COLUMNS}, .count = PLANES, .format = SB_NARROW_FLOAT16};
     sb_sums sums = {{0}, SB_SUM_SSB, {ROWS, COLUMNS}, 2, 9}, moments = sums;
     packed.planes = buffer_of(device, NULL, PLANES * steps->plane_bytes(device, packed.scan, packed.format));
     sums.values = buffer_of(device, NULL, device->image->sums_bytes(device, &sums));

@@ -30,7 +30,9 @@ static double error_of(const float *image, const sb_field *field, const sb_optic
                        int upsample)
 {
     static float exact[MOST];
-    sb_field streamed = sb_field_streamed(field);
+    sb_field streamed = *field;
+    streamed.kept = NULL;
+    streamed.kept_count = 0;
     draw(&streamed, optics, method, upsample, exact);
     return relative_error(image, exact, (size_t)(upsample * upsample) * ROWS * COLUMNS);
 }

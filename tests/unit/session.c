@@ -190,7 +190,7 @@ static void check_sequence(const char *device, const char *spectra, uint64_t see
 
 static void any_sequence_ends_in_a_fresh_sessions_image(void **state)
 {
-    const char *const spectra[] = {"int8", "float32", "int8", "float16", "none"};
+    const char *const spectra[] = {"int8", "float32", "auto", "float16", "none"};
     for (uint64_t seed = 0; seed < 10; seed++)
         check_sequence("cpu", spectra[seed % SB_COUNT(spectra)], seed, 16);
 }
@@ -260,7 +260,7 @@ static void spectra_give_way_to_an_image_that_needs_their_room(void **state)
     draw(&r, view, false, &roomy);
     r.context->host.limit_bytes = r.context->host.used_bytes;
     draw(&r, view, false, &cramped);
-    assert_null(strstr(sb_session_plan(r.session), "Exact spectra"));
+    assert_null(strstr(sb_session_plan(r.session), "and int8"));
     assert_memory_equal(roomy.values, cramped.values, roomy.count * sizeof(float));
     close_rig(&r);
 }
