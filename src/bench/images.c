@@ -98,7 +98,7 @@ static sb_status time_all(sb_bench *bench, work *w, sb_error *err)
     SB_TRY(sb_bench_time(bench, (sb_stage){"spectra", spectra, .state = w, .bytes = bytes}, err));
     if ((sb_bench_wants(bench, "fit") || sb_bench_wants(bench, "image")) &&
         1.2 * bytes < (double)bench->device->memory->room_bytes(bench->device))
-        SB_TRY(sb_field_keep_spectra(&w->field, err));
+        SB_TRY(sb_field_keep_spectra(&w->field, 0, err));
     for (int order = 1; order <= 5; order += 4) {
         const char *name = order == 1 ? "fit_first_order" : "fit_fifth_order";
         w->request = (sb_fit_request){.microscope = optics, .given = bench->options.given, .order = order};
