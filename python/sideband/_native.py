@@ -62,7 +62,7 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "sb_figure_phase_plate": (_optics, c_int, _image),
     "sb_simulation_preset": (text, _simulation),
     "sb_simulation_set": (_simulation, text, text),
-    "sb_simulate_file": (address, _simulation, text, c_bool),
+    "sb_simulate_file": (address, _simulation, _target),
     "sb_simulate_counts": (address, _simulation, address),
     "sb_simulate_phase": (address, _simulation, c_int, address),
     "sb_narrow_format_named": (text, POINTER(c_int)),

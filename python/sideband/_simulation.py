@@ -16,7 +16,7 @@ from ._images import Floats
 from ._native import TYPES, Path, call, encode, lib
 from ._options import TABLE, Use, from_optics, only, spell, to_json, to_optics
 from ._progress import Progress
-from ._structs import sb_simulation
+from ._structs import sb_simulation, sb_target
 
 
 class Simulation:
@@ -65,7 +65,7 @@ class Simulation:
 
     def save(self, master_path: Path, *, overwrite: bool = False) -> str:
         """Writes X_master.h5 and its data files as an Arina does, and X_truth.json. Returns the master's path."""
-        self._run(lib.sb_simulate_file, encode(master_path), overwrite)
+        self._run(lib.sb_simulate_file, sb_target(encode(master_path), overwrite))
         return os.fspath(master_path)
 
 

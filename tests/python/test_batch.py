@@ -8,11 +8,12 @@ import sys
 from pathlib import Path
 
 import cloudpickle
+import distributed
 import numpy as np
 import psutil
 import pytest
 import sideband
-from sideband import _cluster
+from sideband import _cluster, _context
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import this file
 pytestmark = pytest.mark.filterwarnings("ignore::sideband.SidebandWarning")
@@ -112,30 +113,47 @@ def test_mistakes_are_refused_at_once(run, scans, tmp_path):
         run(paths, out=tmp_path)
 
 
-def die_in_mid_scan(marker):
-    """Has this worker killed during its next scan, unless another has been."""
-    report = sideband._context.Context._report
+def die_in_mid_scan(name, marker=None):
+    """Has this worker killed once it has begun to load that scan, unless the marker shows that one has been."""
+    _context._kept.clear()
 
-    def fatal(context):
-        try:
-            Path(marker).touch(exist_ok=False)
-        except FileExistsError:
-            return report(context)
-        return os.kill(os.getpid(), signal.SIGKILL)
+    def report(context):
+        context._watch.done = True
+        doomed = any(task.run_spec.args[0].endswith(name) for task in distributed.get_worker().state.executing)
+        if doomed and not (marker and os.path.exists(marker)):
+            if marker:
+                Path(marker).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
 
-    sideband._context._kept.clear()
-    sideband._context.Context._report = fatal
+    def run(context, *arguments):
+        context._watch.due_s = 0  # however soon after the last report
+        real_run(context, *arguments)
+
+    real_run = _context.Context.run
+    _context.Context._report, _context.Context.run = report, run
 
 
 def test_a_killed_worker_loses_nothing(client, run, scans, tmp_path):
     before = set(client.run(os.getpid).values())
-    client.run(die_in_mid_scan, str(tmp_path / "killed"))
+    client.run(die_in_mid_scan, "2.npy", str(tmp_path / "killed"))
     rows = run(scans(*(f"{number}.npy" for number in range(5))))
     assert widths(rows) == [52, 51, 50, 49, 48]
     assert sorted(os.listdir(tmp_path / "out")) == [".sideband", "0", "1", "2", "3", "4", "summary.csv"]
     client.wait_for_workers(2, timeout=120)
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert all(client.run(lambda dask_worker: dask_worker.state.total_resources["sideband"]).values())
+
+
+def test_a_scan_that_kills_every_worker_fails_alone(client, run, scans):
+    class Fatal(distributed.WorkerPlugin):
+        def setup(self, worker):
+            die_in_mid_scan("fatal.npy")
+
+    client.register_plugin(Fatal())
+    client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+    rows = run(scans("fatal.npy", "a.npy", "b.npy", "c.npy"))
+    assert column(rows, "state") == ["failed", "done", "done", "done"]
+    assert "died" in rows[0]["reason"]
 
 
 def test_with_no_client_it_starts_a_cluster(scans, optics, tmp_path):
