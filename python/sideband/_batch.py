@@ -31,7 +31,8 @@ def _scans_under(folder: str, out: str) -> Iterator[str]:
 
 
 def _scans(paths: Path | Iterable[Path], out: str) -> list[str]:
-    scans, parts = [], []
+    scans: list[str] = []
+    parts: list[str] = []
     for path in map(os.path.abspath, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if os.path.isdir(path):
             scans += _scans_under(os.path.realpath(path), out)

@@ -1,5 +1,6 @@
 """All that knows of dask.distributed."""
 
+import asyncio
 import contextlib
 import ctypes
 import os
@@ -19,17 +20,8 @@ from ._errors import Error, OptionError
 from ._native import encode, lib
 from ._options import Options, Use, only
 
-# Each worker has one of these and each task needs it, so a scan gets all of a worker's threads and its GPU.
-_SLOT = {"sideband": 1}
 # Dask pauses a worker at 80% of its limit.
 _MEMORY_SHARE = 0.7
-
-
-class _OneScanAtATime(distributed.WorkerPlugin):
-    name = "sideband"
-
-    async def setup(self, worker: distributed.Worker) -> None:
-        await worker.set_resources(**_SLOT)
 
 
 def run_scan(path: str, folder: bytes, keywords: dict[str, Any]) -> bool | str:
@@ -49,22 +41,36 @@ def run_scan(path: str, folder: bytes, keywords: dict[str, Any]) -> bool | str:
 def outcomes(
     client: distributed.Client, jobs: Mapping[bytes, str], keywords: dict[str, Any]
 ) -> Generator[tuple[bytes, bool | str], None, None]:
-    """Runs a task for each folder and its scan, and yields what each returned."""
+    """Runs a task for each folder and its scan, and yields what each returned.
 
-    def submit(folder: bytes) -> Any:
-        return client.submit(run_scan, jobs[folder], folder, keywords, pure=False, resources=_SLOT)
+    A scan takes all of a worker's threads, which Dask cannot know. So each worker, whenever it joins, is handed its
+    next scan only when it has finished the last.
+    """
 
-    client.register_plugin(_OneScanAtATime())
-    folders, suspects = {submit(folder): folder for folder in jobs}, []
+    def submit(folder: bytes, worker: str | None = None) -> Any:
+        place = {"workers": [worker], "allow_other_workers": True} if worker else {}
+        return client.submit(run_scan, jobs[folder], folder, keywords, pure=False, **place)
+
+    waiting, suspects = list(reversed(jobs)), []
+    running: dict[Any, tuple[bytes, str]] = {}
     try:
-        for future in distributed.as_completed(folders, loop=client.loop):
-            try:
-                yield folders[future], future.result()
-            except distributed.KilledWorker:
-                suspects.append(folders[future])
+        while waiting or running:
+            idle = set(client.nthreads()) - {worker for _, worker in running.values()}
+            # With no worker yet, one task still goes in, so that an adaptive cluster starts one.
+            for worker in [*(idle or ([] if running else [""]))][: len(waiting)]:
+                folder = waiting.pop()
+                running[submit(folder, worker)] = folder, worker
+            with client.as_current(), contextlib.suppress(TimeoutError, asyncio.TimeoutError):
+                distributed.wait(list(running), timeout=1, return_when="FIRST_COMPLETED")
+            for future in [future for future in running if future.done()]:
+                folder = running.pop(future)[0]
+                try:
+                    yield folder, future.result()
+                except distributed.KilledWorker:
+                    suspects.append(folder)
     finally:
-        client.cancel(list(folders))
-    # Dask blames every task that a dying worker had been given. Alone, only the scan at fault fails.
+        client.cancel(list(running))
+    # Dask blames every task that a dying worker had. Alone, only the scan at fault fails.
     for folder in suspects:
         try:
             yield folder, submit(folder).result()

@@ -141,15 +141,10 @@ def test_a_killed_worker_loses_nothing(client, run, scans, tmp_path):
     assert sorted(os.listdir(tmp_path / "out")) == [".sideband", "0", "1", "2", "3", "4", "summary.csv"]
     client.wait_for_workers(2, timeout=120)
     assert len(before - set(client.run(os.getpid).values())) == 1
-    assert all(client.run(lambda dask_worker: dask_worker.state.total_resources["sideband"]).values())
 
 
 def test_a_scan_that_kills_every_worker_fails_alone(client, run, scans):
-    class Fatal(distributed.WorkerPlugin):
-        def setup(self, worker):
-            die_in_mid_scan("fatal.npy")
-
-    client.register_plugin(Fatal())
+    client.register_worker_callbacks(functools.partial(die_in_mid_scan, "fatal.npy"))
     client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
     rows = run(scans("fatal.npy", "a.npy", "b.npy", "c.npy"))
     assert column(rows, "state") == ["failed", "done", "done", "done"]
