@@ -71,14 +71,19 @@ static sb_optics tidy_optics(const sb_attempt *a)
     return fitted;
 }
 
+static double lead_sigmas(const sb_fit *fit)
+{
+    return fmin(fit->mirror_sigmas, fit->rival_sigmas);
+}
+
 static unsigned doubts_of(const sb_fit *fit)
 {
     if (!(fit->signal_sigmas > LEAST_SIGNAL_SIGMAS))
         return SB_NO_SIGNAL | (fit->unbound_sigmas > 2 * LEAST_LEAD_SIGMAS ? SB_WRONG_ORIENTATION : 0);
     const bool precise =
         fit->probe_sigma_rad < MOST_PROBE_SIGMA_RAD && !(fit->sigma.rotation_deg > MOST_ROTATION_SIGMA_DEG);
-    return (fmin(fit->mirror_sigmas, fit->rival_sigmas) < LEAST_LEAD_SIGMAS ? SB_AMBIGUOUS : 0) |
-           (precise ? 0 : SB_IMPRECISE) | (fit->step_factor != 1 ? SB_WRONG_STEP : 0) |
+    return (lead_sigmas(fit) < LEAST_LEAD_SIGMAS ? SB_AMBIGUOUS : 0) | (precise ? 0 : SB_IMPRECISE) |
+           (fit->step_factor != 1 ? SB_WRONG_STEP : 0) |
            (fit->unbound_sigmas > LEAST_LEAD_SIGMAS ? SB_WRONG_ORIENTATION : 0);
 }
 
@@ -153,9 +158,17 @@ static size_t room_terms(sb_device *device)
            (2 * sizeof(float));
 }
 
+/* A narrow lead wants a second opinion: in a coarse scan of a crystal, the band may hold little but folded reflections.
+ */
 static bool is_loose(const sb_fit *fit)
 {
-    return fit->doubts || fit->sigma.rotation_deg > NOTICEABLE_SIGMA_DEG;
+    return fit->doubts || fit->sigma.rotation_deg > NOTICEABLE_SIGMA_DEG || lead_sigmas(fit) < 2 * LEAST_LEAD_SIGMAS;
+}
+
+static bool contradicts(const sb_fit *fit, const sb_fit *other)
+{
+    const double turn_deg = fabs(remainder(fit->optics.rotation_deg - other->optics.rotation_deg, 180));
+    return !(fit->doubts & (SB_NO_SIGNAL | SB_AMBIGUOUS)) && (fit->optics.flip != other->optics.flip || turn_deg > 5);
 }
 
 static bool is_better(const sb_fit *fit, const sb_fit *than)
@@ -198,7 +211,7 @@ static sb_status fit_in_frame(sb_field *field, const sb_fit_request *request, co
     if (sb_list_band(frame->scan, step, plan.band, NULL) == fit->band_frequencies)
         return SB_OK;
     SB_TRY(attempt(field, request, frame, step, &plan, &wide, err));
-    if (is_better(&wide, fit))
+    if (is_better(&wide, fit) || contradicts(&wide, fit))
         *fit = wide;
     return SB_OK;
 }

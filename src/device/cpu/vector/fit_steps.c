@@ -1,6 +1,8 @@
 /* Picking the fit's frequencies out of the spectra, and the table of the fit's steps. */
 #include "device/fit_steps.h"
 
+#include <stdlib.h>
+
 #include "device/cpu/vector/layout.h"
 #include "device/cpu/vector/score.h"
 #include "device/cpu/vector/search.h"
@@ -23,7 +25,7 @@ static sb_status pick(void *argument, size_t index, int worker, sb_error *err)
     for (size_t i = index * FREQUENCIES_PER_TASK; i < SB_MIN((index + 1) * FREQUENCIES_PER_TASK, j->count); i++) {
         const sb_frequency q = j->frequencies[i];
         const int sign = q.row < 0 ? -1 : 1, column = sign * q.column;
-        const size_t row = (size_t)(sign * q.row);
+        const size_t row = (size_t)abs(q.row);
         const sb_c *line = sb_spectra_strip(j->spectra, 0, row / SB_LANES) + (column < 0 ? column + columns : column);
         const float *g = (const float *)line + row % SB_LANES;
         if (j->stride) {
