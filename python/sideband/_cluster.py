@@ -51,7 +51,7 @@ def outcomes(
         place = {"workers": [worker], "allow_other_workers": True} if worker else {}
         return client.submit(run_scan, jobs[folder], folder, keywords, pure=False, **place)
 
-    waiting, suspects = list(reversed(jobs)), []
+    waiting, suspects = list(jobs)[::-1], []
     running: dict[Any, tuple[bytes, str]] = {}
     try:
         while waiting or running:

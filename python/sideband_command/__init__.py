@@ -9,5 +9,7 @@ def main() -> None:
     """Replaces this process with the program."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, which the program would inherit
         signal.signal(number, signal.SIG_DFL)
-    program = os.path.join(os.path.dirname(os.path.dirname(__file__)), "sideband", "sideband")
+    folder = os.path.join(os.path.dirname(os.path.dirname(__file__)), "sideband")
+    program = os.path.join(folder, "sideband")
+    os.environ["LD_ORIGIN_PATH"] = folder  # how glibc finds the libraries beside a program where there is no /proc
     os.execv(program, [program, *sys.argv[1:]])
