@@ -206,7 +206,7 @@ class Scan:
         return self.reconstruct(**options).calibration
 
     def session(self, **options: Any) -> Session:
-        """Prepares to redraw the scan quickly under changing optics. It takes `spectra`, and `reconstruct`'s options."""
+        """Prepares quick redrawing as the optics change. It takes `spectra`, and `reconstruct`'s options."""
         scan, keywords = self._with(IMAGING | OPENING | Use.SESSION, options)
         return Session(scan, *scan._usable(), keywords)
 

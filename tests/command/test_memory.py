@@ -14,7 +14,7 @@ pytestmark = pytest.mark.plain_build
 COMMANDS = {
     "info": ["info", "scan_master.h5"],
     "image": ["image", "scan_master.h5", "--bf", "-o", "bf.png"],
-    "convert": ["convert", "scan_master.h5", "copy_master.h5"],
+    "convert": ["convert", "scan_master.h5", "copy_master.h5", "--region", "0:48,0:112"],
     "simulate": ["simulate", "other_master.h5"],
     "reconstruct": ["reconstruct", "scan_master.h5", "-o", "large", "--upsample", 8, "--loss", "--threads", 3],
 }
@@ -22,9 +22,9 @@ COMMANDS = {
 
 @pytest.fixture(scope="module")
 def folder(sideband, tmp_path_factory):
-    """Holds a scan with 200 MiB of counts."""
+    """Holds a scan with twice as many bytes of counts as the least limit."""
     folder = tmp_path_factory.mktemp("memory")
-    sideband("simulate", folder / "scan_master.h5", "--scan", "160x160", "--detector", 64, "--tile", 32)
+    sideband("simulate", folder / "scan_master.h5", "--scan", "112x112", "--detector", 64, "--tile", 28)
     return folder
 
 

@@ -9,7 +9,8 @@
 #include "device/cpu/vector/packed.h"
 #include "device/cpu/vector/terms.h"
 
-enum { LONGEST_RUN = 256 };
+/* Chords are found for CHORDS_AT_ONCE pixels, of which the last few serve only to fetch ahead. */
+enum { LONGEST_RUN = 256, CHORDS_AT_ONCE = 64, PIXELS_AHEAD = 3 };
 
 /* Lines whose frequencies are consecutive. */
 typedef struct {
@@ -19,7 +20,7 @@ typedef struct {
 typedef struct {
     sb_pixel_ray ray;
     sb_ramp_step step;
-    size_t plane, next_plane;
+    size_t plane;
 } pixel;
 
 typedef struct {
@@ -97,6 +98,7 @@ SB_FN void fill_factors(walk *w, const pixel *u, sb_span lines)
 /* A pixel's chords, for the lower and the upper sideband. */
 typedef struct {
     sb_span open[2], inner[2];
+    sb_span used;
 } pixel_chords;
 
 SB_FN bool holds(sb_span span, int line)
@@ -125,20 +127,31 @@ SB_FN sb_span used_lines(const walk *w, const sb_span open[2])
     return (sb_span){SB_MIN(a.first, b.first), SB_MAX(a.end, b.end)};
 }
 
+/* The term loops fetch a line of a later pixel for each of their own. This fetches the rest. */
+SB_FN void fetch_ahead(walk *w, sb_span own, const pixel *later, sb_span its)
+{
+    const sb_spectra *spectra = w->job->spectra;
+    const sb_packed_strip strip = sb_packed_strip_of(spectra, later->plane, w->strip);
+    const size_t first = (size_t)(w->run->source + its.first), line_bytes = w->stretch.ahead_line_bytes;
+    const size_t count = (size_t)SB_MAX(its.end - its.first, 0), covered = (size_t)SB_MAX(own.end - own.first, 0);
+    const uintptr_t start = (uintptr_t)(strip.lines + first * line_bytes);
+    w->stretch.ahead = start - (size_t)own.first * line_bytes;
+    for (size_t at = covered * line_bytes; count && at < count * line_bytes + 64; at += 64)
+        sb_fetch(start + at);
+    for (size_t at = 0; count && spectra->format != SB_F32 && at < count / SB_LINES_PER_SCALE * 2 + 64; at += 64)
+        sb_fetch((uintptr_t)(strip.scales + first / SB_LINES_PER_SCALE) + at);
+}
+
 SB_FN void add_pixel(walk *w, const pixel *u, const pixel_chords *c)
 {
     const job *j = w->job;
-    const sb_span lines = used_lines(w, c->open);
-    if (lines.first >= lines.end)
-        return;
+    const sb_span lines = c->used;
     const int format = j->spectra->format;
     const size_t source = (size_t)w->run->source;
     const sb_packed_strip strip = sb_packed_strip_of(j->spectra, u->plane, w->strip);
-    const sb_packed_strip next = sb_packed_strip_of(j->spectra, u->next_plane, w->strip);
     sb_stretch *s = &w->stretch;
     s->u = sb_splat_ray(u->ray);
     s->g = format == SB_F32 ? (const sb_c *)strip.lines + source : w->unpacked;
-    s->ahead = next.lines + source * s->ahead_line_bytes;
     if (j->degree == 2)
         fill_factors(w, u, (sb_span){lines.first, lines.end + 1});
     for (sb_span span = {lines.first, 0}; span.first < lines.end; span.first = span.end) {
@@ -153,14 +166,14 @@ SB_FN void add_pixel(walk *w, const pixel *u, const pixel_chords *c)
         if (!(j->wanted_open >> open & 1))
             continue;
         if (format != SB_F32)
-            SB_WITH_FORMAT(format, sb_unpack_lines(FORMAT, strip, next.scales, source + (size_t)span.first,
+            SB_WITH_FORMAT(format, sb_unpack_lines(FORMAT, strip, source + (size_t)span.first,
                                                    (size_t)(span.end - span.first), w->unpacked + span.first));
         j->loop(s, span, open, inner == open);
     }
 }
 
-/* Takes up to SB_LANES pixels, whose chords are found together. */
-SB_FN void add_pixels(walk *w, const pixel *pixels, size_t count)
+/* Of up to SB_LANES pixels. */
+SB_FN void find_chords(const walk *w, const pixel *pixels, size_t count, pixel_chords *found)
 {
     const float edge = sb_aperture_reach(w->job->probe);
     sb_f row = {0}, column = {0}, inner_radius = {0};
@@ -178,8 +191,26 @@ SB_FN void add_pixels(walk *w, const pixel *pixels, size_t count)
             own.open[side] = (sb_span){open[side].first[lane], open[side].end[lane]};
             own.inner[side] = (sb_span){inner[side].first[lane], inner[side].end[lane]};
         }
-        add_pixel(w, &pixels[lane], &own);
+        own.used = used_lines(w, own.open);
+        found[lane] = own;
     }
+}
+
+/* Returns how many of the pixels it took. */
+SB_FN size_t add_pixels(walk *w, const pixel *pixels, size_t left)
+{
+    const size_t known = SB_MIN(left, CHORDS_AT_ONCE), taken = known < left ? known - PIXELS_AHEAD : known;
+    const size_t distance = w->job->spectra->format == SB_F32 ? 1 : PIXELS_AHEAD;
+    pixel_chords found[CHORDS_AT_ONCE];
+    for (size_t first = 0; first < known; first += SB_LANES)
+        find_chords(w, pixels + first, SB_MIN(SB_LANES, known - first), found + first);
+    for (size_t i = 0; i < taken; i++) {
+        const size_t later = SB_MIN(i + distance, known - 1);
+        fetch_ahead(w, found[i].used, &pixels[later], found[later].used);
+        if (found[i].used.first < found[i].used.end)
+            add_pixel(w, &pixels[i], &found[i]);
+    }
+    return taken;
 }
 
 static void add_run(const job *j, size_t strip, int row_alias, const run *r)
@@ -202,8 +233,8 @@ static void add_run(const job *j, size_t strip, int row_alias, const run *r)
                              .channel_count = sb_channel_count(j->sums),
                              .ahead_line_bytes = sb_packed_line_bytes(j->spectra->format),
                              .lens = w.lens};
-    for (size_t first = 0; w.wanted.first < w.wanted.end && first < j->pixel_count; first += SB_LANES)
-        add_pixels(&w, j->pixels + first, SB_MIN(SB_LANES, j->pixel_count - first));
+    for (size_t first = 0; w.wanted.first < w.wanted.end && first < j->pixel_count;)
+        first += add_pixels(&w, j->pixels + first, j->pixel_count - first);
 }
 
 /* The run that starts at a line; the extra line is one of its own. */
@@ -230,7 +261,7 @@ static pixel pixel_at(const sb_probe *probe, sb_pixel_ray u, size_t plane)
     const float *c = probe->lens_turns;
     const double turns =
         (2.0 * c[SB_MONOMIAL(0, 2)] * u.column + c[SB_MONOMIAL(1, 1)] * u.row) * probe->frequency_step[1];
-    return (pixel){u, {(float)turns, (float)cos(2 * SB_PI * turns), (float)sin(2 * SB_PI * turns)}, plane, plane};
+    return (pixel){u, {(float)turns, (float)cos(2 * SB_PI * turns), (float)sin(2 * SB_PI * turns)}, plane};
 }
 
 static job job_for(const sb_spectra *spectra, const sb_probe *probe, sb_term_choice choice, sb_sums *sums)
@@ -264,8 +295,6 @@ sb_status SB_AT_LEVEL(sb_accumulate_chosen)(sb_device *device, const sb_spectra 
     for (size_t plane = 0; plane < count; plane++)
         if (rays[plane].aperture > 0 || j.kind == SB_SUM_AGREEMENT)
             pixels[j.pixel_count++] = pixel_at(probe, rays[plane], plane);
-    for (size_t i = 1; i < j.pixel_count; i++)
-        pixels[i - 1].next_plane = pixels[i].plane;
     for (int alias = 0; alias < sums->upsample; alias++)
         for (int line = 0; line <= sums->scan[1]; line += runs[j.run_count++].count)
             runs[j.run_count] = run_from(sums, alias, line);

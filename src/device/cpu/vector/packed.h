@@ -44,12 +44,9 @@ SB_FN sb_packed_strip sb_packed_strip_of(const sb_spectra *spectra, size_t plane
         }                                \
     } while (0)
 
-/* Decodes `count` lines from `first` on, and meanwhile fetches those scales of the next strip to be read. */
-SB_FN void sb_unpack_lines(int format, sb_packed_strip strip, const uint16_t *next_scales, size_t first, size_t count,
-                           sb_c *out)
+SB_FN void sb_unpack_lines(int format, sb_packed_strip strip, size_t first, size_t count, sb_c *out)
 {
     for (size_t line = first; line < first + count; line++, out++) {
-        __builtin_prefetch(next_scales + line / SB_LINES_PER_SCALE, 0, 2);
         const sb_f scale = sb_scale_of((sb_u){0} + strip.scales[line / SB_LINES_PER_SCALE]) * SB_FORMAT_UNIT(format);
         sb_f parts[2];
         sb_load_narrow_units_twice(format, strip.lines + line * sb_packed_line_bytes(format), parts);

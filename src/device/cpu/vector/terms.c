@@ -118,13 +118,13 @@ SB_FN void add_lines(const sb_stretch *given, sb_span lines, variant v)
     s.drag = &drag;
     sb_f frequency = sb_splat((float)(s.frequency + lines.first));
     sb_c ramp = sb_phasor(s.ramp_turns + frequency * s.step.turns);
-    const char *ahead = s.ahead + (size_t)lines.first * s.ahead_line_bytes;
+    uintptr_t ahead = s.ahead + (size_t)lines.first * s.ahead_line_bytes;
     /* A term is one long chain of operations. Working a line ahead halves it, so that more of them overlap. */
     transfers next = transfers_at(&s, v, lines.first, frequency * probe.frequency_step[1]);
     for (int line = lines.first; line < lines.end; line++, frequency += 1.0F, ahead += s.ahead_line_bytes) {
-        __builtin_prefetch(ahead, 0, 2);
+        sb_fetch(ahead);
         if (sizeof(sb_c) > 64)
-            __builtin_prefetch(ahead + 64, 0, 2);
+            sb_fetch(ahead + 64);
         const transfers now = next;
         next = transfers_at(&s, v, line + 1, (frequency + 1) * probe.frequency_step[1]);
         add_term(&s, v, line, frequency * probe.frequency_step[1], ramp, now);

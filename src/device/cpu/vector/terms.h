@@ -20,7 +20,7 @@ typedef struct {
     const sb_c *g;
     sb_c *sums;
     size_t channel_count;
-    const char *ahead; /* the next pixel's spectrum, to fetch meanwhile */
+    uintptr_t ahead; /* a later pixel's spectrum, to fetch meanwhile */
     size_t ahead_line_bytes;
 
     /* With a lens of degree 2, a sideband's phasor is exp(-i chi(q)), which all pixels share, times a ramp that turns
@@ -34,6 +34,12 @@ typedef struct {
 typedef struct {
     int first, end;
 } sb_span;
+
+/* Into the second-level cache. The address need not be valid. */
+SB_FN void sb_fetch(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
 
 /* `open` says which sidebands may be open. `inner` promises that they are so in every lane, with apertures of 1. */
 typedef void sb_term_loop(const sb_stretch *, sb_span lines, int open, bool inner);
