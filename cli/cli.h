@@ -8,7 +8,7 @@ enum { CLI_DONE = 0, CLI_FAILED = 1, CLI_USAGE = 2 };
 typedef struct {
     int argc; /* the whole line, as typed */
     char **argv;
-    const char **words; /* what is not an option */
+    const char **words; /* what is not an option, ending with NULL */
     int word_count;
     sb_options *options;  /* the library's options */
     const sb_option *own; /* the command's own, and for each its value: NULL if absent, "" for a switch */
@@ -33,5 +33,7 @@ sb_status cli_context(const cli_call *call, sb_context **context, sb_error *err)
 void cli_clear_progress(void);
 /* Tells on stderr of a guessed shape, and of frames or values in the file that were left out. */
 void cli_print_notes(const sb_scan *scan);
+/* The `tell` of a queue's plan. */
+void cli_print_news(void *user, const sb_queue_item *item, const char *facts);
 bool cli_interrupted(void);
 sb_status cli_fail(sb_error *err, sb_status status, const char *format, ...) __attribute__((format(printf, 3, 4)));

@@ -1,4 +1,6 @@
+#include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "cli.h"
@@ -50,6 +52,49 @@ static sb_status save_and_tell(const sb_result *result, const sb_target *folder,
     return status;
 }
 
+static sb_status count_outcomes(sb_queue *queue, const char *out, sb_error *err)
+{
+    size_t done = 0, failed = 0;
+    sb_queue_item item;
+    for (size_t id = 0; sb_queue_item_at(queue, id, &item); id++) {
+        done += item.state == SB_QUEUE_DONE;
+        failed += item.state == SB_QUEUE_FAILED;
+    }
+    if (done + failed == 0)
+        return cli_fail(err, SB_BAD_INPUT, "found no scan; name scans' files, or folders that hold them");
+    if (failed)
+        return cli_fail(err, SB_BAD_INPUT, "%zu of %zu scans failed; %s/summary.csv gives each reason", failed,
+                        done + failed, out);
+    printf("%zu done. See %s/summary.csv and contact_sheet.html.\n", done, out);
+    return SB_OK;
+}
+
+static sb_status run_batch(const cli_call *call, const char *out, sb_error *err)
+{
+    const sb_queue_plan plan = {call->words, out, .tell = cli_print_news};
+    sb_context *context = NULL;
+    sb_queue *queue = NULL;
+    sb_status status = cli_context(call, &context, err);
+    if (status == SB_OK)
+        status = sb_queue_create(&plan, call->options, &queue, err);
+    if (status == SB_OK)
+        status = sb_queue_work(queue, context, err);
+    cli_clear_progress();
+    if (status == SB_OK)
+        status = count_outcomes(queue, out, err);
+    sb_queue_destroy(queue);
+    sb_context_destroy(context);
+    return status;
+}
+
+/* A folder may be one scan, as a Zarr store is. */
+static bool is_batch(const cli_call *call)
+{
+    struct stat about;
+    return call->word_count > 1 || (stat(call->words[0], &about) == 0 && S_ISDIR(about.st_mode) &&
+                                    sb_file_role_of(call->words[0]) == SB_FILE_OTHER);
+}
+
 static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *calibration = cli_value(call, "calibration");
@@ -59,6 +104,8 @@ static sb_status run(const cli_call *call, sb_error *err)
         return cli_fail(err, SB_BAD_OPTION, "name a folder for the result with -o DIR");
     sb_result *result = NULL;
     sb_status status = calibration ? sb_options_set(call->options, "calibration", calibration, err) : SB_OK;
+    if (status == SB_OK && is_batch(call))
+        return run_batch(call, folder.path, err);
     if (status == SB_OK)
         status = sb_result_check_folder(&folder, err);
     if (status == SB_OK)
@@ -78,22 +125,28 @@ static const sb_option OWN[] = {
 
 const cli_command cli_reconstruct = {
     .name = "reconstruct",
-    .arguments = "FILE -o DIR",
-    .summary = "Fit the optics to a scan and save its phase image.\n\n"
-               "Give the voltage, semiangle and scan step, unless the file records them; the rest is measured.\n"
-               "DIR gets phase.tif, phase.png, calibration.json, result.h5, report.html, and the bright-field,\n"
-               "dark-field and integrated centre-of-mass images. A fit that is not trusted is saved too, and says so.",
+    .arguments = "FILE... -o DIR",
+    .summary =
+        "Fit the optics to a scan and save its phase image.\n\n"
+        "Give the voltage, semiangle and scan step, unless the file records them; the rest is measured.\n"
+        "DIR gets phase.tif, phase.png, calibration.json, result.h5, report.html, and the bright-field,\n"
+        "dark-field and integrated centre-of-mass images. A fit that is not trusted is saved too, and says so.\n\n"
+        "Several files, or a folder, are a batch: DIR gets a folder for each scan, summary.csv and "
+        "contact_sheet.html.\n"
+        "Finished scans are skipped, and --step fills only what a file lacks.",
     .examples = "  sideband reconstruct scan_master.h5 --kv 300 --semiangle 30 --step 0.373 -o out\n\n"
                 "  The next scan of a series, starting from those optics:\n"
                 "  sideband reconstruct next_master.h5 --calibration out/calibration.json -o next\n\n"
                 "  The first scan again, in true radians and with no new fit:\n"
                 "  sideband reconstruct scan_master.h5 --calibration out/calibration.json --no-fit --method phase -o "
                 "radians\n\n"
+                "  Every scan in a folder and below it:\n"
+                "  sideband reconstruct today --kv 300 --semiangle 30 --step 0.373 -o results\n\n"
                 "  A corner of the scan, with a known spherical aberration:\n"
                 "  sideband reconstruct scan.npy --kv 200 --semiangle 10 --step 1 --region 0:128,0:128 --hold "
                 "C30=1.2mm -o corner\n",
     .least_words = 1,
-    .most_words = 1,
+    .most_words = INT_MAX,
     .uses = SB_FOR_CONTEXT | SB_FOR_READING | SB_FOR_COUNTS | SB_FOR_OPTICS | SB_FOR_RECONSTRUCT,
     .own = OWN,
     .run = run,

@@ -14,7 +14,7 @@ endif()
 
 find_path(CIVETWEB_INCLUDE civetweb.h REQUIRED)
 find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
-file(GLOB server_sources CONFIGURE_DEPENDS server/http/*.c)
+file(GLOB server_sources CONFIGURE_DEPENDS server/http/*.c server/dashboard/*.c)
 add_library(sideband_server OBJECT ${server_sources})
 target_include_directories(sideband_server PRIVATE ${CIVETWEB_INCLUDE})
 target_link_libraries(sideband_server PUBLIC sideband_viewer ${CIVETWEB_LIBRARY})

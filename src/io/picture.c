@@ -40,6 +40,13 @@ void sb_image_contrast(const sb_image *image, float *black, float *white)
     *white = finite ? highest[rank] : 0;
 }
 
+/* The ssb image is empty beyond its band, so black is set by the frequencies that hold something. */
+void sb_spectrum_contrast(const sb_image *spectrum, float *black, float *white)
+{
+    sb_image_contrast(spectrum, black, white);
+    *black = fmaxf(*black, *white - 12);
+}
+
 static void shade_row(const float *values, const int *columns, int count, float black, float gain, uint8_t *grey)
 {
     for (int i = 0; i < count; i++) {

@@ -11,6 +11,8 @@ typedef struct {
 
 /* The values that show as black and white: all but the outermost thousandth at each end. */
 void sb_image_contrast(const sb_image *image, float *black, float *white);
+/* The same for the logarithm of a power spectrum. */
+void sb_spectrum_contrast(const sb_image *spectrum, float *black, float *white);
 /* Enlarges an image by a whole factor until its longer side has `least_side` pixels. Free picture->grey afterwards. */
 sb_status sb_picture_from(const sb_image *image, float black, float white, int least_side, sb_picture *picture,
                           sb_error *err);

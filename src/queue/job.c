@@ -1,6 +1,10 @@
 /* One scan of many: whether it is finished, and finishing it. */
+#include "queue/job.h"
+
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,11 +14,10 @@
 #include "io/output.h"
 #include "io/result.h"
 #include "queue/ledger.h"
+#include "queue/listing.h"
+#include "queue/sheet.h"
+#include "session/context.h"
 #include "session/options.h"
-
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#endif
 
 static sb_options for_many(const sb_options *options)
 {
@@ -97,6 +100,7 @@ static sb_status publish(const sb_result *result, const json_t *origin, const ch
 {
     char path[PATH_MAX];
     SB_TRY(sb_result_save(result, staged, false, err));
+    SB_TRY(sb_save_glances(result, staged, err));
     SB_TRY(sb_queue_path(path, err, "%s/" SB_MADE_FROM, staged));
     SB_TRY(sb_write_to_file(sb_write_json, origin, &(sb_target){.path = path}, err));
     while (rename(staged, folder) != 0) {
@@ -109,47 +113,76 @@ static sb_status publish(const sb_result *result, const json_t *origin, const ch
     return SB_OK;
 }
 
-static void remove_flat_folder(const char *path)
+/* Follows no link. */
+static void remove_tree(int parent, const char *name) /* NOLINT(misc-no-recursion): our own folders, four deep */
 {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        unlinkat(dirfd(folder), entry->d_name, 0);
-    closedir(folder);
-    rmdir(path);
+    const int opened = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = opened < 0 ? NULL : fdopendir(opened);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            remove_tree(opened, entry->d_name);
+    if (folder)
+        closedir(folder);
+    unlinkat(parent, name, folder ? AT_REMOVEDIR : 0);
 }
 
-static sb_status store(const sb_result *result, const json_t *origin, const char *folder, sb_error *err)
+static sb_status store(const sb_result *result, const json_t *origin, const sb_job *job, sb_error *err)
 {
-    char work[PATH_MAX], staged[PATH_MAX];
-    SB_TRY(sb_ledger_path(folder, ".XXXXXX", work, err));
-    if (!mkdtemp(work))
-        return sb_write_failed(folder, err);
+    char all[PATH_MAX], work[PATH_MAX], staged[PATH_MAX];
+    SB_TRY(sb_ledger_path(job->folder, ".work", all, err));
+    SB_TRY(sb_queue_path(work, err, "%s/XXXXXX", all));
+    if (job->lock >= 0) /* so what is there is a killed process's */
+        remove_tree(AT_FDCWD, all);
+    if ((mkdir(all, 0777) != 0 && errno != EEXIST) || !mkdtemp(work))
+        return sb_write_failed(job->folder, err);
     sb_status status = sb_queue_path(staged, err, "%s/result", work);
-    if (status == SB_OK) {
-        status = publish(result, origin, staged, folder, err);
-        remove_flat_folder(staged);
-    }
-    rmdir(work);
+    if (status == SB_OK)
+        status = publish(result, origin, staged, job->folder, err);
+    remove_tree(AT_FDCWD, work);
+    rmdir(all);
     return status;
 }
 
-sb_status sb_queue_process(sb_scan *scan, const sb_options *options, const sb_optics *start, const char *folder,
-                           sb_result **result, sb_error *err)
+/* The magnification and the aperture may have changed since, so only the lens and the orientation carry over. */
+static void start_from(sb_options *options, sb_optics earlier)
 {
-    sb_options chosen = for_many(options);
-    json_t *origin = origin_of(scan, &chosen); /* before the reading, so that a change during it shows afterwards */
-    if (start)
-        sb_options_set_calibration(&chosen, start);
-    sb_status status = sb_reconstruct(scan, &chosen, result, err);
+    earlier.voltage_kV = options->calibration.voltage_kV;
+    earlier.semiangle_mrad = options->calibration.semiangle_mrad;
+    memcpy(earlier.scan_step_A, options->calibration.scan_step_A, sizeof earlier.scan_step_A);
+    sb_options_set_calibration(options, &earlier);
+}
+
+static sb_status process(sb_scan *scan, const sb_job *job, sb_error *err)
+{
+    sb_options chosen = for_many(job->options);
+    json_t *origin = origin_of(scan, &chosen);
+    sb_result *result = NULL;
+    if (job->trusted && !isnan(job->trusted->rotation_deg) && !chosen.no_fit)
+        start_from(&chosen, *job->trusted);
+    sb_status status = sb_reconstruct(scan, &chosen, &result, err);
+    json_t *after = file_stamps(scan);
+    if (status != SB_CANCELLED && !json_equal(after, json_object_get(origin, "files")))
+        status = sb_fail(err, SB_INCOMPLETE, "%s changed while it was read; wait until it is whole", job->path);
     if (status == SB_OK)
-        status = store(*result, origin, folder, err);
+        status = store(result, origin, job, err);
+    if (status == SB_OK && job->trusted && sb_result_trusted(result))
+        *job->trusted = *sb_result_optics(result);
     json_decref(origin);
-    if (status != SB_OK) {
-        sb_result_destroy(*result);
-        *result = NULL;
-    }
+    json_decref(after);
+    sb_result_destroy(result);
+    return status;
+}
+
+sb_status sb_job_run(sb_context *context, const sb_job *job, bool *skipped, sb_error *err)
+{
+    sb_scan *scan = NULL;
+    sb_status status = sb_scan_open(context, job->path, job->options, &scan, err);
+    *skipped = status == SB_OK && sb_queue_is_finished(scan, job->any_options ? NULL : job->options, job->folder);
+    if (status == SB_OK && job->stamp && job->stamp != sb_stamp_files(NULL, sb_scan_files(scan)).hash)
+        status = sb_fail(err, SB_INCOMPLETE, "%s changed in the queue; wait until it is whole", job->path);
+    if (status == SB_OK && !*skipped)
+        status = process(scan, job, err);
+    sb_scan_close(scan);
     return status;
 }
 
@@ -157,17 +190,18 @@ sb_status sb_queue_run(sb_context *context, const char *path, const sb_options *
                        bool *skipped, sb_error *err)
 {
     const sb_options chosen = sb_options_or_defaults(options);
-    sb_scan *scan = NULL;
-    sb_result *result = NULL;
-    sb_status status = sb_scan_open(context, path, &chosen, &scan, err);
-    *skipped = status == SB_OK && sb_queue_is_finished(scan, &chosen, folder);
-    if (status == SB_OK && !*skipped)
-        status = sb_queue_process(scan, &chosen, NULL, folder, &result, err);
-    sb_result_destroy(result);
-    sb_scan_close(scan);
+    sb_job job = {.path = path, .folder = folder, .options = &chosen};
+    *skipped = false;
+    while (!sb_ledger_lock(folder, false, &job.lock)) {
+        SB_TRY(sb_report(&context->host, "waiting", 0, err));
+        usleep(20000);
+    }
+    sb_status status = sb_job_run(context, &job, skipped, err);
     if (status == SB_OK)
-        return sb_queue_note_failure(folder, NULL, err);
-    if (status != SB_CANCELLED)
+        status = sb_queue_note_failure(folder, NULL, err);
+    else if (status != SB_CANCELLED)
         sb_queue_note_failure(folder, err->message, NULL);
+    if (job.lock >= 0)
+        close(job.lock);
     return status;
 }

@@ -2,11 +2,13 @@
 #include "queue/ledger.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <jansson.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,15 +50,17 @@ bool sb_ledger_is_free(const char *folder)
     return lstat(folder, &about) != 0 && !sb_ledger_read(folder, ".scan", holder);
 }
 
-static sb_status open_ledger(const char *out, sb_error *err)
+sb_status sb_ledger_open(const char *out, sb_error *err)
 {
     char ledger[PATH_MAX], summary[PATH_MAX];
     if (!*out)
         return sb_fail(err, SB_BAD_OPTION, "the output has no name; give one with -o");
     SB_TRY(sb_queue_path(ledger, err, "%s/" SB_LEDGER "/", out));
-    SB_TRY(sb_queue_path(summary, err, "%s/summary.csv", out));
-    if (sb_input_exists(summary) && !sb_input_exists(ledger))
-        return sb_fail(err, SB_IO, "%s is not one that sideband wrote; move it, or choose another output", summary);
+    for (int sheet = 0; sheet < 2; sheet++) {
+        SB_TRY(sb_queue_path(summary, err, "%s/%s", out, sheet ? "contact_sheet.html" : "summary.csv"));
+        if (sb_input_exists(summary) && !sb_input_exists(ledger))
+            return sb_fail(err, SB_IO, "%s is not one that sideband wrote; move it, or choose another output", summary);
+    }
     for (char *slash = ledger; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
         if (!sb_input_exists(ledger) && mkdir(ledger, 0777) != 0 && errno != EEXIST)
@@ -94,7 +98,8 @@ static sb_status candidate(const char *out, const char *identity, int attempt, c
         parent--;
     const size_t stem =
         sb_path_ends(name, "_master.h5") ? strlen(name) - strlen("_master.h5") : (size_t)sb_path_stem(name);
-    const bool reserved = stem == 0 || *name == '.' || strncasecmp(name, "summary.csv", strlen("summary.csv")) == 0;
+    const bool reserved = stem == 0 || *name == '.' || strncasecmp(name, "summary.csv", strlen("summary.csv")) == 0 ||
+                          strncasecmp(name, "contact_sheet.html", strlen("contact_sheet.html")) == 0;
     char number[16] = "";
     if (attempt > 1)
         snprintf(number, sizeof number, "_%d", attempt);
@@ -131,7 +136,7 @@ sb_status sb_queue_place(const char *out, const char *path, sb_bytes *folder, sb
 {
     char identity[PATH_MAX], place[PATH_MAX];
     *folder = (sb_bytes){0};
-    SB_TRY(open_ledger(out, err));
+    SB_TRY(sb_ledger_open(out, err));
     SB_TRY(identify(path, identity, err));
     for (int attempt = 0; attempt < MOST_NAMESAKES; attempt++) {
         bool ours = false;
@@ -143,11 +148,36 @@ sb_status sb_queue_place(const char *out, const char *path, sb_bytes *folder, sb
     return sb_fail(err, SB_IO, "%s holds %d scans named as %s is; choose another output", out, MOST_NAMESAKES, path);
 }
 
-sb_status sb_queue_note_failure(const char *folder, const char *reason, sb_error *err)
+sb_status sb_ledger_note(const char *folder, const char *ending, const char *text, sb_error *err)
 {
     char path[PATH_MAX];
-    SB_TRY(sb_ledger_path(folder, ".failed", path, err));
-    if (reason)
-        return sb_save_bytes(reason, strlen(reason), &(sb_target){.path = path, .overwrite = true}, err);
+    SB_TRY(sb_ledger_path(folder, ending, path, err));
+    if (text)
+        return sb_save_bytes(text, strlen(text), &(sb_target){.path = path, .overwrite = true}, err);
     return unlink(path) == 0 || errno == ENOENT ? SB_OK : sb_write_failed(path, err);
+}
+
+sb_status sb_queue_note_failure(const char *folder, const char *reason, sb_error *err)
+{
+    SB_TRY(sb_ledger_note(folder, ".lacks", NULL, err));
+    return sb_ledger_note(folder, ".failed", reason, err);
+}
+
+void sb_ledger_forget(const char *folder)
+{
+    sb_queue_note_failure(folder, NULL, NULL);
+    if (!sb_input_exists(folder))
+        sb_ledger_note(folder, ".scan", NULL, NULL);
+}
+
+bool sb_ledger_lock(const char *folder, bool wait, int *lock)
+{
+    char path[PATH_MAX];
+    *lock = sb_ledger_path(folder, ".lock", path, NULL) == SB_OK ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
+    if (*lock < 0 || flock(*lock, LOCK_EX | (wait ? 0 : LOCK_NB)) == 0)
+        return true;
+    const bool taken = errno == EWOULDBLOCK;
+    close(*lock);
+    *lock = -1;
+    return !taken;
 }

@@ -1,6 +1,9 @@
 /* What an output folder knows of its scans. For the result folder OUT/NAME:
  *   OUT/.sideband/NAME.scan    the scan's path, which claims the name
  *   OUT/.sideband/NAME.failed  why the last attempt failed
+ *   OUT/.sideband/NAME.lacks   what it waits for
+ *   OUT/.sideband/NAME.lock    locked by the process that works on it
+ *   OUT/.sideband/NAME.work/   results that are being written
  *   OUT/NAME/.made-from.json   the files and options that the result is of; it arrives with the result */
 #pragma once
 #include <limits.h>
@@ -13,10 +16,19 @@
 
 sb_status sb_queue_path(char path[PATH_MAX], sb_error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* Makes the output folder and its ledger, if need be. */
+sb_status sb_ledger_open(const char *out, sb_error *err);
 /* The ledger's file with this ending, for a result folder. */
 sb_status sb_ledger_path(const char *folder, const char *ending, char path[PATH_MAX], sb_error *err);
 /* That file's text; false if there is none. */
 bool sb_ledger_read(const char *folder, const char *ending, char text[PATH_MAX]);
+/* Writes that file, or for NULL removes it. */
+sb_status sb_ledger_note(const char *folder, const char *ending, const char *text, sb_error *err);
+/* Gives up the name of a scan that came to nothing. */
+void sb_ledger_forget(const char *folder);
+/* False if another process has the folder and `wait` is false. Close *lock afterwards, unless it is negative: the file
+ * system then has no locks, which only risks doing the work twice. */
+bool sb_ledger_lock(const char *folder, bool wait, int *lock);
 /* Whether no scan has claimed this folder, and nothing else has its name. */
 bool sb_ledger_is_free(const char *folder);
 /* An sb_writer for a json_t. */

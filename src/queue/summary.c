@@ -2,12 +2,14 @@
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/numbers.h"
 #include "io/input.h"
 #include "io/output.h"
 #include "io/result.h"
 #include "queue/ledger.h"
+#include "queue/sheet.h"
 
 static const struct {
     const char *name;
@@ -23,6 +25,7 @@ static const struct {
     {"rotation_deg", ""},
     {"flip", ""},
     {"depth_nm", ""},
+    {"step_A", NULL},
     {"warnings", NULL},
     {"reason", NULL},
     {"folder", NULL},
@@ -44,15 +47,18 @@ static json_t *row_of(const char *folder)
 {
     char scan[PATH_MAX], reason[PATH_MAX], path[PATH_MAX];
     sb_ledger_read(folder, ".scan", scan);
-    const bool failed = sb_ledger_read(folder, ".failed", reason);
+    const bool lacking = sb_ledger_read(folder, ".lacks", reason);
+    const bool failed = !lacking && sb_ledger_read(folder, ".failed", reason);
     const bool named = sb_queue_path(path, NULL, "%s/calibration.json", folder) == SB_OK;
-    json_t *calibration = named && !failed ? json_load_file(path, 0, NULL) : NULL, *row = json_object();
+    json_t *calibration = named && !failed && !lacking ? json_load_file(path, 0, NULL) : NULL, *row = json_object();
     for (size_t i = 0; i < SB_COUNT(COLUMNS); i++) {
         const char *section = COLUMNS[i].section;
         const json_t *within = !section ? NULL : *section ? json_object_get(calibration, section) : calibration;
         json_t *value = json_object_get(within, COLUMNS[i].name);
         json_object_set(row, COLUMNS[i].name, value ? value : json_null());
     }
+    json_t *step_A = json_array_get(json_object_get(calibration, "scan_step_A"), 1);
+    json_object_set(row, "step_A", step_A ? step_A : json_null());
     snprintf(path, sizeof path, "./%s", sb_path_name(folder)); /* a bare 007 or 1-2 would become a number or a date */
     json_object_update_new(row, json_pack("{so ss so so so so}", "scan", sb_json_text(sb_path_name(scan)), "state",
                                           failed        ? "failed"
@@ -114,16 +120,29 @@ static sb_status write_csv(FILE *stream, const void *rows, sb_error *err)
     return SB_OK;
 }
 
+static sb_status replace(const char *out, const char *name, sb_writer write, const json_t *rows, sb_error *err)
+{
+    char path[PATH_MAX];
+    SB_TRY(sb_queue_path(path, err, "%s/%s", out, name));
+    return sb_write_to_file(write, rows, &(sb_target){.path = path, .overwrite = true}, err);
+}
+
 sb_status sb_queue_summarize(const char *out, sb_bytes *rows, sb_error *err)
 {
     char path[PATH_MAX];
+    int lock = -1;
     SB_TRY(sb_queue_path(path, err, "%s/summary.csv", out));
+    sb_ledger_lock(path, true, &lock); /* or an older summary could replace a newer one */
     json_t *all = json_array();
     sb_status status = gather(out, all, err);
     if (status == SB_OK)
-        status = sb_write_to_file(write_csv, all, &(sb_target){.path = path, .overwrite = true}, err);
+        status = replace(out, "summary.csv", write_csv, all, err);
+    if (status == SB_OK)
+        status = replace(out, "contact_sheet.html", sb_write_contact_sheet, all, err);
     if (status == SB_OK && rows)
         status = sb_write_to_memory(sb_write_json, all, rows, err);
     json_decref(all);
+    if (lock >= 0)
+        close(lock);
     return status;
 }

@@ -112,19 +112,12 @@ static sb_status show_image(FILE *page, const sb_image *image, const char *title
     return status;
 }
 
-/* The ssb image is empty beyond its band, so black is set by the frequencies that hold something. */
-static void spectrum_contrast(const sb_image *spectrum, look *l)
-{
-    sb_image_contrast(spectrum, &l->black, &l->white);
-    l->black = fmaxf(l->black, l->white - 12);
-}
-
 static sb_status show_spectrum(FILE *page, const sb_result *result, const sb_image *phase, sb_error *err)
 {
     sb_image spectrum;
     look l = {"Fourier transform", .least_side = 1, .style = "square"};
     SB_TRY(sb_figure_spectrum(phase, SPECTRUM_SIDE, &spectrum, err));
-    spectrum_contrast(&spectrum, &l);
+    sb_spectrum_contrast(&spectrum, &l.black, &l.white);
     const sb_status status = show(page, &spectrum, &l, err);
     sb_figure_free(&spectrum);
     const double resolution_A = sb_json_double(sb_record_at(result, "image.resolution_A"));

@@ -288,6 +288,23 @@ sb_status sb_options_set(sb_options *options, const char *name, const char *valu
     return sb_fail(err, SB_BAD_OPTION, "there is no option --%s; see --help for those that there are", name);
 }
 
+sb_status sb_options_unset(sb_options *options, const char *name, sb_error *err)
+{
+    sb_options rest = sb_options_or_defaults(NULL);
+    note_typed(options, name, NULL);
+    for (const char *entry = options->typed; *entry; entry += entry_bytes(entry)) {
+        const char *value = entry + strlen(entry) + 1;
+        if (strcmp(entry, "calibration") != 0) /* its file may have changed */
+            SB_TRY(sb_options_set(&rest, entry, *value ? value : NULL, err));
+    }
+    rest.calibration = options->calibration;
+    memcpy(rest.given.lens_nm, options->given.lens_nm, sizeof rest.given.lens_nm);
+    memcpy(rest.given.lens_deg, options->given.lens_deg, sizeof rest.given.lens_deg);
+    memcpy(rest.typed, options->typed, sizeof rest.typed);
+    *options = rest;
+    return SB_OK;
+}
+
 void sb_options_set_calibration(sb_options *options, const sb_optics *optics)
 {
     options->calibration = *optics;

@@ -37,6 +37,8 @@ struct sb_options {
 
 /* A copy of the options, or the defaults for NULL. */
 sb_options sb_options_or_defaults(const sb_options *options);
+/* Takes back an option, but not "calibration" or "hold". */
+sb_status sb_options_unset(sb_options *options, const char *name, sb_error *err);
 /* Those that were set, as a JSON object of their values as typed; a switch that is on is true. */
 json_t *sb_options_json(const sb_options *options);
 const char *sb_method_name(sb_method method);

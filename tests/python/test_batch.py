@@ -138,7 +138,7 @@ def test_a_killed_worker_loses_nothing(client, run, scans, tmp_path):
     client.run(die_in_mid_scan, "2.npy", str(tmp_path / "killed"))
     rows = run(scans(*(f"{number}.npy" for number in range(5))))
     assert widths(rows) == [52, 51, 50, 49, 48]
-    assert sorted(os.listdir(tmp_path / "out")) == [".sideband", "0", "1", "2", "3", "4", "summary.csv"]
+    assert sorted(os.listdir(tmp_path / "out")) == [".sideband", *"01234", "contact_sheet.html", "summary.csv"]
     client.wait_for_workers(2, timeout=120)
     assert len(before - set(client.run(os.getpid).values())) == 1
 

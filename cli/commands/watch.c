@@ -1,0 +1,80 @@
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "dashboard/dashboard.h"
+
+static bool goes_on(void *user, const char *stage, double fraction)
+{
+    return !cli_interrupted();
+}
+
+static sb_status serve(const cli_call *call, sb_queue *queue, sb_context *context, sb_error *err)
+{
+    sb_dashboard *dashboard = NULL;
+    sb_device_info device;
+    sb_status status = sb_context_start_device(context, &device, err);
+    if (status == SB_OK)
+        status = sb_dashboard_start(queue, cli_value(call, "listen"), cli_value(call, "port"), &dashboard, err);
+    if (status != SB_OK)
+        return status;
+    printf("%s\n", sb_server_url(sb_dashboard_server(dashboard)));
+    fflush(stdout);
+    fprintf(stderr, "Watching %s, on %s. Open that address for the dashboard. Ctrl-C stops.\n", call->words[0],
+            device.name);
+    if (!cli_value(call, "no-browser"))
+        sb_server_open_browser(sb_dashboard_server(dashboard));
+    signal(SIGPIPE, SIG_IGN); /* the work outlasts whoever read the address */
+    sb_context_on_progress(context, goes_on, NULL);
+    status = sb_queue_work(queue, context, err);
+    sb_dashboard_stop(dashboard);
+    return status == SB_CANCELLED ? SB_OK : status;
+}
+
+static sb_status run(const cli_call *call, sb_error *err)
+{
+    const char *settle = cli_value(call, "settle") ? cli_value(call, "settle") : "5";
+    char *end = NULL;
+    const sb_queue_plan plan = {(const char *[]){call->words[0], NULL}, cli_value(call, "output"), .watch = true,
+                                .settle_s = strtod(settle, &end), .tell = cli_print_news};
+    if (!plan.out)
+        return cli_fail(err, SB_BAD_OPTION, "name a folder for the results with -o DIR");
+    if (end == settle || *end || !(plan.settle_s >= 0 && plan.settle_s <= 86400))
+        return cli_fail(err, SB_BAD_OPTION, "--settle %s: give seconds from 0 to 86400, such as 2.5", settle);
+    sb_context *context = NULL;
+    sb_queue *queue = NULL;
+    sb_status status = cli_context(call, &context, err);
+    if (status == SB_OK)
+        status = sb_queue_create(&plan, call->options, &queue, err);
+    if (status == SB_OK)
+        status = serve(call, queue, context, err);
+    sb_queue_destroy(queue);
+    sb_context_destroy(context);
+    return status;
+}
+
+const cli_command cli_watch = {
+    .name = "watch",
+    .arguments = "FOLDER -o DIR",
+    .summary =
+        "Reconstruct each scan as it arrives in a folder, and show it on a dashboard.\n\n"
+        "DIR gets a folder for each scan, summary.csv and contact_sheet.html. --step fills only what a file\n"
+        "lacks. The first line printed is the dashboard's address. It holds a secret token: share it with no one.",
+    .examples = "  sideband watch /mnt/microscope/today -o results --kv 300 --semiangle 30 --step 0.373\n\n"
+                "  On a server, for a writer that may pause for half a minute:\n"
+                "  sideband watch incoming -o results --semiangle 30 --settle 60 --port 8765 --no-browser\n",
+    .least_words = 1,
+    .most_words = 1,
+    .uses = SB_FOR_CONTEXT | SB_FOR_READING | SB_FOR_COUNTS | SB_FOR_OPTICS | SB_FOR_RECONSTRUCT,
+    .own =
+        (const sb_option[]){
+            {"output", "DIR", "folder for the results; it is made if need be", 0},
+            {"settle", "SECONDS", "quiet time for files that cannot show that they are whole (default 5)", 0},
+            {"port", "N", "port to listen on (default: any free one)", 0},
+            {"listen", "ADDRESS", "IPv4 address to listen on, unencrypted (default 127.0.0.1)", 0},
+            {"no-browser", NULL, "only print the address", 0},
+            {0},
+        },
+    .run = run,
+};

@@ -1,0 +1,265 @@
+#include "dashboard.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "viewer/support.h"
+
+/* The scan that is open in the viewer, with a context of its own. */
+typedef struct {
+    sb_context *context;
+    sb_scan *scan;
+    sb_viewer *viewer;
+} viewing;
+
+struct sb_dashboard {
+    sb_queue *queue;
+    sb_server *server;
+    pthread_mutex_t lock; /* of `shown` */
+    viewing shown;
+};
+
+static bool allows(const sb_request *request, const char *method)
+{
+    if (strcmp(request->method, method) == 0 || (strcmp(method, "GET") == 0 && strcmp(request->method, "HEAD") == 0))
+        return true;
+    char text[64];
+    snprintf(text, sizeof text, "This address takes only %s.", method);
+    sb_reply_text(request, 405, text);
+    return false;
+}
+
+static void reply_state(const sb_dashboard *dashboard, const sb_request *request, uint64_t since)
+{
+    sb_bytes text;
+    sb_error err;
+    if (sb_queue_json(dashboard->queue, since, &text, &err) == SB_OK)
+        sb_reply(request, 200, "application/json", text.data, text.size);
+    else
+        sb_reply_text(request, 500, err.message);
+    sb_bytes_free(&text);
+}
+
+static void answer_scans(void *dashboard, const sb_request *request)
+{
+    const char *since = strstr(request->query, "since=");
+    if (allows(request, "GET"))
+        reply_state(dashboard, request, since ? strtoull(since + strlen("since="), NULL, 10) : 0);
+}
+
+/* ---- Settings ---- */
+
+/* None of them names a file. */
+static const char *const SETTINGS[] = {"kv", "semiangle", "step", "step-factor", "scan", "rotation"};
+enum { SETTING_COUNT = sizeof SETTINGS / sizeof *SETTINGS };
+
+static sb_status change_settings(sb_queue *queue, const json_t *wanted, sb_error *err)
+{
+    const char *names[SETTING_COUNT], *values[SETTING_COUNT];
+    char numbers[SETTING_COUNT][32];
+    size_t count = 0;
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        const json_t *value = json_object_get(wanted, SETTINGS[i]);
+        if (!json_is_string(value) && !json_is_number(value) && !json_is_null(value))
+            continue;
+        snprintf(numbers[i], sizeof numbers[i], "%.12g", json_number_value(value));
+        names[count] = SETTINGS[i];
+        values[count++] = json_is_number(value) ? numbers[i] : json_string_value(value);
+    }
+    if (!json_is_object(wanted) || count != json_object_size(wanted))
+        return viewer_fail(
+            err, SB_BAD_OPTION,
+            "Send a JSON object with any of kv, semiangle, step, step-factor, scan and rotation, each as "
+            "text, a number or null.");
+    return sb_queue_change(queue, count, names, values, err);
+}
+
+static void answer_settings(void *user, const sb_request *request)
+{
+    const sb_dashboard *dashboard = user;
+    if (!allows(request, "POST"))
+        return;
+    const bool deep = viewer_nests_too_deep(request->body, request->body_bytes);
+    json_t *wanted = deep ? NULL : json_loadb(request->body, request->body_bytes, JSON_REJECT_DUPLICATES, NULL);
+    sb_error err;
+    if (change_settings(dashboard->queue, wanted, &err) == SB_OK)
+        reply_state(dashboard, request, UINT64_MAX);
+    else
+        sb_reply_text(request, 400, err.message);
+    json_decref(wanted);
+}
+
+/* ---- The viewer ---- */
+
+static void close_viewing(viewing *shown)
+{
+    sb_viewer_close(shown->viewer);
+    sb_scan_close(shown->scan);
+    sb_context_destroy(shown->context);
+    *shown = (viewing){0};
+}
+
+typedef struct {
+    sb_dashboard *dashboard;
+    const sb_queue_item *item;
+    sb_options *options;
+    sb_status status;
+    sb_error err;
+} opening;
+
+/* With the optics that its result has, whatever the settings are by now. */
+static sb_status open_viewing(opening *o, viewing *next, sb_error *err)
+{
+    char path[sizeof o->item->folder + 32];
+    snprintf(path, sizeof path, "%s/calibration.json", o->item->folder);
+    VIEWER_TRY(sb_queue_options(o->dashboard->queue, &o->options, err));
+    VIEWER_TRY(sb_context_create(o->options, &next->context, err));
+    VIEWER_TRY(sb_scan_open(next->context, o->item->path, o->options, &next->scan, err));
+    sb_settings settings = sb_scan_settings(next->scan, o->options);
+    VIEWER_TRY(sb_calibration_load(path, &settings.optics, err));
+    sb_options_set_settings(o->options, &settings, true);
+    snprintf(path, sizeof path, "%s/viewer", o->item->folder);
+    return sb_viewer_open(next->context, next->scan, o->options, strrchr(o->item->folder, '/') + 1, path, &next->viewer,
+                          err);
+}
+
+static void *show(void *argument)
+{
+    opening *o = argument;
+    sb_dashboard *dashboard = o->dashboard;
+    viewing next = {0};
+    pthread_mutex_lock(&dashboard->lock);
+    if ((o->status = open_viewing(o, &next, &o->err)) == SB_OK) {
+        const viewing earlier = dashboard->shown;
+        sb_server_show(dashboard->server, next.viewer);
+        dashboard->shown = next;
+        next = earlier;
+    }
+    close_viewing(&next);
+    pthread_mutex_unlock(&dashboard->lock);
+    sb_options_destroy(o->options);
+    return NULL;
+}
+
+/* On a thread of its own, since the stacks of the server's are too small to open a scan on. */
+static void reply_view(sb_dashboard *dashboard, const sb_request *request, const sb_queue_item *item)
+{
+    opening o = {dashboard, item, .status = SB_NO_MEMORY, .err = {"No thread is left; close other programs."}};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, show, &o) == 0)
+        pthread_join(thread, NULL);
+    sb_reply_text(request, o.status == SB_OK ? 200 : 409, o.status == SB_OK ? "/view" : o.err.message);
+}
+
+/* ---- A scan's files ---- */
+
+static const char *type_of(const char *name)
+{
+    static const char *const FILES[][2] = {
+        {"calibration.json", "application/json"},
+        {"phase.png", "image/png"},
+        {"fft.png", "image/png"},
+        {"thumbnail.png", "image/png"},
+        {"phase.tif", "image/tiff"},
+        {"log_amplitude.tif", "image/tiff"},
+        {"bright_field.tif", "image/tiff"},
+        {"dark_field.tif", "image/tiff"},
+        {"icom.tif", "image/tiff"},
+        {"result.h5", "application/x-hdf5"},
+        {"report.html", "application/octet-stream"}, /* to be saved: the server's policy would strip its style */
+    };
+    for (size_t i = 0; i < sizeof FILES / sizeof *FILES; i++)
+        if (strcmp(FILES[i][0], name) == 0)
+            return FILES[i][1];
+    return NULL;
+}
+
+static void reply_file(const sb_request *request, const sb_queue_item *item, const char *name)
+{
+    char path[sizeof item->folder + 32];
+    struct stat about;
+    snprintf(path, sizeof path, "%s/%.30s", item->folder, name);
+    const int file = type_of(name) ? open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    void *bytes = file >= 0 && fstat(file, &about) == 0
+                      ? mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, file, 0)
+                      : MAP_FAILED;
+    if (file >= 0)
+        close(file);
+    if (bytes == MAP_FAILED) {
+        sb_reply_text(request, 404, "The result has no such file.");
+        return;
+    }
+    sb_reply(request, 200, type_of(name), bytes, (size_t)about.st_size);
+    munmap(bytes, (size_t)about.st_size);
+}
+
+static void answer_scan(void *user, const sb_request *request)
+{
+    sb_dashboard *dashboard = user;
+    const char *number = request->path + strlen("/api/scans/");
+    const size_t digits = strspn(number, "0123456789");
+    sb_queue_item item;
+    if (!digits || number[digits] != '/' || !sb_queue_item_at(dashboard->queue, strtoul(number, NULL, 10), &item)) {
+        sb_reply_text(request, 404, "There is no such scan; /api/scans lists them.");
+        return;
+    }
+    const char *name = number + digits + 1;
+    if (!allows(request, strcmp(name, "view") == 0 ? "POST" : "GET"))
+        return;
+    if (item.state != SB_QUEUE_DONE)
+        sb_reply_text(request, 409, "This scan has no result yet; /api/scans says why.");
+    else if (strcmp(name, "view") == 0)
+        reply_view(dashboard, request, &item);
+    else
+        reply_file(request, &item, name);
+}
+
+static void answer_page(void *user, const sb_request *request)
+{
+    sb_reply_page(request, strcmp(request->path, "/") == 0 ? "dashboard.js" : "standalone.js");
+}
+
+sb_status sb_dashboard_start(sb_queue *queue, const char *address, const char *port, sb_dashboard **started,
+                             sb_error *err)
+{
+    static const sb_route ROUTES[] = {{"/", answer_page},
+                                      {"/view", answer_page},
+                                      {"/api/scans", answer_scans},
+                                      {"/api/scans/*", answer_scan},
+                                      {"/api/settings", answer_settings},
+                                      {NULL, NULL}};
+    sb_dashboard *dashboard = *started = calloc(1, sizeof *dashboard);
+    if (!dashboard)
+        return viewer_no_memory(err);
+    dashboard->queue = queue;
+    pthread_mutex_init(&dashboard->lock, NULL);
+    const sb_status status =
+        sb_server_start(&(sb_server_plan){address, port, ROUTES, dashboard}, &dashboard->server, err);
+    if (status != SB_OK) {
+        sb_dashboard_stop(dashboard);
+        *started = NULL;
+    }
+    return status;
+}
+
+sb_server *sb_dashboard_server(const sb_dashboard *dashboard)
+{
+    return dashboard->server;
+}
+
+void sb_dashboard_stop(sb_dashboard *dashboard)
+{
+    if (!dashboard)
+        return;
+    sb_server_stop(dashboard->server);
+    close_viewing(&dashboard->shown);
+    pthread_mutex_destroy(&dashboard->lock);
+    free(dashboard);
+}

@@ -1,0 +1,206 @@
+#include "queue/listing.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "io/input.h"
+#include "queue/ledger.h"
+
+enum { MOST_FILES = 1000000, MOST_DEPTH = 32 };
+
+static const char MASTER[] = "_master.h5", DATA[] = "_data_000001.h5";
+
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
+    return hash ^ hash >> 32;
+}
+
+uint64_t sb_hash_text(uint64_t hash, const char *text)
+{
+    for (; *text; text++)
+        hash = mix(hash, (unsigned char)*text);
+    return hash;
+}
+
+static sb_stamp stamp_of(const char *path, const struct stat *about)
+{
+    const struct timespec written = about->st_mtim, changed = about->st_ctim;
+    const uint64_t named = sb_hash_text((uint64_t)about->st_size, sb_path_name(path));
+    return (sb_stamp){mix(mix(named, (uint64_t)written.tv_sec), (uint64_t)written.tv_nsec),
+                      (double)written.tv_sec + 1e-9 * (double)written.tv_nsec,
+                      (double)changed.tv_sec + 1e-9 * (double)changed.tv_nsec};
+}
+
+static bool ends_in_any(const char *path, const char *const *endings)
+{
+    while (*endings && !sb_path_ends(path, *endings))
+        endings++;
+    return *endings;
+}
+
+static sb_status add_file(sb_listing *listing, const char *path, const struct stat *about, sb_error *err)
+{
+    if (listing->count == MOST_FILES)
+        return sb_fail(err, SB_BAD_OPTION, "there are more files than the limit of %d; name a smaller folder",
+                       MOST_FILES);
+    if (listing->count == listing->room) {
+        sb_listed *more = realloc(listing->files, (2 * listing->room + 64) * sizeof *more);
+        listing->files = more ? more : listing->files;
+        listing->room = more ? 2 * listing->room + 64 : listing->room;
+    }
+    char *copy = listing->count < listing->room ? strdup(path) : NULL;
+    if (!copy)
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left to list the files; close other programs");
+    listing->files[listing->count++] = (sb_listed){copy, stamp_of(path, about)};
+    return SB_OK;
+}
+
+typedef struct {
+    sb_listing *listing;
+    char path[PATH_MAX];
+    struct stat barred[MOST_DEPTH + 2]; /* the output, then the folders above, which a link may lead back to */
+} walk;
+
+static bool is_barred(const walk *w, int depth, const struct stat *about)
+{
+    for (int i = 0; i <= depth; i++)
+        if (w->barred[i].st_dev == about->st_dev && w->barred[i].st_ino == about->st_ino)
+            return true;
+    return false;
+}
+
+/* A folder below the top that cannot be read, such as lost+found, is passed over. */
+static sb_status enter(walk *w, int depth, sb_error *err) /* NOLINT(misc-no-recursion): MOST_DEPTH bounds it */
+{
+    static const char *const TEMPORARY[] = {".tmp", ".part", ".partial", NULL};
+    if (depth > MOST_DEPTH)
+        return sb_fail(err, SB_BAD_OPTION, "%s is deeper than the limit of %d folders; name a folder nearer the scans",
+                       w->path, MOST_DEPTH);
+    DIR *folder = opendir(w->path);
+    if (!folder)
+        return depth > 1 ? SB_OK
+                         : sb_fail(err, SB_IO, "cannot read the folder %s: %s; check its name, and that it is mounted",
+                                   w->path, strerror(errno));
+    const size_t length = strlen(w->path), room = sizeof w->path - length;
+    sb_status status = SB_OK;
+    fstat(dirfd(folder), &w->barred[depth]);
+    for (const struct dirent *entry; status == SB_OK && !*w->listing->abort && (entry = readdir(folder));) {
+        struct stat about;
+        const char *name = entry->d_name;
+        if (*name == '.' || ends_in_any(name, TEMPORARY) ||
+            (size_t)snprintf(w->path + length, room, "/%s", name) >= room ||
+            (strcmp(name, "result.h5") == 0 && faccessat(dirfd(folder), "phase.tif", F_OK, 0) == 0) ||
+            fstatat(dirfd(folder), name, &about, 0) != 0)
+            continue;
+        if (S_ISREG(about.st_mode))
+            status = add_file(w->listing, w->path, &about, err);
+        else if (S_ISDIR(about.st_mode) && !is_barred(w, depth, &about))
+            status = enter(w, depth + 1, err);
+    }
+    closedir(folder);
+    return status;
+}
+
+sb_status sb_listing_add(sb_listing *listing, const char *folder, sb_error *err)
+{
+    walk w = {.listing = listing};
+    SB_TRY(sb_queue_path(w.path, err, "%s", folder));
+    for (size_t end = strlen(w.path); end > 1 && w.path[end - 1] == '/';)
+        w.path[--end] = '\0';
+    stat(listing->left_out, &w.barred[0]);
+    return enter(&w, 1, err);
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const sb_listed *)a)->path, ((const sb_listed *)b)->path);
+}
+
+void sb_listing_sort(sb_listing *listing)
+{
+    if (listing->count)
+        qsort(listing->files, listing->count, sizeof *listing->files, by_path);
+}
+
+void sb_listing_clear(sb_listing *listing)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        free(listing->files[i].path);
+    free(listing->files);
+    listing->files = NULL;
+    listing->count = listing->room = 0;
+}
+
+/* The first file that does not sort before this path. */
+static size_t position_of(const sb_listing *listing, const char *path)
+{
+    size_t low = 0, high = listing->count;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (strcmp(listing->files[middle].path, path) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static const sb_listed *find(const sb_listing *listing, const char *path)
+{
+    const size_t at = listing ? position_of(listing, path) : 0;
+    return listing && at < listing->count && strcmp(listing->files[at].path, path) == 0 ? &listing->files[at] : NULL;
+}
+
+bool sb_listing_lead(const sb_listing *listing, const char *path, bool bare, char lead[PATH_MAX])
+{
+    static const char *const ENDINGS[] = {".h5",  ".hdf5", ".hdf", ".nxs", ".emd",  ".hspy", ".mat", ".mib",
+                                          ".npy", ".dm3",  ".dm4", ".mrc", ".mrcs", ".xml",  ".raw", NULL};
+    static const char *const BARE[] = {".raw", ".bin", ".dat", NULL};
+    if (!ends_in_any(path, bare ? BARE : ENDINGS))
+        return false;
+    if (sb_path_ends(path, ".h5")) {
+        const int set = (int)strlen(path) - (int)strlen(DATA);
+        const bool is_data = set >= 0 && strncmp(path + set, DATA, 6) == 0 && strspn(path + set + 6, "0123456789") == 6;
+        if (sb_queue_path(lead, NULL, "%.*s%s", is_data ? set : sb_path_stem(path), path, MASTER) == SB_OK &&
+            (is_data || find(listing, lead)))
+            return true;
+    }
+    return sb_queue_path(lead, NULL, "%s", path) == SB_OK;
+}
+
+uint64_t sb_stamp_namesakes(const sb_listing *listing, const char *lead)
+{
+    static const char *const JOINTS[] = {".", "_master.", "_data_"};
+    const int stem = sb_path_ends(lead, MASTER) ? (int)(strlen(lead) - strlen(MASTER)) : sb_path_stem(lead);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < SB_COUNT(JOINTS); i++) {
+        char start[PATH_MAX];
+        sb_queue_path(start, NULL, "%.*s%s", stem, lead, JOINTS[i]);
+        for (size_t at = position_of(listing, start);
+             at < listing->count && strncmp(listing->files[at].path, start, strlen(start)) == 0; at++)
+            hash = mix(hash, listing->files[at].stamp.hash);
+    }
+    return hash;
+}
+
+sb_stamp sb_stamp_files(const sb_listing *listing, const char *const *paths)
+{
+    sb_stamp all = {.hash = 1};
+    for (; paths && *paths; paths++) {
+        const sb_listed *listed = find(listing, *paths);
+        struct stat about = {0};
+        if (!listed)
+            stat(*paths, &about);
+        const sb_stamp one = listed ? listed->stamp : stamp_of(*paths, &about);
+        all =
+            (sb_stamp){mix(all.hash, one.hash), fmax(all.written_s, one.written_s), fmax(all.arrived_s, one.arrived_s)};
+    }
+    return all;
+}

@@ -1,0 +1,194 @@
+/* A queue's shared state: what any thread may read and change. */
+#include "queue/queue.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/input.h"
+#include "io/output.h"
+#include "io/result.h"
+#include "queue/ledger.h"
+
+sb_status sb_queue_create(const sb_queue_plan *plan, const sb_options *options, sb_queue **queue, sb_error *err)
+{
+    char trial[PATH_MAX];
+    *queue = NULL;
+    for (const char *const *path = plan->paths; plan->watch && *path; path++) {
+        struct stat about;
+        if (stat(*path, &about) != 0 || !S_ISDIR(about.st_mode))
+            return sb_fail(err, SB_BAD_INPUT, "%s is not a folder; name the one that the scans arrive in", *path);
+    }
+    SB_TRY(sb_ledger_open(plan->out, err));
+    SB_TRY(sb_queue_path(trial, err, "%s/summary.csv", plan->out));
+    SB_TRY(sb_target_check(&(sb_target){.path = trial, .overwrite = true}, err));
+    if (!(*queue = calloc(1, sizeof **queue)))
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left for the queue; close other programs");
+    (*queue)->plan = *plan;
+    (*queue)->options = sb_options_or_defaults(options);
+    (*queue)->stage = "";
+    sb_options_set(&(*queue)->options, "step-fills-only", NULL, NULL);
+    pthread_mutex_init(&(*queue)->lock, NULL);
+    return SB_OK;
+}
+
+void sb_queue_destroy(sb_queue *queue)
+{
+    if (!queue)
+        return;
+    for (size_t i = 0; i < queue->count; i++) {
+        sb_entry *entry = queue->entries[i];
+        json_decref(entry->result);
+        free(entry->files);
+        free(entry->folder);
+        free(entry->path);
+        free(entry);
+    }
+    pthread_mutex_destroy(&queue->lock);
+    free(queue->entries);
+    free(queue);
+}
+
+/* ---- Entries ---- */
+
+void sb_stand(sb_standing *standing, sb_queue_state state, const char *reason)
+{
+    standing->state = state;
+    standing->worth_telling = state == SB_QUEUE_DONE || state == SB_QUEUE_FAILED;
+    standing->skipped &= state == SB_QUEUE_DONE;
+    snprintf(standing->reason, sizeof standing->reason, "%s", reason);
+}
+
+/* A note that a full disk refuses only leaves the scan as waiting in the summary. */
+static void note_in_ledger(const char *folder, const sb_standing *standing)
+{
+    if (standing->state == SB_QUEUE_ABSENT)
+        sb_ledger_forget(folder);
+    else if (standing->state == SB_QUEUE_WAITING && standing->worth_telling)
+        sb_ledger_note(folder, ".lacks", standing->reason, NULL);
+    else if (standing->worth_telling)
+        sb_queue_note_failure(folder, standing->state == SB_QUEUE_FAILED ? standing->reason : NULL, NULL);
+}
+
+void sb_entry_update(sb_queue *queue, sb_entry *entry, const sb_standing *standing, const uint64_t *unless_after)
+{
+    char path[PATH_MAX];
+    const sb_standing *old = &entry->standing;
+    pthread_mutex_lock(&queue->lock);
+    if (unless_after && entry->revision != *unless_after) {
+        entry->standing.look_s = 0;
+        pthread_mutex_unlock(&queue->lock);
+        return;
+    }
+    const bool news = old->state != standing->state || old->worth_telling != standing->worth_telling ||
+                      strcmp(old->reason, standing->reason) != 0 ||
+                      (old->state == SB_QUEUE_DONE && old->stamp.hash != standing->stamp.hash);
+    entry->standing = *standing;
+    if (news && entry->folder)
+        note_in_ledger(entry->folder, standing);
+    if (news && standing->state == SB_QUEUE_DONE &&
+        sb_queue_path(path, NULL, "%s/calibration.json", entry->folder) == SB_OK) {
+        json_decref(entry->result);
+        entry->result = json_load_file(path, 0, NULL);
+    }
+    if (standing->state == SB_QUEUE_ABSENT) {
+        free(entry->folder);
+        entry->folder = NULL;
+    }
+    entry->revision = news ? ++queue->revision : entry->revision;
+    pthread_mutex_unlock(&queue->lock);
+}
+
+size_t sb_queue_next(const sb_queue *queue)
+{
+    size_t next = queue->count;
+    for (size_t i = 0; i < queue->count; i++) {
+        const sb_standing *standing = &queue->entries[i]->standing;
+        if (standing->state == SB_QUEUE_QUEUED &&
+            (next == queue->count ||
+             (queue->plan.watch && standing->stamp.arrived_s >= queue->entries[next]->standing.stamp.arrived_s)))
+            next = i;
+    }
+    return next;
+}
+
+void sb_entry_describe(const sb_entry *entry, sb_queue_item *item)
+{
+    *item = (sb_queue_item){.state = entry->standing.state, .skipped = entry->standing.skipped};
+    snprintf(item->path, sizeof item->path, "%s", entry->path);
+    snprintf(item->folder, sizeof item->folder, "%s", entry->folder ? entry->folder : "");
+    sb_explain(&item->reason, "%s", entry->standing.reason);
+}
+
+bool sb_queue_item_at(sb_queue *queue, size_t id, sb_queue_item *item)
+{
+    pthread_mutex_lock(&queue->lock);
+    const sb_entry *entry = id < queue->count ? queue->entries[id] : NULL;
+    if (entry)
+        sb_entry_describe(entry, item);
+    pthread_mutex_unlock(&queue->lock);
+    return entry;
+}
+
+json_t *sb_entry_json(const sb_queue *queue, size_t id)
+{
+    static const char *const STATES[] = {"absent", "waiting", "queued", "running", "done", "failed"};
+    const sb_entry *entry = queue->entries[id];
+    const sb_standing *standing = &entry->standing;
+    const bool done = standing->state == SB_QUEUE_DONE;
+    return json_pack(
+        "{sI sI so so ss so sb so so so sO?}", "id", (json_int_t)id, "revision", (json_int_t)entry->revision, "name",
+        sb_json_text(sb_path_name(entry->folder ? entry->folder : entry->path)), "path", sb_json_text(entry->path),
+        "state", STATES[standing->state], "reason", sb_json_text(standing->reason), "skipped", standing->skipped,
+        "written_s", sb_json_number(standing->stamp.written_s), "arrived_s", sb_json_number(standing->stamp.arrived_s),
+        "took_s", done && !standing->skipped ? sb_json_number(entry->took_s) : json_null(), "calibration",
+        done ? entry->result : NULL);
+}
+
+sb_status sb_queue_json(sb_queue *queue, uint64_t since, sb_bytes *text, sb_error *err)
+{
+    json_t *scans = json_array();
+    pthread_mutex_lock(&queue->lock);
+    for (size_t id = 0; id < queue->count; id++) {
+        const sb_entry *entry = queue->entries[id];
+        if (entry->revision > since && (since || entry->standing.state != SB_QUEUE_ABSENT))
+            json_array_append_new(scans, sb_entry_json(queue, id));
+    }
+    const sb_error *problem = queue->listing_status != SB_OK ? &queue->listing_problem : &queue->summary_problem;
+    json_t *all = json_pack("{sI so so so ss sf so so}", "revision", (json_int_t)queue->revision, "folder",
+                            sb_json_text(queue->plan.paths[0] ? queue->plan.paths[0] : ""), "output",
+                            sb_json_text(queue->plan.out), "problem", sb_json_text(problem->message), "stage",
+                            (const char *)queue->stage, "fraction", queue->percent / 100.0, "options",
+                            sb_options_json(&queue->options), "scans", scans);
+    const sb_status status = sb_write_to_memory(sb_write_json, all, text, err);
+    json_decref(all); /* under the lock, as it shares the entries' results */
+    pthread_mutex_unlock(&queue->lock);
+    return status;
+}
+
+/* ---- Options ---- */
+
+sb_status sb_queue_options(sb_queue *queue, sb_options **options, sb_error *err)
+{
+    pthread_mutex_lock(&queue->lock);
+    const sb_status status = sb_options_create(&queue->options, options, err);
+    pthread_mutex_unlock(&queue->lock);
+    return status;
+}
+
+sb_status sb_queue_change(sb_queue *queue, size_t count, const char *const *names, const char *const *values,
+                          sb_error *err)
+{
+    sb_options *changed = NULL;
+    pthread_mutex_lock(&queue->lock);
+    sb_status status = sb_options_create(&queue->options, &changed, err);
+    for (size_t i = 0; i < count && status == SB_OK; i++)
+        status =
+            values[i] ? sb_options_set(changed, names[i], values[i], err) : sb_options_unset(changed, names[i], err);
+    if (status == SB_OK) {
+        queue->options = *changed;
+        queue->generation++;
+    }
+    pthread_mutex_unlock(&queue->lock);
+    sb_options_destroy(changed);
+    return status;
+}

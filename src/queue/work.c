@@ -1,0 +1,169 @@
+/* The thread that reconstructs a queue's scans. */
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "queue/job.h"
+#include "queue/ledger.h"
+#include "queue/queue.h"
+#include "session/context.h"
+
+typedef struct {
+    sb_queue *queue;
+    sb_context *context;
+    sb_progress progress; /* the caller's */
+    void *user;
+    sb_optics trusted;
+    uint64_t told, summarized; /* revisions */
+    double summary_due_s;
+} worker;
+
+static bool report(void *user, const char *stage, double fraction)
+{
+    const worker *w = user;
+    w->queue->stage = stage;
+    w->queue->percent = (int)(100 * fraction);
+    return !w->progress || w->progress(w->user, stage, fraction);
+}
+
+/* A full disk or a lack of memory may pass, so those are tried again, ever more seldom. */
+static void stand_after(const sb_queue_plan *plan, sb_status status, const char *reason, sb_standing *standing)
+{
+    const bool may_pass = status == SB_IO || status == SB_NO_MEMORY || status == SB_DEVICE || status == SB_INCOMPLETE;
+    if (status == SB_OK)
+        sb_stand(standing, SB_QUEUE_DONE, "");
+    else if (status == SB_CANCELLED || (status == SB_INCOMPLETE && plan->watch))
+        sb_stand(standing, SB_QUEUE_WAITING, reason);
+    else
+        sb_stand(standing, SB_QUEUE_FAILED, reason);
+    standing->failures = status == SB_OK ? 0 : standing->failures + 1;
+    standing->retry_s =
+        may_pass ? sb_now_s() + fmin(600, ldexp(fmax(plan->settle_s, 0.1), standing->failures)) : INFINITY;
+    standing->look_s = 0;
+}
+
+static sb_status run_entry(worker *w, sb_entry *entry, sb_error *err)
+{
+    sb_queue *queue = w->queue;
+    pthread_mutex_lock(&queue->lock);
+    const sb_options options = queue->options;
+    sb_standing standing = entry->standing;
+    standing.failed_with = standing.stamp.hash + queue->generation;
+    sb_job job = {entry->path, entry->folder, &options, queue->plan.watch, standing.stamp.hash, -1, &w->trusted};
+    pthread_mutex_unlock(&queue->lock);
+    if (!sb_ledger_lock(job.folder, false, &job.lock)) {
+        sb_stand(&standing, SB_QUEUE_WAITING, "another sideband is working on it");
+        standing.look_s = sb_now_s() + 0.5;
+        sb_entry_update(queue, entry, &standing, NULL);
+        return SB_OK;
+    }
+    const double start_s = sb_now_s();
+    sb_error why = {""};
+    w->context->host.stage = "reading";
+    const sb_status status = sb_job_run(w->context, &job, &standing.skipped, &why);
+    queue->stage = "";
+    pthread_mutex_lock(&queue->lock);
+    entry->took_s = sb_now_s() - start_s;
+    pthread_mutex_unlock(&queue->lock);
+    stand_after(&queue->plan, status, why.message, &standing);
+    sb_entry_update(queue, entry, &standing, NULL);
+    if (job.lock >= 0)
+        close(job.lock);
+    return status == SB_CANCELLED ? sb_fail(err, status, "cancelled") : SB_OK;
+}
+
+/* Marks the next scan as running. *over tells that a batch has nothing left. */
+static sb_entry *take_next(sb_queue *queue, bool *over)
+{
+    pthread_mutex_lock(&queue->lock);
+    const size_t next = queue->surveyed || !queue->plan.watch ? sb_queue_next(queue) : queue->count;
+    sb_entry *entry = next < queue->count ? queue->entries[next] : NULL;
+    if (entry) {
+        sb_stand(&entry->standing, SB_QUEUE_RUNNING, "");
+        entry->revision = ++queue->revision;
+    }
+    *over = queue->stopping || (!entry && queue->surveyed && !queue->plan.watch);
+    for (size_t i = 0; *over && !queue->stopping && i < queue->count; i++)
+        *over = queue->entries[i]->standing.state != SB_QUEUE_WAITING;
+    pthread_mutex_unlock(&queue->lock);
+    return entry;
+}
+
+/* Only the callback runs without the lock, so that it may ask the queue. */
+static void tell_news(worker *w)
+{
+    sb_queue *queue = w->queue;
+    pthread_mutex_lock(&queue->lock);
+    const uint64_t revision = queue->revision;
+    for (size_t id = 0; id < queue->count && revision != w->told && queue->plan.tell; id++) {
+        sb_entry *entry = queue->entries[id];
+        if (!entry->standing.worth_telling || entry->told_revision == entry->revision)
+            continue;
+        sb_queue_item item;
+        json_t *facts = sb_entry_json(queue, id);
+        char *text = json_dumps(facts, 0);
+        json_decref(facts);
+        entry->told_revision = entry->revision;
+        sb_entry_describe(entry, &item);
+        pthread_mutex_unlock(&queue->lock);
+        queue->plan.tell(queue->plan.user, &item, text ? text : "{}");
+        free(text);
+        pthread_mutex_lock(&queue->lock);
+    }
+    w->told = revision;
+    pthread_mutex_unlock(&queue->lock);
+}
+
+/* The summary's cost grows with the number of scans, so it gets at most a twentieth of the time. */
+static void summarize(worker *w)
+{
+    const double start_s = sb_now_s();
+    if (w->summarized == w->told || start_s < w->summary_due_s)
+        return;
+    sb_error why;
+    const bool written = sb_queue_summarize(w->queue->plan.out, NULL, &why) == SB_OK;
+    w->summarized = written ? w->told : w->summarized;
+    w->summary_due_s = start_s + fmax(20 * (sb_now_s() - start_s), 0.25);
+    pthread_mutex_lock(&w->queue->lock);
+    w->queue->summary_problem = written ? (sb_error){""} : why;
+    pthread_mutex_unlock(&w->queue->lock);
+}
+
+static sb_status work(worker *w, sb_error *err)
+{
+    for (bool over = false; !over;) {
+        sb_entry *entry = take_next(w->queue, &over);
+        if (entry)
+            SB_TRY(run_entry(w, entry, err));
+        if (w->progress && !w->progress(w->user, "waiting", 0))
+            return sb_fail(err, SB_CANCELLED, "cancelled");
+        tell_news(w);
+        summarize(w);
+        if (!entry && !over)
+            usleep(10000);
+    }
+    return SB_OK;
+}
+
+sb_status sb_queue_work(sb_queue *queue, sb_context *context, sb_error *err)
+{
+    worker w = {queue, context, context->host.progress, context->host.user, .trusted = sb_optics_unknown()};
+    pthread_t scout;
+    pthread_attr_t roomy; /* macOS would give it 512 KiB, and it opens HDF5 files */
+    pthread_attr_init(&roomy);
+    pthread_attr_setstacksize(&roomy, (size_t)4 << 20);
+    const int refused = pthread_create(&scout, &roomy, sb_scout, queue);
+    pthread_attr_destroy(&roomy);
+    if (refused)
+        return sb_fail(err, SB_NO_MEMORY, "the system gives no thread for the queue; close other programs");
+    sb_context_on_progress(context, report, &w);
+    sb_status status = work(&w, err);
+    sb_context_on_progress(context, w.progress, w.user);
+    queue->stopping = true;
+    pthread_join(scout, NULL);
+    tell_news(&w);
+    if (status == SB_OK && queue->listing_status != SB_OK)
+        status = sb_fail(err, queue->listing_status, "%s", queue->listing_problem.message);
+    const sb_status summarized = sb_queue_summarize(queue->plan.out, NULL, status == SB_OK ? err : NULL);
+    return status == SB_OK ? summarized : status;
+}
