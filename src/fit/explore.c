@@ -162,16 +162,25 @@ static sb_status weigh_rivals(sb_attempt *a, const hills *h, sb_error *err)
     return SB_OK;
 }
 
+/* A climb that had far to go may have ended on a lesser hill that still convinces, so a search must confirm it. */
+static sb_status explore_from_start(sb_attempt *a, hills *h, sb_error *err)
+{
+    bool convincing = false;
+    SB_TRY(start_warm(a, h, err));
+    SB_TRY(is_convincing(a, h, &convincing, err));
+    const sb_model start = sb_model_from(a->request->start), summit = h->models[h->best];
+    a->out->warm = a->request->keep_branch || (convincing && is_near(a->frame, &start, &summit));
+    if (a->out->warm)
+        return SB_OK;
+    SB_TRY(search_until_convinced(a, h, err));
+    a->out->warm = convincing && is_same(a->frame, &summit, &h->models[h->best]);
+    return SB_OK;
+}
+
 sb_status sb_explore(sb_attempt *attempt, sb_error *err)
 {
     hills h = {0};
-    if (attempt->request->start) {
-        SB_TRY(start_warm(attempt, &h, err));
-        SB_TRY(is_convincing(attempt, &h, &attempt->out->warm, err));
-        attempt->out->warm |= attempt->request->keep_branch;
-    }
-    if (!attempt->out->warm)
-        SB_TRY(search_until_convinced(attempt, &h, err));
+    SB_TRY(attempt->request->start ? explore_from_start(attempt, &h, err) : search_until_convinced(attempt, &h, err));
     attempt->best = h.models[h.best];
     if (h.bins[h.best] != attempt->binned.bin)
         SB_TRY(sb_attempt_bin(attempt, h.bins[h.best], err));
