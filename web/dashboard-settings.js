@@ -6,7 +6,7 @@ import { html, setText } from "./dom.js";
 const FIELDS = [
     ["kv", "Voltage", "kV", "the file’s"],
     ["semiangle", "Semiangle", "mrad", "the file’s"],
-    ["step", "Step, if a file has none", "Å", "none"],
+    ["step", "Step, if unrecorded", "Å", "none"],
     ["step-factor", "Step factor", "", "1"],
     ["scan", "Rows x columns", "", "the file’s"],
     ["rotation", "Rotation", "deg", "fitted"],

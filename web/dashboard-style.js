@@ -33,7 +33,8 @@ export const DASHBOARD_CSS = `
 .gallery:empty::before { content: "Finished scans line up here. A click opens one in the viewer."; }
 .card { flex: none; width: 100px; height: 114px; padding: 4px; border: 0; font-size: 12px; }
 .card img { display: block; width: 92px; height: 90px; border-radius: 4px; background: #07080a; object-fit: contain; }
-.card span { display: block; overflow: hidden; text-overflow: ellipsis; }
+/* Names in a series differ at their ends, so the start is what gets cut. */
+.card span { display: block; overflow: hidden; text-overflow: ellipsis; direction: rtl; }
 .card.untrusted { color: var(--bad); }
 .card.untrusted img { outline: 2px solid var(--bad); }
 
@@ -51,6 +52,8 @@ export const DASHBOARD_CSS = `
 .failed .chip { background: var(--bad); color: var(--card); }
 .settings { padding: 8px 12px 10px; border-top: 1px solid var(--line); }
 .settings .buttons { gap: 10px; margin-top: 8px; overflow-wrap: anywhere; }
+.settings .row > :first-child { margin-right: -4px; }
+.settings input.number { width: 68px; }
 .settings .bad { color: var(--bad); }
 
 @container (max-width: 1000px) {

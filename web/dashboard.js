@@ -66,7 +66,8 @@ function card(scan) {
         focus: look,
         pointerleave: lookAway,
         blur: lookAway,
-    }, html("img", { loading: "lazy", alt: "", src: address(scan, "thumbnail.png") }), html("span", {}, scan.name));
+    }, html("img", { loading: "lazy", alt: "", src: address(scan, "thumbnail.png") }),
+    html("span", {}, html("bdi", { dir: "ltr" }, scan.name)));
     cards.set(scan, element);
     return element;
 }

@@ -12,7 +12,7 @@
 
 #include "base/numbers.h"
 #include "io/output.h"
-#include "io/result.h"
+#include "io/record.h"
 #include "queue/ledger.h"
 #include "queue/listing.h"
 #include "queue/sheet.h"
@@ -152,14 +152,27 @@ static void start_from(sb_options *options, sb_optics earlier)
     sb_options_set_calibration(options, &earlier);
 }
 
+/* After a large change a warm start can end on a lesser hill, so one that raises doubts does not stand. */
+static sb_status reconstruct(sb_scan *scan, const sb_options *options, const sb_optics *earlier, sb_result **result,
+                             sb_error *err)
+{
+    if (!earlier || isnan(earlier->rotation_deg) || options->no_fit)
+        return sb_reconstruct(scan, options, result, err);
+    sb_options warm = *options;
+    start_from(&warm, *earlier);
+    SB_TRY(sb_reconstruct(scan, &warm, result, err));
+    if (sb_result_trusted(*result) || strcmp(json_string_value(sb_record_at(*result, "fit.start")), "search") == 0)
+        return SB_OK;
+    sb_result_destroy(*result);
+    return sb_reconstruct(scan, options, result, err);
+}
+
 static sb_status process(sb_scan *scan, const sb_job *job, sb_error *err)
 {
     sb_options chosen = for_many(job->options);
     json_t *origin = origin_of(scan, &chosen);
     sb_result *result = NULL;
-    if (job->trusted && !isnan(job->trusted->rotation_deg) && !chosen.no_fit)
-        start_from(&chosen, *job->trusted);
-    sb_status status = sb_reconstruct(scan, &chosen, &result, err);
+    sb_status status = reconstruct(scan, &chosen, job->trusted, &result, err);
     json_t *after = file_stamps(scan);
     if (status != SB_CANCELLED && !json_equal(after, json_object_get(origin, "files")))
         status = sb_fail(err, SB_INCOMPLETE, "%s changed while it was read; wait until it is whole", job->path);

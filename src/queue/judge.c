@@ -142,6 +142,11 @@ void sb_judge(sb_scouting *scouting, sb_entry *entry, sb_standing *standing)
     }
     sb_scan *scan = NULL;
     sb_error why;
+    if (!entry->named && !sb_input_exists(entry->path)) {
+        sb_explain(&why, "its data files have come, but not %s", sb_path_name(entry->path));
+        judge_unopened(scouting, entry, standing, SB_INCOMPLETE, why.message);
+        return;
+    }
     const sb_status status = sb_scan_open(scouting->context, entry->path, &scouting->options, &scan, &why);
     if (status == SB_CANCELLED)
         return;

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import html
 import json
 import os
 import random
@@ -273,22 +274,24 @@ def test_the_api_serves_results_and_changes_settings_for_the_scans_to_come(watch
 
 
 def test_a_warm_start_moves_no_value_beyond_its_error_bar(sideband, inbox, out, tmp_path):
-    series = ["--hold C10=6nm", "--hold C10=7nm --step 0.3", "--hold C10=-9nm --specimen particles", "--rotation 200"]
-    masters = [
-        simulate(sideband, inbox / f"{seed}_master.h5", "--seed", seed + 1, *words.split())
-        for seed, words in enumerate(series)
+    series = [
+        "--hold C10=6nm",
+        "--hold C10=6.3nm --step 0.3",
+        "--scan 48x48 --seed 29 --hold C10=1.02nm,C12=0.72nm,phi12=-74 --specimen particles",
+        "--scan 48x48 --seed 30 --hold C10=-9.35nm,C12=3.77nm,phi12=-77 --specimen crystal",  # a lesser hill lies between
     ]
+    masters = [simulate(sideband, inbox / f"{at}_master.h5", *words.split()) for at, words in enumerate(series)]
     sideband("reconstruct", *sorted(inbox.glob("*.h5")), *KNOWN, "-o", out)
     assert folders(out) == list("0123")
     assert calibration(out / "1")["scan_step_A"] == pytest.approx([0.3, 0.3])
     assert calibration(out / "1")["fit"]["start"] == "calibration"
-    for seed, master in list(enumerate(masters))[1:]:
-        sideband("reconstruct", master, "--device", "cpu", "-o", tmp_path / f"cold{seed}")
-        cold, warm = calibration(tmp_path / f"cold{seed}"), calibration(out / str(seed))
+    for at, master in list(enumerate(masters))[1:]:
+        sideband("reconstruct", master, "--device", "cpu", "-o", tmp_path / f"cold{at}")
+        cold, warm = calibration(tmp_path / f"cold{at}"), calibration(out / str(at))
         assert warm["fit"]["trusted"] and warm["flip"] == cold["flip"]
         for key in ("C10_nm", "C12_nm", "rotation_deg"):
             values = [(fit | fit["aberrations"])[key] for fit in (warm, cold)]
-            assert abs(values[0] - values[1]) <= cold["fit"]["sigma"][key], (seed, key)
+            assert abs(values[0] - values[1]) <= cold["fit"]["sigma"][key], (at, key)
 
 
 def test_a_batch_fails_if_any_scan_does_and_names_stay_text(sideband, counts, expected, inbox, out):
@@ -298,7 +301,8 @@ def test_a_batch_fails_if_any_scan_does_and_names_stay_text(sideband, counts, ex
     assert "1 of 2 scans failed" in sideband.refuses("reconstruct", inbox, *KNOWN, "-o", out)
     assert summary(out)[name]["scan"] == f"'{name}.npy" and "cut.npy" in summary(out)["cut"]["reason"]
     sheet = (out / "contact_sheet.html").read_text()
-    assert "&lt;b&gt;" in sheet and 'src="./%3DSUM%281%2C2%29%20%22%3Cb%3E%22%20%231/thumbnail.png"' in sheet
+    assert name in html.unescape(sheet) and '"<b>"' not in sheet
+    assert 'src="./%3DSUM%281%2C2%29%20%22%3Cb%3E%22%20%231/thumbnail.png"' in sheet
     assert_whole(out / name, expected)
 
     shutil.copy(inbox / f"{name}.npy", inbox / "cut.npy")
