@@ -278,7 +278,7 @@ def test_a_warm_start_moves_no_value_beyond_its_error_bar(sideband, inbox, out, 
         "--hold C10=6nm",
         "--hold C10=6.3nm --step 0.3",
         "--scan 48x48 --seed 29 --hold C10=1.02nm,C12=0.72nm,phi12=-74 --specimen particles",
-        "--scan 48x48 --seed 30 --hold C10=-9.35nm,C12=3.77nm,phi12=-77 --specimen crystal",  # a lesser hill lies between
+        "--scan 48x48 --seed 30 --hold C10=-9.35nm,C12=3.77nm,phi12=-77 --specimen crystal",  # past a lesser hill
     ]
     masters = [simulate(sideband, inbox / f"{at}_master.h5", *words.split()) for at, words in enumerate(series)]
     sideband("reconstruct", *sorted(inbox.glob("*.h5")), *KNOWN, "-o", out)
