@@ -130,7 +130,8 @@ def measure(tab: Tab) -> None:
     tab.run("click", "Circle")
     drag(tab, "region", ".image .stage", "positions", "pattern")
     tab.run(FIT)
-    drag(tab, "defocus", "input[type=range][aria-label^=C10]", "focus", "phase")
+    for name in ("defocus", "again"):  # during the first, the viewer finds how coarse its previews must be
+        drag(tab, name, "input[type=range][aria-label^=C10]", "focus", "phase")
 
 
 def main() -> None:

@@ -150,7 +150,8 @@ export class Store {
 
     /** @param {ArrayBuffer} data */
     receive(data) {
-        for (const { name, value } of splitFrames(data)) {
+        const frames = splitFrames(data);
+        for (const { name, value } of frames) {
             if (name === "heard") {
                 this.heard = value;
                 for (const [setting, number] of this.unheard) if (number <= value) this.unheard.delete(setting);
@@ -162,7 +163,7 @@ export class Store {
             }
         }
         this.flush();
-        if (this.undrawn++ === 0) requestAnimationFrame(() => this.draw());
+        if (frames.length > 1 && this.undrawn++ === 0) requestAnimationFrame(() => this.draw());
     }
 
     /** The viewer sends no more until it hears that this was drawn, so a hidden or slow page gets only the newest. */

@@ -5,7 +5,7 @@
 #include "state.h"
 
 enum { LENS_SIDE = 128, PREVIEW_FFT_SIDE = 256, EXACT_FFT_SIDE = 1024, COARSEST = 5, PACED_FRAMES = 20 };
-static const double SLOW_PREVIEW_S = 0.030, QUICK_EXACT_S = 0.1, TURN_RAD = 6.283185307179586;
+static const double SLOW_PREVIEW_S = 0.025, QUICK_EXACT_S = 0.1, TURN_RAD = 6.283185307179586;
 
 static double known_or_zero(double value)
 {

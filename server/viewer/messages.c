@@ -50,7 +50,6 @@ static sb_status start_task(sb_viewer *viewer, viewer_task task, json_t *message
     viewer->inputs.task = task;
     viewer->cancelled = false;
     viewer->wanted |= 1U << JOB_TASK;
-    pthread_cond_broadcast(&viewer->work);
     return SB_OK;
 }
 
@@ -198,5 +197,6 @@ void sb_viewer_receive(sb_viewer_page *page, const void *message, size_t bytes)
         page->refusal = viewer_pack("notice", viewer_notice(true, err.message), NULL, 0);
     }
     pthread_cond_broadcast(&viewer->news);
+    pthread_cond_broadcast(&viewer->work);
     pthread_mutex_unlock(&viewer->lock);
 }

@@ -61,8 +61,15 @@ static void mark_sent(sb_viewer_page *page)
     free(page->refusal.bytes);
     free(page->file.bytes);
     page->refusal = page->file = (viewer_frame){0};
-    page->told = page->heard;
     page->in_flight++;
+}
+
+bool viewer_pages_are_behind(const sb_viewer *viewer)
+{
+    bool behind = true;
+    for (int i = 0; i < SB_VIEWER_PAGES; i++)
+        behind &= !viewer->pages[i] || viewer->pages[i]->in_flight == MOST_IN_FLIGHT;
+    return behind;
 }
 
 const void *sb_viewer_next(sb_viewer_page *page, size_t *bytes)
@@ -72,8 +79,8 @@ const void *sb_viewer_next(sb_viewer_page *page, size_t *bytes)
     *bytes = 0;
     pthread_mutex_lock(&viewer->lock);
     while (!page->hung_up && !viewer->stopping) {
-        const int news = list_news(page, frames + 1);
-        if (page->in_flight == MOST_IN_FLIGHT || (!news && page->heard - page->told < MOST_UNTOLD)) {
+        const int news = page->in_flight < MOST_IN_FLIGHT ? list_news(page, frames + 1) : 0;
+        if (!news && page->heard - page->told < MOST_UNTOLD) {
             pthread_cond_wait(&viewer->news, &viewer->lock);
             continue;
         }
@@ -81,7 +88,9 @@ const void *sb_viewer_next(sb_viewer_page *page, size_t *bytes)
         frames[0] = &heard;
         *bytes = heard.bytes ? join_frames(page, frames, 1 + news) : 0;
         free(heard.bytes);
-        mark_sent(page);
+        page->told = page->heard;
+        if (news)
+            mark_sent(page);
         break;
     }
     pthread_mutex_unlock(&viewer->lock);

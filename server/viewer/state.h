@@ -190,5 +190,7 @@ sb_status viewer_run_task(sb_viewer *viewer, sb_error *err);
 /* ---- worker.c and pages.c ---- */
 
 void *viewer_work(void *viewer);
+/* Whether no page can take another frame just now. The caller holds the lock. */
+bool viewer_pages_are_behind(const sb_viewer *viewer);
 /* Unlocks the viewer, and frees it if it is closed and has no pages. */
 void viewer_unlock_or_free(sb_viewer *viewer);

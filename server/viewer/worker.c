@@ -100,7 +100,10 @@ void *viewer_work(void *user)
     sb_viewer *viewer = user;
     pthread_mutex_lock(&viewer->lock);
     while (!viewer->stopping) {
-        if (!viewer->wanted || viewer->holds) {
+        /* A preview that no page can take would only draw the cores away from a browser on this machine. */
+        const bool early =
+            viewer->wanted == 1U << JOB_PREVIEW && viewer->inputs.moving && viewer_pages_are_behind(viewer);
+        if (!viewer->wanted || viewer->holds || early) {
             pthread_cond_wait(&viewer->work, &viewer->lock);
             continue;
         }

@@ -1,5 +1,7 @@
 """The Explore view, against `sideband image` and NumPy."""
 
+import base64
+import io
 import re
 
 import numpy as np
@@ -112,7 +114,9 @@ def test_one_hot_pixel_does_not_blank_the_view(page, serve, counts, tmp_path):
     _, image = explore(page, serve(tmp_path / "hot.npy", "--bad-pixels", "none"))
 
     def shown():
-        return np.asarray(Image.open(download(image, "PNG")).convert("RGB"))[:600]
+        script = "canvas => canvas.toDataURL().split(',')[1]"
+        png = base64.b64decode(image.locator(".stage > canvas").evaluate(script))
+        return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"))
 
     first = shown()
     assert first.std() > 30
@@ -120,6 +124,9 @@ def test_one_hot_pixel_does_not_blank_the_view(page, serve, counts, tmp_path):
     assert shown().mean() > first.mean() + 10
     image.get_by_label("Colour map").select_option("Viridis")
     assert np.ptp(shown().mean(axis=(0, 1))) > 30
+    saved = np.asarray(Image.open(download(image, "PNG")).convert("RGB"))
+    np.testing.assert_array_equal(saved[:640:16, ::16], shown()[:40])
+    assert (saved[745, 30:90] == 255).all(), "the scale bar"
     button(image, "Log").click()
     image.get_by_label("Colour map").select_option("Grey")
     image.get_by_label("Upper percentile").press("Shift+ArrowRight")
