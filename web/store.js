@@ -36,6 +36,8 @@ export class Store {
         this.unheard = new Map();
         /** @type {Set<string>} */
         this.fresh = new Set();
+        /** @type {ArrayBuffer[]} Messages held for the next display frame; at most one has pictures. */
+        this.next = [];
         this.online = false;
         /** Whether a slider is held. */
         this.moving = false;
@@ -49,6 +51,7 @@ export class Store {
             opened: () => {
                 this.online = true;
                 this.sent = this.heard = this.undrawn = 0;
+                this.next = [];
                 for (const name of this.unheard.keys()) this.unheard.set(name, Infinity);
                 this.tell("offline", null);
                 this.flush();
@@ -151,6 +154,12 @@ export class Store {
     /** @param {ArrayBuffer} data */
     receive(data) {
         const frames = splitFrames(data);
+        // Previews often arrive in twos. The second waits one display frame, which keeps the motion even.
+        const second = this.fresh.has("phase") && frames.some(({ name, value }) => name === "phase" && value.preview);
+        if (second || this.next.length) {
+            this.next.push(data);
+            return;
+        }
         for (const { name, value } of frames) {
             if (name === "heard") {
                 this.heard = value;
@@ -173,5 +182,6 @@ export class Store {
         this.undrawn = 0;
         this.fresh = new Set();
         this.announce(names);
+        for (const data of this.next.splice(0)) this.receive(data);
     }
 }
