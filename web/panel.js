@@ -129,8 +129,8 @@ export class Panel {
         const em = Math.round(Math.max(width, height) / 36);
         Object.assign(context, { fillStyle: "#fff", shadowColor: "#000", shadowBlur: em / 3 });
         context.font = `${em}px sans-serif`;
-        context.fillRect(em, height - em, bar.cells * cellPx, -em / 4);
         context.fillText(bar.label, em, height - 1.6 * em);
+        context.fillRect(em, height - em, bar.cells * cellPx, -em / 4);
         canvas.toBlob((blob) => blob && download(blob, fileName(this.store, `${this.plan.name}.png`)));
     }
 }
