@@ -7,7 +7,7 @@ VENV = build/venv
 IN_VENV = PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test tests install lint format clean
+.PHONY: all bench demo test tests install lint format clean
 .NOTPARALLEL:
 
 all:
@@ -29,6 +29,12 @@ test: tests $(VENV)/for-tests
 	cd build && ctest -j $(JOBS) --output-on-failure
 	$(IN_VENV) python3 -m pytest -q -n $(JOBS) --dist loadfile tests/command
 	PYTHONPATH="$(CURDIR)/build/python" $(IN_VENV) python3 -m pytest -q -n $(JOBS) --dist loadfile tests/python
+
+# Compares the median of three runs with this hardware's baseline. BENCH_FLAGS="--save-baseline" records one first.
+bench: all
+	@for run in 1 2 3; do build/sideband bench run --out build/bench-$$run.json --overwrite >/dev/null || exit; done
+	build/sideband bench merge build/bench-[123].json --out build/bench.json --overwrite $(BENCH_FLAGS)
+	build/sideband bench compare build/bench.json bench/baselines
 
 install: all
 	cmake --install build --prefix "$(PREFIX)" --component library
