@@ -87,7 +87,13 @@ def time_narrow(side: int) -> None:
     a, b = (narrow._coded("a", rows, "e4m3fn", 0.5, None, None) for rows in (codes[:1], codes))
     product = lib.sb_narrow_multiply, lambda: (context.handle, a.c, b.c, None, out)
     compare(f"scaled_matmul, 1 x {side}", lambda: narrow.scaled_matmul(a.codes, codes, 0.5, 0.5), context, *product)
-    encoding = lib.sb_narrow_encode, lambda: (context.handle, values, b.c, codes)
+    held = [codes]
+
+    def fresh() -> Any:  # both sides then write to memory from the same allocator
+        held[0] = np.empty_like(codes)
+        return context.handle, values, b.c, held[0]
+
+    encoding = lib.sb_narrow_encode, fresh
     compare(f"encode, {side} x {side}", lambda: narrow.encode(values, "e4m3fn", 0.5), context, *encoding)
 
 

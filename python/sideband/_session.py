@@ -1,8 +1,8 @@
 """Redrawing a scan as its optics change."""
 
 import dataclasses
+import functools
 import math
-import re
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -11,13 +11,33 @@ from ._context import Context, Handle
 from ._images import Floats, Pair, copy_of, png
 from ._native import lib, whole
 from ._options import Calibration, Options, from_optics, to_optics
-from ._structs import sb_drawing, sb_view
+from ._structs import sb_drawing, sb_optics, sb_view
 
-_LENS_KEY = re.compile(r"(C|phi)\d")
 _OTHER_KEYS = ("rotation_deg", "flip", "tilt_mrad", "depth_nm")
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@functools.cache
+def _lens_place(key: str) -> tuple[str, int]:
+    """Where the library puts a term such as "phi12_deg"."""
+    optics = to_optics({"aberrations": {key: 0}})
+    places = ((field, at) for field in ("lens_nm", "lens_deg") for at in range(len(optics.lens_nm)))
+    return next((field, at) for field, at in places if getattr(optics, field)[at] == 0)
+
+
+def _change(optics: sb_optics, key: str, value: Any) -> None:
+    """Sets one value, within the library's limits."""
+    if key in _OTHER_KEYS:
+        setattr(optics, key, getattr(to_optics({key: value}), key))
+    elif key.startswith(("C", "phi")):
+        field, at = _lens_place(key)
+        if not -360 <= value <= 360:  # any term may be that small, and asking takes longer than a small preview allows
+            to_optics({"aberrations": {key: value}})
+        getattr(optics, field)[at] = value
+    else:
+        raise TypeError(f"a drawing cannot change {key}; give terms such as C10_nm, {', '.join(_OTHER_KEYS)}")
+
+
+@dataclasses.dataclass(eq=False)
 class Drawing:
     """One image of a session. A score that was not computed is None."""
 
@@ -36,14 +56,19 @@ class Session:
     def __init__(self, owner: object, context: Context, scan: Handle, keywords: Mapping[str, Any]) -> None:
         """Use `Scan.session`."""
         self._owner, self._context, self._scan = owner, context, scan
-        self._keywords = {name: keywords.get(name) for name in ("method", "upsample")}
+        self._keywords = keywords
+        self._parsed: dict[object, tuple[int, int]] = {}
         self._loss = bool(keywords.get("loss"))
         with context:
             self._handle = context.own(lib.sb_session_close)
             self._close = weakref.finalize(self, context.discard, self._handle)
             context.run(lib.sb_session_open, scan, Options(keywords), self._handle)
-            #: The optics that drawings start from: those given, the measured disk, and zero for the rest.
-            self.calibration = from_optics(lib.sb_session_optics(self._handle))
+            self._start = sb_optics.from_buffer_copy(lib.sb_session_optics(self._handle)[0])
+
+    @property
+    def calibration(self) -> dict[str, Any]:
+        """The optics that drawings start from: those given, the measured disk, and zero for the rest."""
+        return from_optics(self._start)
 
     def _open_handle(self) -> Handle:
         if not self._handle:
@@ -91,25 +116,21 @@ class Session:
         view = sb_view(self._optics(calibration, changes), preview=True, pixel_share=whole(pixel_share))
         return self._draw(view, method, upsample)
 
-    def _optics(self, calibration: Calibration | None, changes: Mapping[str, Any]) -> object:
-        if calibration is not None and not changes:
-            return to_optics(calibration)
-        start = self.calibration if calibration is None else from_optics(to_optics(calibration))
-        # Only what a drawing can change and is not zero, since each number takes a microsecond to pass as text.
-        lens = {key: value for key, value in start.get("aberrations", {}).items() if value}
-        rest = {key: start[key] for key in _OTHER_KEYS if key in start}
+    def _optics(self, calibration: Calibration | None, changes: Mapping[str, Any]) -> sb_optics:
+        optics = sb_optics.from_buffer_copy(self._start) if calibration is None else to_optics(calibration)
         for key, value in changes.items():
-            if not _LENS_KEY.match(key) and key not in _OTHER_KEYS:
-                raise TypeError(f"a drawing cannot change {key}; give terms such as C10_nm, {', '.join(_OTHER_KEYS)}")
-            (rest if key in _OTHER_KEYS else lens)[key] = value
-        return to_optics(rest | {"aberrations": lens})
+            _change(optics, key, value)
+        return optics
 
     def _draw(self, view: sb_view, method: str | None, upsample: int | str | None) -> Drawing:
-        given = {name: value for name, value in (("method", method), ("upsample", upsample)) if value is not None}
         drawing = sb_drawing()
         with self._context:
-            settings = lib.sb_scan_settings(self._scan, Options(self._keywords | given))
-            view.method, view.upsample = settings.method, settings.upsample
+            if (method, upsample) not in self._parsed:
+                given = {"method": method, "upsample": upsample}
+                chosen = {name: self._keywords.get(name) if value is None else value for name, value in given.items()}
+                settings = lib.sb_scan_settings(self._scan, Options(chosen))
+                self._parsed[method, upsample] = settings.method, settings.upsample
+            view.method, view.upsample = self._parsed[method, upsample]
             self._context.run(lib.sb_session_draw, self._open_handle(), view, drawing)
             phase = copy_of(drawing.phase)
         agreement, loss = (None if math.isnan(score) else score for score in (drawing.agreement, drawing.loss))

@@ -95,6 +95,9 @@ def test_sessions(scan, result):
         assert correlation(preview.phase, exact.phase) > 0.99
         assert session.draw(C10_nm=8).agreement < exact.agreement / 2
         assert correlation(session.draw(sideband.other_branch(result)).phase, exact.phase) < -0.999
+        changed = result.calibration | {"rotation_deg": 40}
+        changed["aberrations"] = changed["aberrations"] | {"phi12_deg": 70}
+        np.testing.assert_array_equal(session.draw(phi12_deg=70, rotation_deg=40).phase, session.draw(changed).phase)
         session.crop(np.s_[8:24, 4:36])
         assert session.draw(upsample=1, loss=True).phase.shape == (16, 32)
         assert session.plan
@@ -144,7 +147,7 @@ def test_doubts_are_warnings_from_the_callers_line(optics):
     assert not result.trusted
     assert {warning.filename for warning in caught} == {__file__}
     assert result.warnings[0]["message"] in str(caught[0].message)
-    assert "NOT trusted" in result._repr_html_()
+    assert f">{result.warnings[0]['code']}</th>" in result._repr_html_()
 
 
 def test_a_result_shows_a_picture_and_a_table(result):
