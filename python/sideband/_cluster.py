@@ -10,6 +10,7 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 try:
+    import dask.config
     import dask.system
     import distributed
 except ModuleNotFoundError as error:
@@ -105,7 +106,8 @@ def local_client(workers: int | None) -> Iterator[distributed.Client]:
         scheduler_kwargs={"dashboard": False},
         security=True,
     )
-    with cluster:
+    # By default a cluster gives up on a killed worker after 15 s, and on a busy machine it takes longer to restart.
+    with cluster, dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
         for number in range(count):
             own = {"env": {"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {}}
             cluster.worker_spec[number] = cluster.new_spec | {"options": cluster.new_spec["options"] | own}
