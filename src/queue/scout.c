@@ -226,7 +226,8 @@ void *sb_scout(void *argument)
     if (status != SB_OK) {
         queue->listing_status = status;
         queue->listing_problem = why;
-        queue->surveyed = queue->stopping = true;
+        queue->surveyed = true;
+        queue->stopping = true;
     }
     pthread_mutex_unlock(&queue->lock);
     sb_listing_clear(&self.s.listing);

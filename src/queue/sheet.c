@@ -33,7 +33,7 @@ static sb_status save_thumbnail(const sb_image *phase, const char *folder, sb_er
     float *sums = calloc(sb_area(small.size), sizeof *sums), black = 0, white = 0;
     if (!(small.values = sums))
         return sb_fail(err, SB_NO_MEMORY, "no memory is left for a thumbnail; close other programs");
-    for (size_t row = 0; row < (size_t)(small.size[0] * bin); row++) {
+    for (size_t row = 0; row < (size_t)small.size[0] * (size_t)bin; row++) {
         const float *value = phase->values + row * (size_t)phase->size[1];
         float *sum = sums + row / (size_t)bin * (size_t)small.size[1];
         for (int column = 0; column < small.size[1]; column++)

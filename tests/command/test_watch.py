@@ -16,7 +16,7 @@ import urllib.error
 import numpy as np
 import pytest
 import tifffile
-from scan_files import frames_of, mib, write_arina
+from scan_files import empad_raw, empad_xml, frames_of, hdr, mib, write_arina
 from watching import Watcher, until
 
 KNOWN = ("--kv", 200, "--semiangle", 25, "--step", 0.4, "--device", "cpu")
@@ -108,6 +108,30 @@ def test_a_set_starts_only_once_whole_in_any_order_and_after_any_pause(
     assert folders(out) == list(summary(out)) == ["s"]
     assert_whole(out / "s", expected)
     assert all((inbox / file.name).read_bytes() == file.read_bytes() for file in files)
+
+
+def test_a_late_sidecar_has_the_scan_redone_with_its_step(sideband, watch, tmp_path, inbox, out):
+    simulate(sideband, tmp_path / "s_master.h5", "--step", 0.38)
+    watcher = watch()
+    for file in tmp_path.glob("s_*.h5"):
+        shutil.copy(file, inbox)
+    assert watcher.sees("s")["calibration"]["scan_step_A"] == [0.4, 0.4]
+    shutil.copy(tmp_path / "s.h5", inbox)
+    until((out / "s.1").exists)
+    assert watcher.sees("s")["calibration"]["scan_step_A"] == pytest.approx([0.38, 0.38])
+    assert list(watcher.scans()) == ["s"]
+
+
+def test_the_files_of_a_merlin_or_an_empad_are_one_scan(sideband, counts, expected, inbox, out):
+    for number, part in enumerate(np.split(frames_of(counts), 2)):
+        (inbox / f"m{number + 1}.mib").write_bytes(mib(part, first=1 + 800 * number))
+    (inbox / "m.hdr").write_text(hdr(1600, scan=(40, 40)))
+    (inbox / "scan_x4_y4.raw").write_bytes(empad_raw(np.zeros((16, 128, 128))))
+    (inbox / "e.xml").write_text(empad_xml("scan_x4_y4.raw", acquire=(4, 4)))
+    (inbox / "other.xml").write_text("<notes/>")
+    sideband("reconstruct", inbox, *KNOWN, "-o", out, status=1)
+    assert {name: row["state"] for name, row in summary(out).items()} == {"e": "failed", "m1": "done"}
+    assert_whole(out / "m1", expected)
 
 
 def test_a_scan_that_stays_incomplete_is_listed_with_what_it_lacks(watch, counts, inbox, out):
