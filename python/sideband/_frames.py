@@ -16,8 +16,11 @@ from ._structs import sb_frame_source, sb_python_reader, sb_scan_info
 
 # Asking Dask for less is mostly overhead.
 _LEAST_TILE_BYTES = 8 << 20
-# Frames are read row by row, so a band of tiles is held at once. Chunks too tall for this are computed in parts.
-_MOST_BAND_BYTES = 512 << 20
+# Frames are read row by row, so a whole band of tiles is needed at once, and two while threads straddle their border.
+# Chunks too tall for this are computed in parts.
+_MOST_BAND_BYTES = 256 << 20
+# Before loading, the library samples this many parts of the scan at once.
+_SURVEYED_PLACES = 9
 
 
 class Described(NamedTuple):
@@ -92,7 +95,8 @@ class Tiles:
         self._width = max(1, min(self._columns, chunk[1] * math.ceil(least / max(1, chunk[0] * chunk[1]))))
         height = chunk[0] * math.ceil(least / max(1, chunk[0] * self._width))
         self._height = max(1, min(height, _MOST_BAND_BYTES // max(1, self._columns * self._frame_bytes)))
-        self._room = math.ceil(self._columns / self._width) + 1
+        affordable = 2 * _MOST_BAND_BYTES // (self._height * self._width * self._frame_bytes)
+        self._room = max(2 * math.ceil(self._columns / self._width), min(_SURVEYED_PLACES, affordable))
         self._held: OrderedDict[tuple[int, int], NDArray[Any]] = OrderedDict()
 
     def _tile(self, top: int, left: int) -> NDArray[Any]:

@@ -65,7 +65,7 @@ def test_dask_is_read_block_by_block(counts, small_tiles):
         computed.append(block.shape)
         return block + 0
 
-    values = np.tile(counts, (3, 1, 1, 1))
+    values = np.tile(counts, (5, 1, 1, 1))
     lazy = da.from_array(values, (8, 26, 36, 44), name=False).map_blocks(make, meta=counts)
     scan = sideband.open(lazy, bad_pixels="none")
     assert not computed
