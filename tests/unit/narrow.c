@@ -352,7 +352,7 @@ static void auto_follows_the_crossover(void **state)
     context->cpu->narrow = &steps;
     sb_device rival = *context->cpu;
     rival.kind = SB_DEVICE_CUDA;
-    context->gpu = &rival, context->gpu_sought = true, rival_wins_from = 500;
+    context->gpu = &rival, context->no_gpu_reason = "", rival_wins_from = 500;
     assert_ok(sb_narrow_crossover(context, 16, true, &crossover, &err));
     assert_true(crossover == 512 * 512);
     rival_products = 0;
