@@ -227,7 +227,7 @@ static void merge_objects(json_t *const *objects, size_t count, double *values)
 sb_status bench_merge(json_t *const *reports, size_t count, sb_error *err)
 {
     enum { MOST = 64 };
-    json_t *objects[MOST], *stage = NULL;
+    json_t *objects[MOST] = {0}, *stage = NULL;
     double values[MOST];
     if (count > MOST)
         return cli_fail(err, SB_BAD_OPTION, "give at most %d reports", MOST);

@@ -11,7 +11,7 @@ typedef struct {
     int flip;              /* -1 to try both */
 } sb_blind_plan;
 
-enum { SB_BLIND_STARTS = 8 };
+enum { SB_BLIND_STARTS = 8, SB_MOST_SEARCHED = 256 /* frequencies */ };
 
 /* Gives up to SB_BLIND_STARTS distinct peaks of the search, some of them from each mirror. */
 sb_status sb_blind_search(const sb_sampling *sampling, const sb_binned *binned, const sb_blind_plan *plan,

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "fit/attempt.h"
+#include "fit/blind.h"
 
 /* The curvature of the coarse objective in a basis, from its exact slopes a little way to either side. */
 static sb_status find_curvature(const sb_attempt *a, const sb_basis *basis, double curvature[SB_VALUES][SB_VALUES],
@@ -107,8 +108,11 @@ sb_status sb_find_signal(sb_attempt *attempt, sb_error *err)
             if (o->scores[i].power > 0)
                 lead += (which ? -1.0 : 1.0) * o->scores[i].explained / o->scores[i].power;
     }
-    attempt->out->signal_sigmas = lead * attempt->sampling.field->area_px / sqrt(2.0 * (double)o->count);
-    attempt->out->signal_sigmas /= sb_noise_excess(&attempt->sampling.field->shared_noise, 1);
+    const sb_field *field = attempt->sampling.field;
+    lead *= field->area_px / sb_noise_excess(&field->shared_noise, 1);
+    /* The best of millions of trials stands this far out on noise alone, on the frequencies that the search read. */
+    const double luck = 5.5 * sqrt(fmin((double)o->count, SB_MOST_SEARCHED));
+    attempt->out->signal_sigmas = (lead - luck) / sqrt(2.0 * (double)o->count);
     return SB_OK;
 }
 

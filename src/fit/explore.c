@@ -111,7 +111,7 @@ static const sb_blind_plan FIRST = {.frequencies = 96, .reach = 1, .astigmatism_
 static sb_status search_until_convinced(sb_attempt *a, hills *h, sb_error *err)
 {
     const sb_blind_plan astigmatic = {.frequencies = 64, .reach = 1, .astigmatism_count = 320};
-    const sb_blind_plan faint_or_far = {.frequencies = 256, .reach = 1.75, .astigmatism_count = 16};
+    const sb_blind_plan faint_or_far = {.frequencies = SB_MOST_SEARCHED, .reach = 1.75, .astigmatism_count = 16};
     const sb_blind_plan *plans[] = {&FIRST, &faint_or_far, &astigmatic};
     bool convincing = false;
     for (size_t i = 0; i < SB_COUNT(plans) && !convincing; i++) {

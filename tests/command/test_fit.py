@@ -127,7 +127,7 @@ def test_a_wrong_step_is_not_trusted(plain, factor):
         assert float(message.split("about ")[1].split()[0]) == pytest.approx(0.4, rel=0.15)
 
 
-@pytest.mark.parametrize("options", ["--specimen vacuum", "--electrons 3"])
+@pytest.mark.parametrize("options", ["--specimen vacuum", "--electrons 3", "--specimen vacuum --drift 2,1,-1,2"])
 def test_noise_is_not_trusted(sideband, tmp_path, options):
     fit = Scan(sideband, tmp_path, options).fit()
     assert "no_signal" in codes(fit)

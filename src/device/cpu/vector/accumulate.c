@@ -132,7 +132,7 @@ SB_FN void fetch_ahead(walk *w, sb_span own, const pixel *later, sb_span its)
 {
     const sb_spectra *spectra = w->job->spectra;
     const sb_packed_strip strip = sb_packed_strip_of(spectra, later->plane, w->strip);
-    const size_t first = (size_t)(w->run->source + its.first), line_bytes = w->stretch.ahead_line_bytes;
+    const size_t first = (size_t)w->run->source + (size_t)its.first, line_bytes = w->stretch.ahead_line_bytes;
     const size_t count = (size_t)SB_MAX(its.end - its.first, 0), covered = (size_t)SB_MAX(own.end - own.first, 0);
     const uintptr_t start = (uintptr_t)(strip.lines + first * line_bytes);
     w->stretch.ahead = start - (size_t)own.first * line_bytes;

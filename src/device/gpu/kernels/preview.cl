@@ -25,7 +25,8 @@ SB_KERNEL pack(SB_IN(float2) spectra, int cells, SB_VALUE(sb_plane_format) plane
         largest = sb_max(largest, sizes[sb_thread() / SB_SCALE_BLOCK * SB_SCALE_BLOCK + i]);
     const uint32_t scale = sb_scale_code(format, largest);
     const float inverse = 1.0f / sb_scale_of(scale);
-    const uint32_t codes = sb_encode(format, g.x * inverse) | sb_encode(format, g.y * inverse) << SB_FORMAT_BITS(format);
+    const uint32_t codes = sb_encode(format, g.x * inverse) | sb_encode(format, g.y * inverse)
+                                                                  << SB_FORMAT_BITS(format);
     packed += (first_plane + plane) * planes.bytes;
     if (format == SB_F16)
         ((SB_GLOBAL uint32_t *)packed)[cell] = codes;
