@@ -1,4 +1,4 @@
-#define _XOPEN_SOURCE 700 /* NOLINT: for nftw */
+#define _GNU_SOURCE /* NOLINT: for nftw */
 #include <errno.h>
 #include <ftw.h>
 #include <limits.h>
@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "bench/reports.h"
 

@@ -12,6 +12,10 @@ typedef struct {
     size_t limit_bytes;
     atomic_size_t used_bytes, peak_bytes;
     bool cache_grows; /* a reader's cache takes up to half of any higher limit */
+    bool keeps_warm;  /* see sb_keep_warm(), which owns the next three */
+    atomic_flag spares_busy;
+    void *spares;
+    size_t spare_bytes;
     sb_progress progress;
     void *user;
     const char *stage;

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,7 +10,7 @@
 typedef struct {
     _Alignas(64) sb_host *host;
     size_t bytes;
-    void *older; /* in its scope */
+    void *older; /* in its scope, or among the spares */
 } header;
 
 /* Big blocks are mapped: they come zeroed, can use huge pages, and go straight back to the system. AddressSanitizer
@@ -20,9 +21,45 @@ static const size_t MAPPED_BYTES = SIZE_MAX;
 static const size_t MAPPED_BYTES = (size_t)1 << 20;
 #endif
 
-static header *obtain(size_t bytes)
+static void lock_spares(sb_host *host)
 {
-    void *block = NULL;
+    while (atomic_flag_test_and_set(&host->spares_busy))
+        sched_yield();
+}
+
+/* A spare of this size, if there is one. Others are dropped until all fits under the peak. */
+static header *take_spare(sb_host *host, size_t bytes)
+{
+    lock_spares(host);
+    void **link = &host->spares;
+    while (*link && ((header *)*link)->bytes != bytes)
+        link = &((header *)*link)->older;
+    header *found = *link;
+    if (found) {
+        *link = found->older;
+        host->spare_bytes -= bytes;
+    }
+    while (host->spares && (!host->keeps_warm || host->used_bytes + host->spare_bytes > host->peak_bytes)) {
+        header *dropped = host->spares;
+        host->spares = dropped->older;
+        host->spare_bytes -= dropped->bytes;
+        munmap(dropped, dropped->bytes);
+    }
+    atomic_flag_clear(&host->spares_busy);
+    return found;
+}
+
+void sb_keep_warm(sb_host *host, bool on)
+{
+    host->keeps_warm = on;
+    take_spare(host, 0);
+}
+
+static header *obtain(sb_host *host, size_t bytes)
+{
+    void *block = host->keeps_warm ? take_spare(host, bytes) : NULL;
+    if (block)
+        return memset(block, 0, bytes);
     if (bytes < MAPPED_BYTES)
         return posix_memalign(&block, _Alignof(header), bytes) == 0 ? memset(block, 0, bytes) : NULL;
     block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
@@ -43,7 +80,7 @@ void *sb_alloc(sb_host *host, size_t count, size_t item_bytes, const char *what,
     }
     const size_t bytes = count * item_bytes + sizeof(header);
     const size_t used = atomic_fetch_add(&host->used_bytes, bytes) + bytes;
-    header *block = used <= host->limit_bytes ? obtain(bytes) : NULL;
+    header *block = used <= host->limit_bytes ? obtain(host, bytes) : NULL;
     if (!block) {
         atomic_fetch_sub(&host->used_bytes, bytes);
         if (used > host->limit_bytes)
@@ -66,11 +103,19 @@ void sb_free(void *memory)
     if (!memory)
         return;
     header *block = (header *)memory - 1;
-    atomic_fetch_sub(&block->host->used_bytes, block->bytes);
-    if (block->bytes < MAPPED_BYTES)
+    sb_host *host = block->host;
+    atomic_fetch_sub(&host->used_bytes, block->bytes);
+    if (block->bytes < MAPPED_BYTES) {
         free(block);
-    else
+    } else if (host->keeps_warm) {
+        lock_spares(host);
+        block->older = host->spares;
+        host->spares = block;
+        host->spare_bytes += block->bytes;
+        atomic_flag_clear(&host->spares_busy);
+    } else {
         munmap(block, block->bytes);
+    }
 }
 
 size_t sb_room_bytes(const sb_host *host)

@@ -7,6 +7,10 @@
 void *sb_alloc(sb_host *host, size_t count, size_t item_bytes, const char *what, sb_error *err);
 void sb_free(void *memory);
 size_t sb_room_bytes(const sb_host *host);
+/* While it is on, big blocks that are freed wait for the next request of their size, since fresh pages are slow. They
+ * never take the process above the peak that it has had. Turn it off before the host ends; no other thread may be at
+ * work. */
+void sb_keep_warm(sb_host *host, bool on);
 
 /* Points `pointer` at `count` new items, or returns SB_NO_MEMORY from the calling function. */
 #define SB_NEW(pointer, host, count, what, err)                                 \

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "queue/job.h"
 #include "queue/ledger.h"
 #include "queue/queue.h"
@@ -157,7 +158,9 @@ sb_status sb_queue_work(sb_queue *queue, sb_context *context, sb_error *err)
     if (refused)
         return sb_fail(err, SB_NO_MEMORY, "the system gives no thread for the queue; close other programs");
     sb_context_on_progress(context, report, &w);
+    sb_keep_warm(&context->host, true);
     sb_status status = work(&w, err);
+    sb_keep_warm(&context->host, false);
     sb_context_on_progress(context, w.progress, w.user);
     queue->stopping = true;
     pthread_join(scout, NULL);

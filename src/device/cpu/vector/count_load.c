@@ -225,8 +225,10 @@ static uint8_t *reserve(loader *l, worker_space *w, size_t bytes, sb_error *err)
 {
     if (w->slab_left < bytes + SB_SLACK_BYTES) {
         const size_t expected = w->stored_bytes / (l->block + 1) * l->store->blocks - w->stored_bytes / 2;
-        w->slab_left =
-            SB_MAX(4 * (size_t)SB_STRIP_MOST_BYTES, SB_MIN(SB_MIN(expected, w->stored_bytes * 8) / 32, 32 << 20));
+        const size_t most = SB_MIN(SB_MIN(expected, w->stored_bytes * 8) / 32, 32 << 20);
+        w->slab_left = 4 * (size_t)SB_STRIP_MOST_BYTES;
+        while (2 * w->slab_left <= most) /* few sizes, so that the next scan can use the same slabs */
+            w->slab_left *= 2;
         pthread_mutex_lock(&l->lock);
         w->slab = sb_scope_alloc(&l->store->memory, w->slab_left, 1, "the compressed scan", err);
         pthread_mutex_unlock(&l->lock);

@@ -136,7 +136,7 @@ static sb_status add_group(void *argument, size_t index, int worker, sb_error *e
 
 SB_FN sb_f reversed(sb_f x)
 {
-    sb_f backwards;
+    sb_f backwards = {0};
     SB_UNROLL
     for (int lane = 0; lane < SB_LANES; lane++)
         backwards[lane] = x[SB_LANES - 1 - lane];

@@ -74,7 +74,7 @@ SB_FN sb_f sb_gather(const float *table, sb_i indices)
     int32_t at[SB_LANES];
     memcpy(at, &indices, sizeof at);
     __asm__("" : "+m"(at)); /* reading them back from memory beats extracting each lane */
-    sb_f x;
+    sb_f x = {0};
     SB_UNROLL
     for (int lane = 0; lane < SB_LANES; lane++)
         x[lane] = table[at[lane]];
