@@ -1,4 +1,5 @@
 /* Timing one stage, with its memory. */
+#include <math.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -65,10 +66,12 @@ sb_status sb_bench_time(sb_bench *bench, sb_stage stage, sb_error *err)
         total_s += step ? times_s[step] : 0;
     }
     const double median_s = sb_quantile(times_s + 1, (size_t)steps, 0.5);
+    /* The nearest rank, so that of a few runs it is the slowest. */
+    const double slow_s =
+        sb_quantile(times_s + 1, (size_t)steps, fmin(1, (ceil(0.9 * steps) - 0.5) / fmax(steps - 1, 1)));
     json_object_set_new(json_object_get(bench->report, "stages"), stage.name,
-                        json_pack("{sfsfsfsi}", "p50_ms", 1e3 * median_s, "p90_ms",
-                                  1e3 * sb_quantile(times_s + 1, (size_t)steps, 0.9), "mean_ms", 1e3 * total_s / steps,
-                                  "steps", steps));
+                        json_pack("{sfsfsfsi}", "p50_ms", 1e3 * median_s, "p90_ms", 1e3 * slow_s, "mean_ms",
+                                  1e3 * total_s / steps, "steps", steps));
     if (stage.bytes > 0) {
         const double floor_s = stage.bytes / bench->bytes_per_s;
         sb_bench_note(bench, stage.name, "floor_ms", sb_json_number(1e3 * floor_s));
