@@ -12,7 +12,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "device/cpu/cpu.h"
-#include "recon/field.h"
+#include "methods/direct/bright_field.h"
 
 enum { SIDE = 8, PIXELS = SIDE * SIDE, REPEATS = 7 };
 
@@ -24,14 +24,14 @@ static sb_status discard(void *user, const sb_spectra *spectra, size_t first, sb
 static sb_status time_passes(sb_counts *counts, const int size[2], double *best_s, sb_error *err)
 {
     const sb_optics everything = {.semiangle_mrad = SIDE, .detector_step_mrad = 1, .center_px = {3.5, 3.5}};
-    sb_field field;
-    sb_status status = sb_field_open(counts, (sb_region){{0, 0}, {size[0], size[1]}}, &everything, &field, err);
+    sb_bright_field bright;
+    sb_status status = sb_bright_field_open(counts, (sb_region){{0, 0}, {size[0], size[1]}}, &everything, &bright, err);
     for (int i = 0; i < REPEATS && status == SB_OK; i++) {
         const double start_s = sb_now_s();
-        status = sb_field_pass(&field, (sb_pass){"spectra", discard, .user = NULL}, err);
+        status = sb_bright_field_pass(&bright, (sb_pass){"spectra", discard, .user = NULL}, err);
         *best_s = fmin(*best_s, (sb_now_s() - start_s) / PIXELS);
     }
-    sb_field_release(&field);
+    sb_bright_field_release(&bright);
     return status;
 }
 

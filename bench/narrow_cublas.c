@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "narrow/narrow.h"
-#include "session/context.h"
+#include "runtime/context.h"
 
 enum { OUTPUTS = 4096, MOST_COLUMNS = 14336, COLD_BYTES = 512 << 20, MOST_COPIES = 64, RUNS = 256 };
 

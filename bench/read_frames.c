@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "session/scan.h"
+#include "detector/scan.h"
 
 typedef struct {
     sb_reader *reader;

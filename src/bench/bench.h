@@ -1,6 +1,6 @@
 /* What the benchmark's stages share. */
 #pragma once
-#include "session/scan.h"
+#include "detector/scan.h"
 
 enum { SB_DRAG_STEPS = 100 };
 
@@ -26,12 +26,12 @@ typedef struct {
     void *state;
     double bytes; /* that one step must read at least; 0 if no floor applies */
     int steps;    /* 0 for the plan's repeats */
-} sb_stage;
+} sb_bench_stage;
 
 /* Whether the plan has any stage whose name begins so. */
 bool sb_bench_wants(const sb_bench *bench, const char *beginning);
 /* Adds the stage to the report, if the plan has it. */
-sb_status sb_bench_time(sb_bench *bench, sb_stage stage, sb_error *err);
+sb_status sb_bench_time(sb_bench *bench, sb_bench_stage stage, sb_error *err);
 /* Sets a key of a stage that was timed, and takes the value. */
 void sb_bench_note(sb_bench *bench, const char *stage, const char *key, json_t *value);
 /* Starts afresh with a new context and the scan opened. */

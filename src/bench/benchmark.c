@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "bench/bench.h"
 #include "device/gpu/gpu.h"
-#include "io/result.h"
+#include "result/result.h"
 
 static void close_all(sb_bench *bench)
 {

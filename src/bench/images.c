@@ -4,26 +4,26 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "bench/bench.h"
-#include "fit/fit.h"
+#include "detector/detector.h"
+#include "methods/direct/fit/fit.h"
+#include "methods/direct/image.h"
 #include "optics/optics.h"
-#include "recon/exposure.h"
-#include "session/beam.h"
 
 typedef struct {
-    sb_beam beam;
-    sb_field field;
+    sb_detector measured;
+    sb_bright_field bright;
     float *image;
     sb_fit_request request;
     sb_optics optics;
-    sb_recipe recipe;
+    sb_image_request wanted;
 } work;
 
 static sb_status calibrate(sb_bench *bench, void *state, int step, sb_error *err)
 {
     sb_optics optics = sb_scan_settings(bench->scan, &bench->options).optics;
-    sb_beam beam;
-    SB_TRY(sb_beam_measure(bench->scan, &bench->options, &optics, &beam, NULL, err));
-    sb_beam_release(&beam);
+    sb_detector measured;
+    SB_TRY(sb_detector_measure(bench->scan, &bench->options, &optics, &measured, NULL, err));
+    sb_detector_release(&measured);
     return SB_OK;
 }
 
@@ -34,24 +34,24 @@ static sb_status discard(void *user, const sb_spectra *spectra, size_t first, sb
 
 static sb_status spectra(sb_bench *bench, void *state, int step, sb_error *err)
 {
-    return sb_field_pass(&((work *)state)->field, (sb_pass){"spectra", discard, .user = NULL}, err);
+    return sb_bright_field_pass(&((work *)state)->bright, (sb_pass){"spectra", discard, .user = NULL}, err);
 }
 
 static sb_status fit(sb_bench *bench, void *state, int step, sb_error *err)
 {
     work *w = state;
     sb_fit found;
-    return sb_fit_optics(&w->field, &w->request, &found, err);
+    return sb_fit_optics(&w->bright, &w->request, &found, err);
 }
 
 static sb_status image(sb_bench *bench, void *state, int step, sb_error *err)
 {
     work *w = state;
-    sb_exposure exposure;
-    sb_status status = sb_expose(&w->field, &w->optics, &w->recipe, &exposure, err);
+    sb_direct_image direct;
+    sb_status status = sb_direct_image_make(&w->bright, &w->optics, &w->wanted, &direct, err);
     if (status == SB_OK)
-        status = sb_exposure_phase(&exposure, w->image, err);
-    sb_exposure_release(&exposure);
+        status = sb_direct_image_phase(&direct, w->image, err);
+    sb_direct_image_release(&direct);
     return status;
 }
 
@@ -77,13 +77,14 @@ static sb_status time_images(sb_bench *bench, work *w, sb_error *err)
                   {"image_3x", SB_METHOD_SSB, true, false},
                   {"image_phase_3x", SB_METHOD_PHASE, true, false},
                   {"image_complex_3x", SB_METHOD_COMPLEX, true, false}};
-    SB_NEW(w->image, &bench->context->host, 9 * sb_area(w->field.region.size), "the image", err);
+    SB_NEW(w->image, &bench->context->host, 9 * sb_area(w->bright.region.size), "the image", err);
     for (size_t i = 0; i < SB_COUNT(IMAGES); i++) {
         w->optics = optics_like(&bench->optics, IMAGES[i].full);
-        w->recipe =
-            (sb_recipe){IMAGES[i].method, IMAGES[i].full ? 3 : 1, bench->options.strength, .loss = IMAGES[i].loss};
-        SB_TRY(sb_bench_time(bench, (sb_stage){IMAGES[i].name, image, .state = w, .bytes = bench->spectra_bytes}, err));
-        sb_bench_note(bench, IMAGES[i].name, "spectra", json_string(w->field.kept ? "resident" : "streamed"));
+        w->wanted = (sb_image_request){IMAGES[i].method, IMAGES[i].full ? 3 : 1, bench->options.strength,
+                                      .loss = IMAGES[i].loss};
+        SB_TRY(sb_bench_time(bench, (sb_bench_stage){IMAGES[i].name, image, .state = w, .bytes = bench->spectra_bytes},
+                             err));
+        sb_bench_note(bench, IMAGES[i].name, "spectra", json_string(w->bright.kept ? "resident" : "streamed"));
     }
     return SB_OK;
 }
@@ -94,22 +95,22 @@ static sb_status time_all(sb_bench *bench, work *w, sb_error *err)
     const double radius_px = optics.semiangle_mrad / optics.detector_step_mrad;
     const double disk_share = SB_PI * radius_px * radius_px / (double)sb_area(sb_scan_describe(bench->scan)->detector);
     SB_TRY(sb_bench_time(
-        bench, (sb_stage){"calibration", calibrate, .bytes = disk_share * sb_bench_counts_bytes(bench)}, err));
-    SB_TRY(sb_beam_measure(bench->scan, &bench->options, &optics, &w->beam, NULL, err));
-    SB_TRY(sb_field_open(w->beam.counts, w->beam.region, &optics, &w->field, err));
+        bench, (sb_bench_stage){"calibration", calibrate, .bytes = disk_share * sb_bench_counts_bytes(bench)}, err));
+    SB_TRY(sb_detector_measure(bench->scan, &bench->options, &optics, &w->measured, NULL, err));
+    SB_TRY(sb_bright_field_open(w->measured.counts, w->measured.region, &optics, &w->bright, err));
     json_object_set_new(json_object_get(bench->report, "scan"), "bright_field_pixels",
-                        json_integer((json_int_t)w->field.count));
-    const int *scan = w->field.region.size, kept_columns = scan[1] / 2 + 1;
-    const double bytes = bench->spectra_bytes = (double)w->field.count * scan[0] * kept_columns * 2 * sizeof(float);
-    SB_TRY(sb_bench_time(bench, (sb_stage){"spectra", spectra, .state = w, .bytes = bytes}, err));
+                        json_integer((json_int_t)w->bright.count));
+    const int *scan = w->bright.region.size, kept_columns = scan[1] / 2 + 1;
+    const double bytes = bench->spectra_bytes = (double)w->bright.count * scan[0] * kept_columns * 2 * sizeof(float);
+    SB_TRY(sb_bench_time(bench, (sb_bench_stage){"spectra", spectra, .state = w, .bytes = bytes}, err));
     if ((sb_bench_wants(bench, "fit") || sb_bench_wants(bench, "image")) &&
         1.2 * bytes < (double)bench->device->memory->room_bytes(bench->device))
-        SB_TRY(sb_field_keep_spectra(&w->field, 0, err));
+        SB_TRY(sb_bright_field_keep_spectra(&w->bright, 0, err));
     for (int order = 1; order <= 5; order += 4) {
         const char *name = order == 1 ? "fit_first_order" : "fit_fifth_order";
         w->request = (sb_fit_request){.microscope = optics, .given = bench->options.given, .order = order};
-        SB_TRY(sb_bench_time(bench, (sb_stage){name, fit, .state = w, .bytes = bytes}, err));
-        sb_bench_note(bench, name, "spectra", json_string(w->field.kept ? "resident" : "streamed"));
+        SB_TRY(sb_bench_time(bench, (sb_bench_stage){name, fit, .state = w, .bytes = bytes}, err));
+        sb_bench_note(bench, name, "spectra", json_string(w->bright.kept ? "resident" : "streamed"));
     }
     return time_images(bench, w, err);
 }
@@ -119,7 +120,7 @@ sb_status sb_bench_images(sb_bench *bench, sb_error *err)
     work w = {0};
     const sb_status status = time_all(bench, &w, err);
     sb_free(w.image);
-    sb_field_release(&w.field);
-    sb_beam_release(&w.beam);
+    sb_bright_field_release(&w.bright);
+    sb_detector_release(&w.measured);
     return status;
 }

@@ -60,10 +60,11 @@ static sb_status time_masks(sb_bench *bench, masking m, const char *const names[
     /* A disk that moves by a pixel gains one diameter of pixels and loses another. */
     const double mask_bytes = sb_bench_counts_bytes(bench) / (double)sb_area(m.size);
     const double full_bytes = mask_bytes * (double)sb_shape_mask(&m.shape, m.size, m.mask);
-    SB_TRY(sb_bench_time(bench, (sb_stage){names[0], sum_mask, move_mask, &m, full_bytes, 0}, err));
+    SB_TRY(sb_bench_time(bench, (sb_bench_stage){names[0], sum_mask, move_mask, &m, full_bytes, 0}, err));
     m.drag = true;
     SB_TRY(sb_bench_time(
-        bench, (sb_stage){names[1], sum_mask, move_mask, &m, mask_bytes * 4 * m.shape.radius, SB_DRAG_STEPS}, err));
+        bench, (sb_bench_stage){names[1], sum_mask, move_mask, &m, mask_bytes * 4 * m.shape.radius, SB_DRAG_STEPS},
+        err));
     m.drag = false;
     SB_TRY(move_mask(bench, &m, SB_DRAG_STEPS, err));
     SB_TRY(sum(bench, &m, m.check, err));
@@ -138,7 +139,7 @@ static sb_status time_sliders(sb_bench *bench, sb_session *session, sb_error *er
     native.view.optics.depth_nm = 0;
     drawing astigmatic = native;
     astigmatic.term = 1;
-    const sb_stage stages[] = {
+    const sb_bench_stage stages[] = {
         {"session_preview_drag", draw, .state = &native, .bytes = bytes, .steps = SB_DRAG_STEPS},
         {"session_preview_drag_c12", draw, .state = &astigmatic, .bytes = bytes, .steps = SB_DRAG_STEPS},
         {"session_preview_drag_3x", draw, .state = &fine, .bytes = bytes, .steps = SB_DRAG_STEPS},
@@ -167,7 +168,7 @@ sb_status sb_bench_interaction(sb_bench *bench, sb_error *err)
         return SB_OK;
     sb_session *session = NULL;
     sb_status status = sb_bench_time(
-        bench, (sb_stage){"session_open", open_session, close_session, &session, bench->spectra_bytes, 0}, err);
+        bench, (sb_bench_stage){"session_open", open_session, close_session, &session, bench->spectra_bytes, 0}, err);
     if (status == SB_OK && !session)
         status = open_session(bench, &session, 0, err);
     if (status == SB_OK)

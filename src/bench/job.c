@@ -1,7 +1,7 @@
 /* The whole job, and the stages that start from the file. */
 #include "base/numbers.h"
 #include "bench/bench.h"
-#include "io/result.h"
+#include "result/result.h"
 
 static sb_status close_scan(sb_bench *bench, void *state, int step, sb_error *err)
 {
@@ -51,10 +51,10 @@ static void identify_scan(sb_bench *bench)
 sb_status sb_bench_job(sb_bench *bench, sb_error *err)
 {
     const double bytes = sb_bench_counts_bytes(bench);
-    SB_TRY(sb_bench_time(bench, (sb_stage){"whole_job", whole_job, close_scan, .bytes = bytes}, err));
+    SB_TRY(sb_bench_time(bench, (sb_bench_stage){"whole_job", whole_job, close_scan, .bytes = bytes}, err));
     if (!bench->scan->counts)
         SB_TRY(reconstruct(bench, false, err));
     identify_scan(bench);
-    SB_TRY(sb_bench_time(bench, (sb_stage){"load_all", load, close_scan, &(bool){true}, .bytes = bytes}, err));
-    return sb_bench_time(bench, (sb_stage){"load_disk", load, close_scan, &(bool){false}, .bytes = bytes}, err);
+    SB_TRY(sb_bench_time(bench, (sb_bench_stage){"load_all", load, close_scan, &(bool){true}, .bytes = bytes}, err));
+    return sb_bench_time(bench, (sb_bench_stage){"load_disk", load, close_scan, &(bool){false}, .bytes = bytes}, err);
 }

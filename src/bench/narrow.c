@@ -30,7 +30,7 @@ static sb_status time_format(sb_bench *bench, product *p, const char *name, sb_n
     for (int i = 0; i < COPIES; i++)
         SB_TRY(sb_narrow_weights_create(bench->context, &matrix, &p->weights[i], err));
     const double bytes = (double)sb_narrow_code_bytes(&matrix);
-    return sb_bench_time(bench, (sb_stage){name, multiply, .state = p, .bytes = bytes, .steps = 5 * COPIES}, err);
+    return sb_bench_time(bench, (sb_bench_stage){name, multiply, .state = p, .bytes = bytes, .steps = 5 * COPIES}, err);
 }
 
 static sb_status time_formats(sb_bench *bench, sb_scope *scope, sb_error *err)

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/regression.h"
 #include "bench/bench.h"
 #include "device/gpu/gpu.h"
-#include "io/result.h"
-#include "optics/regression.h"
+#include "result/result.h"
 
 enum { MOST_STEPS = 1000 };
 
@@ -43,7 +43,7 @@ static void note_memory(sb_bench *bench, const char *stage)
     sb_bench_note(bench, stage, "device_steady_GiB", json_real((double)usage.used_bytes / gib));
 }
 
-sb_status sb_bench_time(sb_bench *bench, sb_stage stage, sb_error *err)
+sb_status sb_bench_time(sb_bench *bench, sb_bench_stage stage, sb_error *err)
 {
     if (!is_listed(bench->plan->only, stage.name, true))
         return SB_OK;

@@ -252,8 +252,8 @@ static sb_status move_window(const sb_counts *counts, sb_counts *file, const uin
     }
 }
 
-sb_status sb_counts_stage(sb_counts *counts, const uint32_t *pixels, size_t count, size_t least, const sb_store **store,
-                          size_t *ready, sb_error *err)
+sb_status sb_counts_hold(sb_counts *counts, const uint32_t *pixels, size_t count, size_t least, const sb_store **store,
+                         size_t *ready, sb_error *err)
 {
     for (size_t i = 0; i < count; i++)
         if (pixels[i] >= counts->pixels || !counts->keep[pixels[i]])

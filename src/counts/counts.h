@@ -2,7 +2,7 @@
  * byte for each pixel or position. */
 #pragma once
 #include "device/count_steps.h"
-#include "io/reader.h"
+#include "read/reader.h"
 
 typedef struct sb_counts sb_counts;
 
@@ -35,8 +35,8 @@ void sb_counts_release(sb_counts *counts);
 
 /* Gives a store that holds the first *ready pixels of the list, until the next call: all of them unless memory is
  * short, and then at least `least`. */
-sb_status sb_counts_stage(sb_counts *counts, const uint32_t *pixels, size_t count, size_t least, const sb_store **store,
-                          size_t *ready, sb_error *err);
+sb_status sb_counts_hold(sb_counts *counts, const uint32_t *pixels, size_t count, size_t least, const sb_store **store,
+                         size_t *ready, sb_error *err);
 
 /* For each position, the sums over the masked pixels of the counts, of counts * row and of counts * column. Each
  * array may be NULL if it is not wanted, and a NULL mask stands for every pixel. */
@@ -49,7 +49,7 @@ sb_status sb_counts_detector_sum(sb_counts *counts, const uint8_t *detector_mask
 /* As sb_scan_mean_pattern(). Pixels that are not kept are zero, except in the whole scan's unshifted pattern. */
 sb_status sb_counts_mean_pattern(sb_counts *counts, const uint8_t *scan_mask, double *pattern, sb_error *err);
 
-/* New counts, of the pixels in `keep`, with every pattern shifted back bilinearly. They serve sb_counts_stage(),
+/* New counts, of the pixels in `keep`, with every pattern shifted back bilinearly. They serve sb_counts_hold(),
  * sb_counts_moments() and sb_counts_mean_pattern(); `counts` must outlive them. They are a view that takes no
  * memory and interpolates on each use; pixels that `counts` does not keep are read as zero. Positions in `blank`, which
  * may be NULL, get the mean of the others. Their totals are those of `counts`. */

@@ -1,7 +1,7 @@
 /* A reader's frames, as a device's load wants them. */
 #pragma once
 #include "device/count_steps.h"
-#include "io/reader.h"
+#include "read/reader.h"
 
 /* Float and 8-byte files often hold plain counts, which are smaller and quicker as uint32. While `narrow` is set they
  * are fed as that, until a value does not fit: the read then fails and sets `misfit`. */

@@ -5,8 +5,8 @@
  * type, and for a shifted store, they are doubles. No result depends on the number of threads, but for the rounding of
  * a float type's totals. */
 #pragma once
+#include "base/packing.h"
 #include "device/device.h"
-#include "device/packing.h"
 
 /* Counts of some or all detector pixels, compressed in a device's memory. math/codec.h has the CPU's format. */
 typedef struct sb_store sb_store;

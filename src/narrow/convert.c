@@ -3,7 +3,7 @@
 
 #include "math/scalar.h"
 #include "narrow/narrow.h"
-#include "session/context.h"
+#include "runtime/context.h"
 
 #include "math/narrow.h"
 

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "narrow/narrow.h"
-#include "session/context.h"
+#include "runtime/context.h"
 
 static const size_t SIDES[] = {256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192};
 /* By then fixed costs no longer count, so a device that is behind stays behind. */

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "narrow/narrow.h"
-#include "session/context.h"
+#include "runtime/context.h"
 
 struct sb_narrow_weights {
     sb_context *context;

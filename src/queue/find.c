@@ -2,13 +2,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/input.h"
-#include "io/reader.h"
-#include "queue/ledger.h"
+#include "base/input.h"
+#include "queue/index.h"
 #include "queue/queue.h"
-#include "session/context.h"
+#include "read/reader.h"
+#include "runtime/context.h"
 
-static sb_status meet(sb_scouting *s, const char *path, bool named, sb_error *err)
+static sb_status meet(sb_poller *s, const char *path, bool named, sb_error *err)
 {
     sb_queue *queue = s->queue;
     const json_t *id = json_object_get(s->ids, path);
@@ -46,7 +46,7 @@ static const char *lead_of(const sb_listing *listing, const char *path, char mas
 }
 
 /* Any file of a set names the set, and *.h5 names it several times. */
-static sb_status meet_named(sb_scouting *s, const char *path, sb_error *err)
+static sb_status meet_named(sb_poller *s, const char *path, sb_error *err)
 {
     char lead[PATH_MAX];
     sb_scan *scan = NULL;
@@ -62,7 +62,7 @@ static sb_status meet_named(sb_scouting *s, const char *path, sb_error *err)
 
 /* Content decides, and is read once for each state of a file. A scan's usual ending counts too, so that one that is
  * damaged or has only just begun is listed with the reason. Bare frames have no content to tell by. */
-static bool may_be_scan(const sb_scouting *s, const sb_listing *earlier, sb_listed *file)
+static bool may_be_scan(const sb_poller *s, const sb_listing *earlier, sb_listed *file)
 {
     static const char *const USUAL[] = {".h5",  ".hdf5", ".hdf", ".nxs", ".emd",  ".hspy", ".mat", ".mib",
                                         ".npy", ".dm3",  ".dm4", ".mrc", ".mrcs", ".raw",  NULL};
@@ -76,7 +76,7 @@ static bool may_be_scan(const sb_scouting *s, const sb_listing *earlier, sb_list
                known && known->stamp.hash == file->stamp.hash ? known->is_scan : sb_reader_reads(file->path);
 }
 
-static sb_status meet_all(sb_scouting *s, const sb_listing *earlier, sb_error *err)
+static sb_status meet_all(sb_poller *s, const sb_listing *earlier, sb_error *err)
 {
     sb_queue *queue = s->queue;
     for (const char *const *path = queue->plan.paths; *path; path++) {
@@ -96,7 +96,7 @@ static sb_status meet_all(sb_scouting *s, const sb_listing *earlier, sb_error *e
     return SB_OK;
 }
 
-sb_status sb_find_scans(sb_scouting *s, sb_error *err)
+sb_status sb_find_scans(sb_poller *s, sb_error *err)
 {
     sb_listing earlier = s->listing;
     s->listing = (sb_listing){0};

@@ -10,13 +10,13 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "io/output.h"
-#include "io/record.h"
-#include "queue/ledger.h"
+#include "base/output.h"
+#include "queue/contact_sheet.h"
+#include "queue/index.h"
 #include "queue/listing.h"
-#include "queue/sheet.h"
-#include "session/context.h"
-#include "session/options.h"
+#include "result/record.h"
+#include "runtime/context.h"
+#include "runtime/options.h"
 
 static sb_options for_many(const sb_options *options)
 {
@@ -89,7 +89,7 @@ static sb_status set_aside(const char *folder, sb_error *err)
     int number = 0;
     do
         SB_TRY(sb_queue_path(numbered, err, "%s.%d", folder, ++number));
-    while (!sb_ledger_is_free(numbered));
+    while (!sb_index_is_free(numbered));
     return rename(folder, numbered) == 0 || errno == ENOENT ? SB_OK : sb_write_failed(numbered, err);
 }
 
@@ -115,7 +115,7 @@ static sb_status publish(const sb_result *result, const json_t *origin, const ch
 static sb_status store(const sb_result *result, const json_t *origin, const sb_job *job, sb_error *err)
 {
     char all[PATH_MAX], work[PATH_MAX], staged[PATH_MAX];
-    SB_TRY(sb_ledger_path(job->folder, ".work", all, err));
+    SB_TRY(sb_index_path(job->folder, ".work", all, err));
     SB_TRY(sb_queue_path(work, err, "%s/XXXXXX", all));
     if (job->lock >= 0) /* so what is there is a killed process's */
         sb_remove_tree(AT_FDCWD, all);
@@ -191,7 +191,7 @@ sb_status sb_queue_run(sb_context *context, const char *path, const sb_options *
     const sb_options chosen = sb_options_or_defaults(options);
     sb_job job = {.path = path, .folder = folder, .options = &chosen};
     *skipped = false;
-    while (!sb_ledger_lock(folder, false, &job.lock)) {
+    while (!sb_index_lock(folder, false, &job.lock)) {
         SB_TRY(sb_report(&context->host, "waiting", 0, err));
         usleep(20000);
     }

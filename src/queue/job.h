@@ -6,7 +6,7 @@ typedef struct {
     const sb_options *options;
     bool any_options;   /* a result that was made with others counts as finished */
     uint64_t stamp;     /* of the files when they were judged whole, or 0 */
-    int lock;           /* from sb_ledger_lock() */
+    int lock;           /* from sb_index_lock() */
     sb_optics *trusted; /* NULL, or the last trusted fit, which this one starts from and may replace */
 } sb_job;
 

@@ -8,9 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/input.h"
 #include "base/numbers.h"
-#include "io/input.h"
-#include "queue/ledger.h"
+#include "queue/index.h"
 
 enum { MOST_FILES = 1000000, MOST_DEPTH = 32 };
 

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/input.h"
-#include "io/output.h"
-#include "io/result.h"
-#include "queue/ledger.h"
+#include "base/input.h"
+#include "base/output.h"
+#include "queue/index.h"
+#include "result/result.h"
 
 sb_status sb_queue_create(const sb_queue_plan *plan, const sb_options *options, sb_queue **queue, sb_error *err)
 {
@@ -18,7 +18,7 @@ sb_status sb_queue_create(const sb_queue_plan *plan, const sb_options *options, 
         if (stat(*path, &about) != 0 || !S_ISDIR(about.st_mode))
             return sb_fail(err, SB_BAD_INPUT, "%s is not a folder; name the one that the scans arrive in", *path);
     }
-    SB_TRY(sb_ledger_open(plan->out, err));
+    SB_TRY(sb_index_open(plan->out, err));
     SB_TRY(sb_queue_path(trial, err, "%s/summary.csv", plan->out));
     SB_TRY(sb_target_check(&(sb_target){.path = trial, .overwrite = true}, err));
     sb_entry **entries = calloc(SB_MOST_SCANS, sizeof(sb_entry *));
@@ -53,41 +53,41 @@ void sb_queue_destroy(sb_queue *queue)
 
 /* ---- Entries ---- */
 
-void sb_stand(sb_standing *standing, sb_queue_state state, const char *reason)
+void sb_set_status(sb_scan_status *scan_status, sb_queue_state state, const char *reason)
 {
-    standing->state = state;
-    standing->worth_telling = state == SB_QUEUE_DONE || state == SB_QUEUE_FAILED;
-    standing->skipped &= state == SB_QUEUE_DONE;
-    snprintf(standing->reason, sizeof standing->reason, "%s", reason);
+    scan_status->state = state;
+    scan_status->worth_telling = state == SB_QUEUE_DONE || state == SB_QUEUE_FAILED;
+    scan_status->skipped &= state == SB_QUEUE_DONE;
+    snprintf(scan_status->reason, sizeof scan_status->reason, "%s", reason);
 }
 
 /* A note that a full disk refuses only leaves the scan as waiting in the summary. */
-static void note_in_ledger(const char *folder, const sb_standing *standing)
+static void note_in_index(const char *folder, const sb_scan_status *scan_status)
 {
-    if (standing->state == SB_QUEUE_ABSENT)
-        sb_ledger_forget(folder);
-    else if (standing->state == SB_QUEUE_WAITING && standing->worth_telling)
-        sb_ledger_note(folder, ".lacks", standing->reason, NULL);
-    else if (standing->worth_telling)
-        sb_queue_note_failure(folder, standing->state == SB_QUEUE_FAILED ? standing->reason : NULL, NULL);
+    if (scan_status->state == SB_QUEUE_ABSENT)
+        sb_index_forget(folder);
+    else if (scan_status->state == SB_QUEUE_WAITING && scan_status->worth_telling)
+        sb_index_note(folder, ".lacks", scan_status->reason, NULL);
+    else if (scan_status->worth_telling)
+        sb_queue_note_failure(folder, scan_status->state == SB_QUEUE_FAILED ? scan_status->reason : NULL, NULL);
 }
 
-void sb_entry_update(sb_queue *queue, sb_entry *entry, const sb_standing *standing, const uint64_t *unless_after)
+void sb_entry_update(sb_queue *queue, sb_entry *entry, const sb_scan_status *scan_status, const uint64_t *unless_after)
 {
-    const sb_standing *old = &entry->standing;
+    const sb_scan_status *old = &entry->scan_status;
     pthread_mutex_lock(&queue->lock);
     if (unless_after && entry->revision != *unless_after) {
-        entry->standing.look_s = 0;
+        entry->scan_status.look_s = 0;
         pthread_mutex_unlock(&queue->lock);
         return;
     }
-    const bool news = old->state != standing->state || old->worth_telling != standing->worth_telling ||
-                      strcmp(old->reason, standing->reason) != 0 ||
-                      (old->state == SB_QUEUE_DONE && old->stamp.hash != standing->stamp.hash);
-    entry->standing = *standing;
+    const bool news = old->state != scan_status->state || old->worth_telling != scan_status->worth_telling ||
+                      strcmp(old->reason, scan_status->reason) != 0 ||
+                      (old->state == SB_QUEUE_DONE && old->stamp.hash != scan_status->stamp.hash);
+    entry->scan_status = *scan_status;
     if (news && entry->folder)
-        note_in_ledger(entry->folder, standing);
-    if (standing->state == SB_QUEUE_ABSENT) {
+        note_in_index(entry->folder, scan_status);
+    if (scan_status->state == SB_QUEUE_ABSENT) {
         free(entry->folder);
         entry->folder = NULL;
     }
@@ -99,10 +99,10 @@ size_t sb_queue_next(const sb_queue *queue)
 {
     size_t next = queue->count;
     for (size_t i = 0; i < queue->count; i++) {
-        const sb_standing *standing = &queue->entries[i]->standing;
-        if (standing->state == SB_QUEUE_QUEUED &&
+        const sb_scan_status *scan_status = &queue->entries[i]->scan_status;
+        if (scan_status->state == SB_QUEUE_QUEUED &&
             (next == queue->count ||
-             (queue->plan.watch && standing->stamp.arrived_s >= queue->entries[next]->standing.stamp.arrived_s)))
+             (queue->plan.watch && scan_status->stamp.arrived_s >= queue->entries[next]->scan_status.stamp.arrived_s)))
             next = i;
     }
     return next;
@@ -110,10 +110,10 @@ size_t sb_queue_next(const sb_queue *queue)
 
 static void describe(const sb_entry *entry, sb_queue_item *item)
 {
-    *item = (sb_queue_item){.state = entry->standing.state, .skipped = entry->standing.skipped};
+    *item = (sb_queue_item){.state = entry->scan_status.state, .skipped = entry->scan_status.skipped};
     snprintf(item->path, sizeof item->path, "%s", entry->path);
     snprintf(item->folder, sizeof item->folder, "%s", entry->folder ? entry->folder : "");
-    sb_explain(&item->reason, "%s", entry->standing.reason);
+    sb_explain(&item->reason, "%s", entry->scan_status.reason);
 }
 
 bool sb_queue_item_at(sb_queue *queue, size_t id, sb_queue_item *item)
@@ -130,17 +130,18 @@ json_t *sb_entry_unlock_and_describe(sb_queue *queue, size_t id, sb_queue_item *
 {
     static const char *const STATES[] = {"absent", "waiting", "queued", "running", "done", "failed"};
     const sb_entry *entry = queue->entries[id];
-    const sb_standing *standing = &entry->standing;
-    const bool done = standing->state == SB_QUEUE_DONE;
+    const sb_scan_status *scan_status = &entry->scan_status;
+    const bool done = scan_status->state == SB_QUEUE_DONE;
     describe(entry, item);
     json_t *facts = json_pack(
         "{sI sI so so ss so sb so so so}", "id", (json_int_t)id, "revision", (json_int_t)entry->revision, "name",
         sb_json_text(sb_path_name(entry->folder ? entry->folder : entry->path)), "path", sb_json_text(entry->path),
-        "state", STATES[standing->state], "reason", sb_json_text(standing->reason), "skipped", standing->skipped,
-        "written_s", sb_json_number(standing->stamp.written_s), "arrived_s", sb_json_number(standing->stamp.arrived_s),
-        "took_s", done && !standing->skipped ? sb_json_number(entry->took_s) : json_null());
+        "state", STATES[scan_status->state], "reason", sb_json_text(scan_status->reason), "skipped",
+        scan_status->skipped, "written_s", sb_json_number(scan_status->stamp.written_s), "arrived_s",
+        sb_json_number(scan_status->stamp.arrived_s), "took_s",
+        done && !scan_status->skipped ? sb_json_number(entry->took_s) : json_null());
     pthread_mutex_unlock(&queue->lock);
-    json_t *calibration = done ? sb_ledger_calibration(item->folder) : NULL;
+    json_t *calibration = done ? sb_index_calibration(item->folder) : NULL;
     json_object_set_new(facts, "calibration", calibration ? calibration : json_null());
     return facts;
 }
@@ -168,7 +169,7 @@ static sb_status write_state(FILE *stream, const void *subject, sb_error *err)
     fputs(", \"scans\": [", stream);
     for (size_t id = 0, told = 0; id < queue->count; id++) {
         const sb_entry *entry = queue->entries[id];
-        if (entry->revision <= asked->since || (!asked->since && entry->standing.state == SB_QUEUE_ABSENT))
+        if (entry->revision <= asked->since || (!asked->since && entry->scan_status.state == SB_QUEUE_ABSENT))
             continue;
         sb_queue_item item;
         json_t *facts = sb_entry_unlock_and_describe(queue, id, &item);

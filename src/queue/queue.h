@@ -1,10 +1,10 @@
-/* A queue has three threads. The scout lists the folders, judges each scan and reads ahead; the caller's reconstructs;
- * and the clerk keeps the summary. */
+/* A queue has three threads. The poller lists the folders, judges each scan and reads ahead; the caller's reconstructs;
+ * and a third keeps the summary. */
 #pragma once
 #include <pthread.h>
 
 #include "queue/listing.h"
-#include "session/options.h"
+#include "runtime/options.h"
 
 enum { SB_MOST_SCANS = 100000 };
 
@@ -18,17 +18,17 @@ typedef struct {
     uint64_t failed_with; /* that hash and the options' generation, of a failure that would only recur */
     double retry_s;       /* until when */
     int failures;
-    double look_s; /* when the scout looks again, even if it sees no change */
-} sb_standing;
+    double look_s; /* when the poller looks again, even if it sees no change */
+} sb_scan_status;
 
 typedef struct {
     char *path;
     /* Under the lock. */
     char *folder; /* NULL until it is claimed */
-    sb_standing standing;
+    sb_scan_status scan_status;
     uint64_t revision, told_revision;
     double took_s;
-    /* The scout's own. */
+    /* The poller's own. */
     bool named, present, was_present; /* `named` by the user, and not found in a folder */
     bool preallocated;
     char **files;  /* as last opened, ending with NULL; or NULL */
@@ -42,7 +42,7 @@ struct sb_queue {
     _Atomic(const char *) stage;
     atomic_int percent;
     pthread_mutex_t lock;
-    /* Under the lock. Only the scout adds entries, and none is ever removed. */
+    /* Under the lock. Only the poller adds entries, and none is ever removed. */
     sb_options options;
     uint64_t generation; /* of the options */
     uint64_t revision;
@@ -53,10 +53,10 @@ struct sb_queue {
     sb_error listing_problem, summary_problem;
 };
 
-/* The scout's thread, whose argument is the queue. */
-void *sb_scout(void *queue);
+/* The poller's thread, whose argument is the queue. */
+void *sb_poll_folders(void *queue);
 
-/* What the scout judges with. */
+/* What the poller judges with. */
 typedef struct {
     sb_queue *queue;
     sb_context *context;
@@ -68,17 +68,17 @@ typedef struct {
     /* Of the survey in progress. */
     size_t waiting;
     double survey_s, rechecked_s; /* when it began, and its time on scans that showed no change */
-} sb_scouting;
+} sb_poller;
 
 /* Lists the folders afresh, adds entries for new scans, and marks those that are present. */
-sb_status sb_find_scans(sb_scouting *scouting, sb_error *err);
-/* Opens a scan and updates *standing, which is a copy of the entry's. */
-void sb_judge(sb_scouting *scouting, sb_entry *entry, sb_standing *standing);
+sb_status sb_find_scans(sb_poller *poller, sb_error *err);
+/* Opens a scan and updates *scan_status, which is a copy of the entry's. */
+void sb_check_readiness(sb_poller *poller, sb_entry *entry, sb_scan_status *scan_status);
 
-void sb_stand(sb_standing *standing, sb_queue_state state, const char *reason);
-/* Sets the standing and notes it in the ledger. Call it without the lock. With `unless_after`, nothing happens if the
+void sb_set_status(sb_scan_status *scan_status, sb_queue_state state, const char *reason);
+/* Sets the status and notes it in the index. Call it without the lock. With `unless_after`, nothing happens if the
  * entry has changed since that revision. */
-void sb_entry_update(sb_queue *queue, sb_entry *entry, const sb_standing *standing, const uint64_t *unless_after);
+void sb_entry_update(sb_queue *queue, sb_entry *entry, const sb_scan_status *scan_status, const uint64_t *unless_after);
 /* An entry's object of sb_queue_json(), which the caller owns. Call it with the lock, which it releases before it reads
  * the result's calibration from disk. Keeping those would take 20 KiB a scan. */
 json_t *sb_entry_unlock_and_describe(sb_queue *queue, size_t id, sb_queue_item *item);
@@ -92,5 +92,5 @@ typedef struct {
     size_t file, offset, room_bytes;
 } sb_ahead;
 
-/* Reads a piece, on the scout's thread. Returns whether there was one. */
+/* Reads a piece, on the poller's thread. Returns whether there was one. */
 bool sb_read_ahead(sb_queue *queue, sb_ahead *ahead);

@@ -4,12 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/input.h"
 #include "base/numbers.h"
-#include "io/input.h"
-#include "io/output.h"
-#include "io/result.h"
-#include "queue/ledger.h"
-#include "queue/sheet.h"
+#include "base/output.h"
+#include "queue/contact_sheet.h"
+#include "queue/index.h"
+#include "result/result.h"
 
 static const struct {
     const char *name;
@@ -46,10 +46,10 @@ static json_t *warning_codes(const json_t *calibration)
 static json_t *row_of(const char *folder)
 {
     char scan[PATH_MAX], reason[PATH_MAX], path[PATH_MAX];
-    sb_ledger_read(folder, ".scan", scan);
-    const bool lacking = sb_ledger_read(folder, ".lacks", reason);
-    const bool failed = !lacking && sb_ledger_read(folder, ".failed", reason);
-    json_t *calibration = failed || lacking ? NULL : sb_ledger_calibration(folder), *row = json_object();
+    sb_index_read(folder, ".scan", scan);
+    const bool lacking = sb_index_read(folder, ".lacks", reason);
+    const bool failed = !lacking && sb_index_read(folder, ".failed", reason);
+    json_t *calibration = failed || lacking ? NULL : sb_index_calibration(folder), *row = json_object();
     for (size_t i = 0; i < SB_COUNT(COLUMNS); i++) {
         const char *section = COLUMNS[i].section;
         const json_t *within = !section ? NULL : *section ? json_object_get(calibration, section) : calibration;
@@ -106,7 +106,7 @@ static sb_status put_rows(const char *out, FILE *table, FILE *sheet, json_t *row
 {
     char path[PATH_MAX];
     struct dirent **claims = NULL;
-    SB_TRY(sb_queue_path(path, err, "%s/" SB_LEDGER, out));
+    SB_TRY(sb_queue_path(path, err, "%s/" SB_INDEX_FOLDER, out));
     const int count = scandir(path, &claims, is_claim, alphasort);
     if (count < 0)
         return sb_fail(err, SB_IO, "%s is not the output of a batch; give the folder that one wrote", out);
@@ -142,7 +142,7 @@ sb_status sb_queue_summarize(const char *out, sb_bytes *rows, sb_error *err)
     char path[PATH_MAX];
     int lock = -1;
     SB_TRY(sb_queue_path(path, err, "%s/summary.csv", out));
-    sb_ledger_lock(path, true, &lock); /* or an older summary could replace a newer one */
+    sb_index_lock(path, true, &lock); /* or an older summary could replace a newer one */
     json_t *all = rows ? json_array() : NULL;
     sb_status status = write_both(out, path, all, err);
     if (status == SB_OK && rows)

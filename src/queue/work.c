@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "queue/index.h"
 #include "queue/job.h"
-#include "queue/ledger.h"
 #include "queue/queue.h"
-#include "session/context.h"
+#include "runtime/context.h"
 
 typedef struct {
     sb_queue *queue;
@@ -27,19 +27,19 @@ static bool report(void *user, const char *stage, double fraction)
 }
 
 /* A full disk or a lack of memory may pass, so those are tried again, ever more seldom. */
-static void stand_after(const sb_queue_plan *plan, sb_status status, const char *reason, sb_standing *standing)
+static void stand_after(const sb_queue_plan *plan, sb_status status, const char *reason, sb_scan_status *scan_status)
 {
     const bool may_pass = status == SB_IO || status == SB_NO_MEMORY || status == SB_DEVICE || status == SB_INCOMPLETE;
     if (status == SB_OK)
-        sb_stand(standing, SB_QUEUE_DONE, "");
+        sb_set_status(scan_status, SB_QUEUE_DONE, "");
     else if (status == SB_CANCELLED || (status == SB_INCOMPLETE && plan->watch))
-        sb_stand(standing, SB_QUEUE_WAITING, reason);
+        sb_set_status(scan_status, SB_QUEUE_WAITING, reason);
     else
-        sb_stand(standing, SB_QUEUE_FAILED, reason);
-    standing->failures = status == SB_OK ? 0 : standing->failures + 1;
-    standing->retry_s =
-        may_pass ? sb_now_s() + fmin(600, ldexp(fmax(plan->settle_s, 0.1), standing->failures)) : INFINITY;
-    standing->look_s = 0;
+        sb_set_status(scan_status, SB_QUEUE_FAILED, reason);
+    scan_status->failures = status == SB_OK ? 0 : scan_status->failures + 1;
+    scan_status->retry_s =
+        may_pass ? sb_now_s() + fmin(600, ldexp(fmax(plan->settle_s, 0.1), scan_status->failures)) : INFINITY;
+    scan_status->look_s = 0;
 }
 
 static sb_status run_entry(worker *w, sb_entry *entry, sb_error *err)
@@ -47,26 +47,26 @@ static sb_status run_entry(worker *w, sb_entry *entry, sb_error *err)
     sb_queue *queue = w->queue;
     pthread_mutex_lock(&queue->lock);
     const sb_options options = queue->options;
-    sb_standing standing = entry->standing;
-    standing.failed_with = standing.stamp.hash + queue->generation;
-    sb_job job = {entry->path, entry->folder, &options, queue->plan.watch, standing.stamp.hash, -1, &w->trusted};
+    sb_scan_status scan_status = entry->scan_status;
+    scan_status.failed_with = scan_status.stamp.hash + queue->generation;
+    sb_job job = {entry->path, entry->folder, &options, queue->plan.watch, scan_status.stamp.hash, -1, &w->trusted};
     pthread_mutex_unlock(&queue->lock);
-    if (!sb_ledger_lock(job.folder, false, &job.lock)) {
-        sb_stand(&standing, SB_QUEUE_WAITING, "another sideband is working on it");
-        standing.look_s = sb_now_s() + 0.5;
-        sb_entry_update(queue, entry, &standing, NULL);
+    if (!sb_index_lock(job.folder, false, &job.lock)) {
+        sb_set_status(&scan_status, SB_QUEUE_WAITING, "another sideband is working on it");
+        scan_status.look_s = sb_now_s() + 0.5;
+        sb_entry_update(queue, entry, &scan_status, NULL);
         return SB_OK;
     }
     const double start_s = sb_now_s();
     sb_error why = {""};
     w->context->host.stage = "reading";
-    const sb_status status = sb_job_run(w->context, &job, &standing.skipped, &why);
+    const sb_status status = sb_job_run(w->context, &job, &scan_status.skipped, &why);
     queue->stage = "";
     pthread_mutex_lock(&queue->lock);
     entry->took_s = sb_now_s() - start_s;
     pthread_mutex_unlock(&queue->lock);
-    stand_after(&queue->plan, status, why.message, &standing);
-    sb_entry_update(queue, entry, &standing, NULL);
+    stand_after(&queue->plan, status, why.message, &scan_status);
+    sb_entry_update(queue, entry, &scan_status, NULL);
     if (job.lock >= 0)
         close(job.lock);
     return status == SB_CANCELLED ? sb_fail(err, status, "cancelled") : SB_OK;
@@ -79,12 +79,12 @@ static sb_entry *take_next(sb_queue *queue, bool *over)
     const size_t next = queue->surveyed || !queue->plan.watch ? sb_queue_next(queue) : queue->count;
     sb_entry *entry = next < queue->count ? queue->entries[next] : NULL;
     if (entry) {
-        sb_stand(&entry->standing, SB_QUEUE_RUNNING, "");
+        sb_set_status(&entry->scan_status, SB_QUEUE_RUNNING, "");
         entry->revision = ++queue->revision;
     }
     *over = queue->stopping || (!entry && queue->surveyed && !queue->plan.watch);
     for (size_t i = 0; *over && !queue->stopping && i < queue->count; i++)
-        *over = queue->entries[i]->standing.state != SB_QUEUE_WAITING;
+        *over = queue->entries[i]->scan_status.state != SB_QUEUE_WAITING;
     pthread_mutex_unlock(&queue->lock);
     return entry;
 }
@@ -97,7 +97,7 @@ static void tell_news(worker *w)
     const uint64_t revision = queue->revision;
     for (size_t id = 0; id < queue->count && revision != w->told && queue->plan.tell; id++) {
         sb_entry *entry = queue->entries[id];
-        if (!entry->standing.worth_telling || entry->told_revision == entry->revision)
+        if (!entry->scan_status.worth_telling || entry->told_revision == entry->revision)
             continue;
         sb_queue_item item;
         entry->told_revision = entry->revision;
@@ -113,7 +113,7 @@ static void tell_news(worker *w)
 }
 
 /* The summary's cost grows with the number of scans, so no scan waits for it, and it gets a twentieth of a thread. */
-static void *clerk(void *argument)
+static void *summary_thread(void *argument)
 {
     sb_queue *queue = argument;
     uint64_t summarized = 0;
@@ -165,10 +165,11 @@ sb_status sb_queue_work(sb_queue *queue, sb_context *context, sb_error *err)
     worker w = {queue, context, context->host.progress, context->host.user, .trusted = sb_optics_unknown()};
     pthread_t helpers[2];
     size_t started = 0;
-    pthread_attr_t roomy; /* macOS would give them 512 KiB, and the scout opens HDF5 files */
+    pthread_attr_t roomy; /* macOS would give them 512 KiB, and the poller opens HDF5 files */
     pthread_attr_init(&roomy);
     pthread_attr_setstacksize(&roomy, (size_t)4 << 20);
-    while (started < 2 && pthread_create(&helpers[started], &roomy, started ? clerk : sb_scout, queue) == 0)
+    while (started < 2 &&
+           pthread_create(&helpers[started], &roomy, started ? summary_thread : sb_poll_folders, queue) == 0)
         started++;
     pthread_attr_destroy(&roomy);
     sb_status status =

@@ -7,7 +7,7 @@
 
 #include "base/numbers.h"
 #include "optics/optics.h"
-#include "session/options.h"
+#include "runtime/options.h"
 
 enum { MOST_SCAN_SIDE = 16384, LEAST_DETECTOR_SIDE = 8, MOST_DETECTOR_SIDE = 2048, MOST_BAD_PIXELS = 10000 };
 

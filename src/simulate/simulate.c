@@ -6,13 +6,13 @@
 
 #include "base/numbers.h"
 #include "base/random.h"
+#include "detector/drift.h"
 #include "device/cpu/cpu.h"
-#include "io/arina_writer.h"
-#include "optics/drift.h"
-#include "session/context.h"
+#include "runtime/context.h"
 #include "simulate/settings.h"
 #include "simulate/shot_noise.h"
 #include "simulate/waves.h"
+#include "write/arina.h"
 
 /* sb_fft2() uses its device's threads, so each worker has a device with one. */
 typedef struct {

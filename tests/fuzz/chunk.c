@@ -1,9 +1,9 @@
 /* Decodes the input as an HDF5 chunk, with the readers' pipeline and with the CPU's own decoder, which must agree. */
 #include <string.h>
 
+#include "base/input.h"
 #include "fuzz.h"
-#include "io/hdf5/filters.h"
-#include "io/input.h"
+#include "read/hdf5/filters.h"
 
 #include "device/cpu/vector/count_frame.h"
 

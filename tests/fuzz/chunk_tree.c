@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "io/hdf5/chunk_index.h"
+#include "read/hdf5/chunk_index.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -8,9 +8,9 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "fuzz.h"
-#include "io/mask.h"
-#include "io/reader.h"
-#include "session/options.h"
+#include "read/mask.h"
+#include "read/reader.h"
+#include "runtime/options.h"
 
 static const char *const NAMES[] = {FILE_NAMES};
 static char folder[] = "/tmp/sideband-fuzz-XXXXXX", paths[SB_COUNT(NAMES)][64];

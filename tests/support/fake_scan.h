@@ -1,6 +1,6 @@
 /* A reader over frames in memory, stored plainly or as a detector's chunks, for tests that need no file. */
 #pragma once
-#include "io/reader.h"
+#include "read/reader.h"
 
 typedef struct {
     sb_reader reader;

@@ -41,27 +41,27 @@ random_scan random_scan_open(sb_device *device, const sb_optics *optics, int row
         s.frames[i] = (uint16_t)(sb_random(&seed) % 24 * (margin % 2 ? 20 : 1));
     assert_ok(sb_reader_wrap(device->host, &source, &s.reader, &err));
     assert_ok(sb_counts_load(device, s.reader, &(sb_load_plan){.repair = SB_BAD_PIXELS_NONE}, &s.counts, &err));
-    assert_ok(sb_field_open(s.counts, (sb_region){{margin, margin}, {rows, columns}}, optics, &s.field, &err));
+    assert_ok(sb_bright_field_open(s.counts, (sb_region){{margin, margin}, {rows, columns}}, optics, &s.bright, &err));
 
     size_t bright = 0;
-    s.spectra = malloc(s.field.count * positions * sizeof *s.spectra);
-    s.k = malloc(s.field.count * sizeof *s.k);
+    s.spectra = malloc(s.bright.count * positions * sizeof *s.spectra);
+    s.k = malloc(s.bright.count * sizeof *s.k);
     for (uint32_t pixel = 0; pixel < PIXELS; pixel++) {
         const div_t at = div((int)pixel, DETECTOR_COLUMNS);
         const double complex k =
             reference_pixel_k(optics, at.quot - optics->center_px[0], at.rem - optics->center_px[1]);
         bright += reference_aperture(optics, k) > 0;
-        for (size_t i = 0; i < s.field.count; i++)
-            if (s.field.pixels[i] == pixel)
+        for (size_t i = 0; i < s.bright.count; i++)
+            if (s.bright.pixels[i] == pixel)
                 s.k[i] = k;
     }
-    assert_int_equal(bright, s.field.count);
-    for (size_t i = 0; i < s.field.count; i++) {
+    assert_int_equal(bright, s.bright.count);
+    for (size_t i = 0; i < s.bright.count; i++) {
         for (int row = 0; row < rows; row++)
             for (int column = 0; column < columns; column++) {
                 const size_t frame = (size_t)(row + margin) * (size_t)source.info.scan[1] + (size_t)(column + margin);
                 s.spectra[i * positions + (size_t)row * columns + column] =
-                    s.frames[frame * PIXELS + s.field.pixels[i]];
+                    s.frames[frame * PIXELS + s.bright.pixels[i]];
             }
         reference_dft2(s.spectra + i * positions, s.scan, -1);
     }
@@ -70,7 +70,7 @@ random_scan random_scan_open(sb_device *device, const sb_optics *optics, int row
 
 void random_scan_close(random_scan *scan)
 {
-    sb_field_release(&scan->field);
+    sb_bright_field_release(&scan->bright);
     sb_counts_release(scan->counts);
     scan->reader->close(scan->reader);
     free(scan->frames);

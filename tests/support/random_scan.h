@@ -1,6 +1,6 @@
 /* A small scan of random counts on a device, with its spectra in double precision. */
 #pragma once
-#include "recon/field.h"
+#include "methods/direct/bright_field.h"
 #include "support/reference.h"
 
 typedef struct {
@@ -9,7 +9,7 @@ typedef struct {
     uint16_t *frames;
     sb_reader *reader;
     sb_counts *counts;
-    sb_field field;
+    sb_bright_field bright;
     double complex *spectra; /* [the field's pixel][row][column], G(0) included */
     double complex *k;       /* of each of those pixels */
 } random_scan;

@@ -6,8 +6,8 @@
 
 #include "base/numbers.h"
 #include "base/random.h"
-#include "optics/drift.h"
-#include "optics/regression.h"
+#include "base/regression.h"
+#include "detector/drift.h"
 
 #include <cmocka.h>
 

@@ -23,8 +23,8 @@ static double explained(const random_scan *s, const sb_optics *optics, sb_freque
         at.row / (ROWS * optics->scan_step_A[0]) + I * at.column / (COLUMNS * optics->scan_step_A[1]);
     double complex n = 0;
     double d = 0;
-    for (size_t pixel = 0; pixel < s->field.count; pixel++) {
-        const sb_offset offset = s->field.offsets[pixel];
+    for (size_t pixel = 0; pixel < s->bright.count; pixel++) {
+        const sb_offset offset = s->bright.offsets[pixel];
         const double complex gamma =
             reference_gamma(optics, q, reference_pixel_k(optics, offset.row_px, offset.column_px));
         n += g_at(s, pixel, at) * conj(gamma);
@@ -92,15 +92,15 @@ static void check_scores(sb_device *device, int order, bool thick)
     random_scan s = random_scan_open(device, &optics, ROWS, COLUMNS, 0);
     float offsets[2][STRIDE], power[COUNT];
     for (size_t i = 0; i < STRIDE; i++) {
-        offsets[0][i] = i < s.field.count ? s.field.offsets[i].row_px : 7;
-        offsets[1][i] = i < s.field.count ? s.field.offsets[i].column_px : 0;
+        offsets[0][i] = i < s.bright.count ? s.bright.offsets[i].row_px : 7;
+        offsets[1][i] = i < s.bright.count ? s.bright.offsets[i].column_px : 0;
     }
     picked p = {device,
                 {buffer_of(device, FREQUENCIES, sizeof FREQUENCIES), buffer_of(device, offsets, sizeof offsets),
                  buffer_of(device, NULL, COUNT * sizeof offsets), COUNT, STRIDE},
                 buffer_of(device, NULL, sizeof power)};
     const sb_picks picks = {&p.samples.frequencies, order % 2 ? COUNT : 0}; /* whole planes for the even orders */
-    assert_ok(sb_field_pass(&s.field, (sb_pass){"test", pick, &p, picks}, &err));
+    assert_ok(sb_bright_field_pass(&s.bright, (sb_pass){"test", pick, &p, picks}, &err));
     assert_ok(device->memory->download(device, &p.power, 0, power, sizeof power, &err));
     const sb_optics twin = sb_optics_other_branch(&optics);
     const sb_probe probes[2] = {sb_probe_from(&optics, s.scan), sb_probe_from(&twin, s.scan)};
@@ -108,7 +108,7 @@ static void check_scores(sb_device *device, int order, bool thick)
     assert_ok(device->fit->score(device, &p.samples, 1, COUNT - 1, probes, 2, true, scores[0], &err));
     for (int i = 1; i < COUNT; i++) {
         double wanted_power = 0;
-        for (size_t pixel = 0; pixel < s.field.count; pixel++)
+        for (size_t pixel = 0; pixel < s.bright.count; pixel++)
             wanted_power += pow(cabs(g_at(&s, pixel, FREQUENCIES[i])), 2);
         assert_float_equal(power[i] / wanted_power, 1, 1e-5);
         for (int branch = 0; branch < 2; branch++) {
@@ -144,9 +144,9 @@ static void check_search(sb_device *device)
     const sb_frequency at = {4, 0};
     const float q[1][2] = {{4 * sb_probe_from(&optics, s.scan).frequency_step[0], 0}}, unit = 1 / q[0][0];
     float cells[SIDE][SIDE][2] = {{{0}}}, astigmatisms[ASTIGMATISMS][2], scores[TRIALS][ASTIGMATISMS];
-    for (size_t i = 0; i < s.field.count; i++) {
-        cells[s.field.pixels[i] / SIDE][s.field.pixels[i] % SIDE][0] = (float)creal(g_at(&s, i, at));
-        cells[s.field.pixels[i] / SIDE][s.field.pixels[i] % SIDE][1] = (float)cimag(g_at(&s, i, at));
+    for (size_t i = 0; i < s.bright.count; i++) {
+        cells[s.bright.pixels[i] / SIDE][s.bright.pixels[i] % SIDE][0] = (float)creal(g_at(&s, i, at));
+        cells[s.bright.pixels[i] / SIDE][s.bright.pixels[i] % SIDE][1] = (float)cimag(g_at(&s, i, at));
     }
     for (int i = 0; i < ASTIGMATISMS; i++) {
         astigmatisms[i][0] = unit * (float)(i == ASTIGMATISMS - 1 ? 40 : i % 5 - 2);
@@ -157,7 +157,7 @@ static void check_search(sb_device *device)
     const sb_search search = {&cells[0][0][0],
                               SIDE,
                               {4.2F, 4.6F},
-                              (float)s.field.radius_px,
+                              (float)s.bright.radius_px,
                               MAP_SIDE,
                               q,
                               1,
@@ -166,7 +166,7 @@ static void check_search(sb_device *device)
                               (const float(*)[2])astigmatisms,
                               ASTIGMATISMS};
     assert_ok(device->fit->search(device, &search, scores[0], &err));
-    const double nm_per_cell = SB_PI * s.field.radius_px / MAP_SIDE / sb_rim_rad_per_nm(&optics, 0);
+    const double nm_per_cell = SB_PI * s.bright.radius_px / MAP_SIDE / sb_rim_rad_per_nm(&optics, 0);
     for (int t = 0; t < TRIALS; t++) {
         optics.flip = trials[t].flip;
         optics.rotation_deg = 360 * trials[t].rotation_turns;

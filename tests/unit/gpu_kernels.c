@@ -54,7 +54,7 @@ static void make_spectra(sb_device *device, sb_counts *counts, sb_spectra *spect
     const sb_store *store = NULL;
     size_t ready = 0;
     double totals[PLANES];
-    assert_ok(sb_counts_stage(counts, CHOSEN, PLANES, PLANES, &store, &ready, &err));
+    assert_ok(sb_counts_hold(counts, CHOSEN, PLANES, PLANES, &store, &ready, &err));
     assert_ok(device->image->spectra(device, store, (sb_region){{0, 0}, {ROWS, COLUMNS}},
                                      (sb_plane_list){CHOSEN, NULL, PLANES}, spectra, 0, totals, &err));
     narrow(totals, PLANES, out);

@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "narrow/narrow.h"
-#include "session/context.h"
+#include "runtime/context.h"
 #include "support/devices.h"
 
 enum { F32 = SB_NARROW_FLOAT32, F16, E4M3, E5M2, I8, I4 };

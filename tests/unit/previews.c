@@ -6,9 +6,9 @@
 
 #include "base/numbers.h"
 #include "math/scalar.h"
+#include "methods/direct/drag.h"
+#include "methods/direct/image.h"
 #include "optics/optics.h"
-#include "recon/drag.h"
-#include "recon/exposure.h"
 #include "support/devices.h"
 #include "support/random_scan.h"
 
@@ -16,21 +16,22 @@
 
 enum { ROWS = 70, COLUMNS = 21, MOST = 9 * ROWS * COLUMNS };
 
-static void draw(sb_field *field, const sb_optics *optics, sb_method method, int upsample, float *image)
+static void draw(sb_bright_field *bright, const sb_optics *optics, sb_method method, int upsample, float *image)
 {
     sb_error err;
-    sb_exposure exposure;
-    assert_ok(sb_expose(field, optics, &(sb_recipe){method, upsample, .strength = 0.03}, &exposure, &err));
-    assert_ok(sb_exposure_phase(&exposure, image, &err));
-    sb_exposure_release(&exposure);
+    sb_direct_image direct;
+    assert_ok(
+        sb_direct_image_make(bright, optics, &(sb_image_request){method, upsample, .strength = 0.03}, &direct, &err));
+    assert_ok(sb_direct_image_phase(&direct, image, &err));
+    sb_direct_image_release(&direct);
 }
 
 /* The rms difference from the exact image, as a share of its deviation. */
-static double error_of(const float *image, const sb_field *field, const sb_optics *optics, sb_method method,
+static double error_of(const float *image, const sb_bright_field *bright, const sb_optics *optics, sb_method method,
                        int upsample)
 {
     static float exact[MOST];
-    sb_field streamed = *field;
+    sb_bright_field streamed = *bright;
     streamed.kept = NULL;
     streamed.kept_count = 0;
     draw(&streamed, optics, method, upsample, exact);
@@ -50,14 +51,14 @@ static void check_formats(sb_device *device)
     const sb_optics optics = random_optics(3, 3, true);
     random_scan s = random_scan_open(device, &optics, ROWS, COLUMNS, 1);
     for (size_t i = 0; i < SB_COUNT(FORMATS); i++) {
-        assert_ok(sb_field_keep_spectra(&s.field, FORMATS[i].format, &err));
+        assert_ok(sb_bright_field_keep_spectra(&s.bright, FORMATS[i].format, &err));
         for (sb_method method = SB_METHOD_SSB; method <= SB_METHOD_COMPLEX; method++) {
-            draw(&s.field, &optics, method, 2, image);
-            const double error = error_of(image, &s.field, &optics, method, 2);
+            draw(&s.bright, &optics, method, 2, image);
+            const double error = error_of(image, &s.bright, &optics, method, 2);
             if (!(error > FORMATS[i].least && error < FORMATS[i].most))
                 fail_msg("format %d, method %d: off by %g", FORMATS[i].format, method, error);
         }
-        sb_field_drop_spectra(&s.field);
+        sb_bright_field_drop_spectra(&s.bright);
     }
     random_scan_close(&s);
 }
@@ -84,8 +85,8 @@ static void check_drag(random_scan *s, const drag_case *c)
     sb_optics now = before;
     now.lens_nm[c->term] += step_nm;
     assert_int_equal(sb_dragged_term(&before, &now), c->term);
-    assert_ok(sb_field_keep_spectra(&s->field, c->format, &err));
-    assert_ok(sb_drag_prepare(&drag, &s->field, c->upsample, &before, &now, &err));
+    assert_ok(sb_bright_field_keep_spectra(&s->bright, c->format, &err));
+    assert_ok(sb_drag_prepare(&drag, &s->bright, c->upsample, &before, &now, &err));
     int steps = 0;
     for (bool more = true; more; steps++) {
         const sb_optics here = now;
@@ -93,14 +94,14 @@ static void check_drag(random_scan *s, const drag_case *c)
         more = sb_drag_serves(&drag, c->upsample, &now);
         if (more && steps % 16)
             continue;
-        assert_ok(sb_drag_image(&drag, &s->field, &here, image, &err));
-        const double error = error_of(image, &s->field, &here, SB_METHOD_SSB, c->upsample);
+        assert_ok(sb_drag_image(&drag, &s->bright, &here, image, &err));
+        const double error = error_of(image, &s->bright, &here, SB_METHOD_SSB, c->upsample);
         if (!(error < 0.01)) /* 0.55% from int8 and up to 0.6% from the moments, which are independent */
             fail_msg("term %d, step %d: off by %g", c->term, steps, error);
     }
     assert_true(steps >= 10);
     sb_drag_release(&drag);
-    sb_field_drop_spectra(&s->field);
+    sb_bright_field_drop_spectra(&s->bright);
 }
 
 static void check_drags(sb_device *device)
@@ -146,18 +147,18 @@ static void check_shares(sb_device *device)
     sb_error err;
     const sb_optics optics = random_optics(5, 5, true);
     random_scan s = random_scan_open(device, &optics, ROWS, COLUMNS, 0);
-    sb_field listed, masked;
-    assert_ok(sb_field_thin(&s.field, 3, &listed, &err));
-    assert_in_range(3 * listed.count, s.field.count - 9, s.field.count + 9);
-    assert_ok(sb_field_keep_spectra(&s.field, SB_F32, &err));
-    assert_ok(sb_field_thin(&s.field, 3, &masked, &err));
+    sb_bright_field listed, masked;
+    assert_ok(sb_bright_field_subset(&s.bright, 3, &listed, &err));
+    assert_in_range(3 * listed.count, s.bright.count - 9, s.bright.count + 9);
+    assert_ok(sb_bright_field_keep_spectra(&s.bright, SB_F32, &err));
+    assert_ok(sb_bright_field_subset(&s.bright, 3, &masked, &err));
     for (sb_method method = SB_METHOD_SSB; method <= SB_METHOD_COMPLEX; method++) {
         draw(&masked, &optics, method, 2, image);
         assert_true(error_of(image, &listed, &optics, method, 2) < 1e-4);
-        assert_true(error_of(image, &s.field, &optics, method, 2) > 0.3);
+        assert_true(error_of(image, &s.bright, &optics, method, 2) > 0.3);
     }
-    sb_field_release(&listed);
-    sb_field_release(&masked);
+    sb_bright_field_release(&listed);
+    sb_bright_field_release(&masked);
     random_scan_close(&s);
 }
 

@@ -11,7 +11,7 @@
 
 #include <cmocka.h>
 
-#include "queue/ledger.h"
+#include "queue/index.h"
 
 enum { SIDE = 32, SCAN_BYTES = SIDE * SIDE * SIDE * SIDE * 4, LEAST_PAGE_BYTES = 4096 };
 

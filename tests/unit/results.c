@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "io/output.h"
-#include "io/result.h"
+#include "base/output.h"
 #include "optics/optics.h"
+#include "result/result.h"
 #include "support/devices.h"
 
 static int enter_scratch(void **state)

@@ -10,10 +10,10 @@
 
 #include <cmocka.h>
 
+#include "base/input.h"
 #include "base/random.h"
-#include "io/arina_writer.h"
-#include "io/input.h"
-#include "session/scan.h"
+#include "detector/scan.h"
+#include "write/arina.h"
 
 enum { ROWS = 9, COLUMNS = 31, FRAMES = ROWS * COLUMNS, SIDE = 13, PIXELS = SIDE * SIDE };
 

@@ -6,7 +6,7 @@
 
 #include "base/numbers.h"
 #include "base/random.h"
-#include "session/context.h"
+#include "runtime/context.h"
 #include "support/devices.h"
 #include "support/reference.h"
 

@@ -1,6 +1,6 @@
 /* Short forward DFTs, in place. */
 #pragma once
-#include "device/cpu/vector/vector.h"
+#include "base/vector.h"
 #include "math/transfer.h"
 
 /* Lengths with a larger prime factor go through Bluestein's algorithm. */

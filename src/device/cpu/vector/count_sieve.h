@@ -1,7 +1,7 @@
 /* Closing up bytes under a mask, and spreading them out again. AVX-512 has an instruction for each; elsewhere they are
  * shuffles. */
 #pragma once
-#include "device/cpu/vector/bytes.h"
+#include "base/vector_bytes.h"
 
 #if SB_BYTES == 64
 

@@ -3,8 +3,8 @@
 #pragma once
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/vector_bytes.h"
 #include "device/count_steps.h"
-#include "device/cpu/vector/bytes.h"
 #include "math/codec.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* What the spectra need from the compressed scan. */
 #pragma once
+#include "base/vector.h"
 #include "device/count_steps.h"
-#include "device/cpu/vector/vector.h"
 
 /* Writes, or adds, one detector pixel's image over a region to rows that lie `stride` floats apart, and touches
  * nothing between them. Any thread may call it. */

@@ -1,7 +1,7 @@
 /* One-dimensional DFTs, one in each lane, so that no butterfly ever shuffles. */
 #pragma once
+#include "base/vector.h"
 #include "device/cpu/cpu.h"
-#include "device/cpu/vector/vector.h"
 #include "math/transfer.h"
 
 #define sb_fft_plan SB_AT_LEVEL(sb_fft_plan)

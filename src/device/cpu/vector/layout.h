@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "device/cpu/vector/vector.h"
+#include "base/vector.h"
 #include "device/image_steps.h"
 #include "math/grid.h"
 #include "math/transfer.h"

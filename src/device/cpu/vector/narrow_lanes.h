@@ -1,7 +1,7 @@
 /* Loads and stores SB_LANES consecutive values in any format of math/narrow.h, at any address. Pass the format as a
  * constant, so that only its own instructions remain. int4 keeps its earlier value in a byte's low half. */
 #pragma once
-#include "device/cpu/vector/vector.h"
+#include "base/vector.h"
 
 #include "math/narrow.h"
 

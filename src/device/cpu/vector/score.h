@@ -1,5 +1,5 @@
 #pragma once
-#include "device/cpu/vector/vector.h"
+#include "base/vector.h"
 #include "device/fit_steps.h"
 
 sb_status SB_AT_LEVEL(sb_score_samples)(sb_device *device, const sb_samples *samples, size_t first, size_t count,

@@ -1,6 +1,6 @@
 /* A plain read of memory on every thread: the floor under any step that reads as many bytes. */
 #include "base/numbers.h"
-#include "device/cpu/vector/vector.h"
+#include "base/vector.h"
 #include "device/device.h"
 
 enum { VECTORS_PER_TASK = (4 << 20) / sizeof(sb_f), STREAMS = 4 };

@@ -1,0 +1,61 @@
+/* Arrays and images as files, and figures. */
+#ifndef SIDEBAND_IMAGES_H
+#define SIDEBAND_IMAGES_H
+
+#include "optics.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Where to write. A file appears whole or not at all, and replaces another only on `overwrite`. */
+typedef struct {
+    const char *path;
+    bool overwrite;
+    const char *const *inputs; /* files that are never replaced, ending with NULL; or NULL for none */
+} sb_target;
+
+/* Fails now, before the work, if the file could not be written. */
+SB_API sb_status sb_target_check(const sb_target *target, sb_error *err);
+SB_API sb_status sb_save_bytes(const void *data, size_t size, const sb_target *target, sb_error *err);
+
+typedef struct {
+    const void *values;
+    sb_type type;
+    int dimensions; /* 1 to 4 */
+    int size[4];
+} sb_array;
+
+typedef struct {
+    const char *name;
+    const float *values;
+    int size[2];
+    double pixel_A[2]; /* NaN for an image that is not in real space */
+} sb_image;
+
+SB_API sb_status sb_save_npy(const sb_array *array, const sb_target *target, sb_error *err);
+SB_API sb_status sb_encode_npy(const sb_array *array, sb_bytes *bytes, sb_error *err);
+/* float32, with the pixel size as ImageJ reads it. */
+SB_API sb_status sb_save_tiff(const sb_image *image, const sb_target *target, sb_error *err);
+SB_API sb_status sb_encode_tiff(const sb_image *image, sb_bytes *bytes, sb_error *err);
+/* 8-bit grey with square pixels, enlarged if it is small, and with a scale bar if it is in real space. */
+SB_API sb_status sb_save_png(const sb_image *image, const sb_target *target, sb_error *err);
+SB_API sb_status sb_encode_png(const sb_image *image, sb_bytes *bytes, sb_error *err);
+
+/* ---- Figures. The caller owns each until sb_figure_free(). ---- */
+
+/* The logarithm of the image's power spectrum, averaged over windowed tiles of up to `most_side` pixels. Zero frequency
+ * is at size / 2, and the edges are at the image's Nyquist frequency. */
+SB_API sb_status sb_figure_spectrum(const sb_image *image, int most_side, sb_image *figure, sb_error *err);
+/* The probe's intensity at the specimen's mid-depth, in scan axes, with a peak of 1. The field of view fits the probe.
+ * `side` is 32 to 4096 pixels. The optics need a voltage and a semiangle. */
+SB_API sb_status sb_figure_probe(const sb_optics *optics, int side, sb_image *figure, sb_error *err);
+/* The lens phase in radians, not wrapped, over an aperture that fills the figure; NaN outside it. */
+SB_API sb_status sb_figure_phase_plate(const sb_optics *optics, int side, sb_image *figure, sb_error *err);
+SB_API void sb_figure_free(sb_image *figure);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,35 @@
+/* The methods, and the call that runs one. */
+#ifndef SIDEBAND_RECONSTRUCT_H
+#define SIDEBAND_RECONSTRUCT_H
+
+#include "result.h"
+#include "scan.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum { SB_METHOD_SSB, SB_METHOD_PHASE, SB_METHOD_COMPLEX } sb_method;
+
+typedef struct {
+    sb_optics optics;
+    sb_region region; /* all zero for the whole scan */
+    sb_method method;
+    int upsample; /* 0 for auto */
+} sb_settings;
+
+/* What the options, their calibration and the file say before anything is measured, merged as sb_reconstruct() does. */
+SB_API sb_settings sb_scan_settings(const sb_scan *scan, const sb_options *options);
+/* Replaces what the options said. With `fit` the optics are a starting point, and what the options hold stays held;
+ * without, they are used exactly as they are. */
+SB_API void sb_options_set_settings(sb_options *options, const sb_settings *settings, bool fit);
+
+/* Measures the beam, fits the optics and makes the images. An untrusted fit is still SB_OK: see sb_result_trusted().
+ * The caller owns *result, which outlives the scan and the context. */
+SB_API sb_status sb_reconstruct(sb_scan *scan, const sb_options *options, sb_result **result, sb_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

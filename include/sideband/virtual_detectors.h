@@ -1,0 +1,53 @@
+/* Virtual detectors. Masks hold a byte for each pixel or position, non-zero inside. */
+#ifndef SIDEBAND_VIRTUAL_DETECTORS_H
+#define SIDEBAND_VIRTUAL_DETECTORS_H
+
+#include "scan.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Brings the whole scan into memory, compressed. The calls below do so themselves when it has not been done. */
+SB_API sb_status sb_scan_load(sb_scan *scan, sb_error *err);
+/* The sum over the masked detector pixels at each position: uint64 for unsigned counts, int64 for signed ones and
+ * double for floats. A mask close to the last one costs only the pixels that differ. */
+SB_API sb_status sb_scan_detector_sum(sb_scan *scan, const uint8_t *detector_mask, void *image, sb_error *err);
+/* The mean pattern of the masked positions, or of all for NULL; updated likewise. */
+SB_API sb_status sb_scan_mean_pattern(sb_scan *scan, const uint8_t *scan_mask, double *pattern, sb_error *err);
+SB_API sb_status sb_scan_pattern(sb_scan *scan, int row, int column, double *pattern, sb_error *err);
+/* Each position's centre of mass over the masked pixels, or over all for NULL. NaN where they sum to zero. */
+SB_API sb_status sb_scan_center_of_mass(sb_scan *scan, const uint8_t *detector_mask, double *row_px, double *column_px,
+                                        sb_error *err);
+/* Finds the bright-field disk in the mean pattern. */
+SB_API sb_status sb_scan_find_disk(sb_scan *scan, double center_px[2], double *radius_px, sb_error *err);
+
+/* The optics of sb_scan_settings(). With no semiangle the disk cannot give the detector step, so the file's stands in,
+ * or else the calibration's. */
+SB_API sb_optics sb_scan_optics(const sb_scan *scan, const sb_options *options);
+
+typedef enum { SB_SHAPE_POINT, SB_SHAPE_DISK, SB_SHAPE_ANNULUS, SB_SHAPE_RECTANGLE } sb_shape_kind;
+
+/* In pixels or scan steps, whose centres are whole numbers. A point is the nearest pixel. A disk holds those at most
+ * `radius` away, and an annulus is that disk less the disk of `inner_radius`. A rectangle includes its edges. */
+typedef struct {
+    sb_shape_kind kind;
+    double center[2], radius, inner_radius, half_size[2];
+} sb_shape;
+
+/* Fills a mask of the given size, and returns how many pixels are inside. */
+SB_API size_t sb_shape_mask(const sb_shape *shape, const int size[2], uint8_t *mask);
+/* Puts a disk or annulus on the scan's detector. A centre of NaN becomes the bright-field disk's, and with `in_mrad`
+ * the radii become pixels. */
+SB_API sb_status sb_scan_place_shape(sb_scan *scan, const sb_options *options, bool in_mrad, sb_shape *shape,
+                                     sb_error *err);
+/* Reads a 2-D .npy of booleans, or of zeros and ones, which must have the given size. */
+SB_API sb_status sb_mask_load(sb_context *context, const char *path, const int size[2], uint8_t *mask, sb_error *err);
+/* The bright-field detector for a beam's disk, or the dark-field one: all that lies clear of the disk's edge. */
+SB_API sb_shape sb_shape_of_field(const double center_px[2], double radius_px, const int detector[2], bool dark);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

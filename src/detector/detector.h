@@ -1,0 +1,36 @@
+/* From a scan to counts that are ready for the fit: the disk measured, its drift taken out, and faults reported. */
+#pragma once
+#include "detector/scan.h"
+#include "detector/shared_noise.h"
+
+enum { SB_FRAME_GOOD, SB_FRAME_BLANK, SB_FRAME_FLASH };
+
+typedef struct {
+    sb_counts *counts;    /* holds every bright-field pixel: the scan's own, or `descanned` */
+    sb_counts *descanned; /* set if drift was taken out or unusable frames were filled */
+    sb_region region;
+
+    sb_disk disk;        /* as measured, on the descanned pattern; of radius 0 if none shows */
+    sb_drift_fit drift;  /* as measured */
+    sb_plane mass_drift; /* of the centre of mass, which a background or a cut-off disk holds back */
+    bool drift_removed;
+    bool edge_stays; /* the centre of mass drifts, but the disk's edge does not follow it */
+    size_t blank_frames, flash_frames;
+    sb_shared_noise shared_noise;
+
+    double *pattern; /* the mean, descanned around the disk */
+    /* For each position. */
+    uint8_t *unusable;   /* an SB_FRAME_ kind */
+    double *bright;      /* the counts in the disk and its edge */
+    double *moves_px[2]; /* of their centre of mass; NaN where there are no counts */
+} sb_detector;
+
+/* Loads what is needed, and fills the centre and detector step where *optics, which must have the voltage, semiangle
+ * and step, does not know them. Checks the options' region. With a `result`, adds the section "beam", the detector's
+ * warnings, and the images "mean_pattern" and "bad_pixels". On failure there is nothing to release. */
+sb_status sb_detector_measure(sb_scan *scan, const sb_options *options, sb_optics *optics, sb_detector *measured,
+                              sb_result *result, sb_error *err);
+/* Adds "bright_field", "dark_field" and "icom" over the region, once the orientation is known. */
+sb_status sb_beam_images(sb_scan *scan, const sb_detector *measured, const sb_optics *optics, sb_result *result,
+                         sb_error *err);
+void sb_detector_release(sb_detector *measured);

@@ -1,0 +1,23 @@
+/* An open scan: its reader and, once something needs them, its counts. */
+#pragma once
+#include "counts/counts.h"
+#include "detector/survey.h"
+#include "runtime/context.h"
+#include "runtime/options.h"
+
+struct sb_scan {
+    sb_context *context;
+    sb_reader *reader;
+    sb_bad_pixels repair;
+    sb_counts *counts; /* NULL until loaded */
+    uint8_t *bad;      /* an SB_PIXEL_ kind for each pixel; NULL until loaded */
+    sb_survey survey;  /* once loaded, as is the next */
+    sb_disk disk;      /* in the mean pattern, drift and all */
+    char *json;
+    sb_options *job;      /* the last that sb_scan_budget() found room for, or NULL */
+    size_t callers_bytes; /* counted against the limit by it */
+};
+
+/* Makes scan->counts hold the bright-field disk with a margin, or with `whole` every pixel. Counts that already do are
+ * kept. `disk` may give the centre and detector step to keep room for, or be NULL. */
+sb_status sb_scan_need(sb_scan *scan, bool whole, const sb_optics *disk, sb_error *err);

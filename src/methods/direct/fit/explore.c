@@ -1,0 +1,188 @@
+/* Finding the right hill. Each search is wider and slower than the last, and they stop once a model explains most of
+ * the power that is there to explain. */
+#include <math.h>
+
+#include "base/numbers.h"
+#include "methods/direct/fit/attempt.h"
+#include "methods/direct/fit/blind.h"
+
+enum { MOST_HILLS = 96, THICKENED = 2 };
+static const double CONVINCING_SHARE = 0.5, ROUGH = 0.04;
+
+typedef struct {
+    sb_model models[MOST_HILLS]; /* rated on the exact objective */
+    int bins[MOST_HILLS];
+    size_t count, best;
+} hills;
+
+static bool is_near(const sb_fit_geometry *geometry, const sb_model *a, const sb_model *b)
+{
+    double difference[SB_LENS_VALUES];
+    for (int i = 0; i < SB_LENS_VALUES; i++)
+        difference[i] = a->x[i] - b->x[i];
+    const double turn_deg = fabs(remainder(a->x[SB_ROTATION] - b->x[SB_ROTATION], 2 * SB_PI)) / SB_RAD_PER_DEG;
+    const double depth_rad =
+        0.25 * fmax(fabs(a->x[SB_DEPTH]), fabs(b->x[SB_DEPTH])); /* a thin model may focus anywhere */
+    return a->flip == b->flip && turn_deg < 5 && sb_probe_rms_rad(geometry, difference) < 0.4 + depth_rad;
+}
+
+static bool is_same(const sb_fit_geometry *geometry, const sb_model *a, const sb_model *b)
+{
+    const sb_model twin = sb_model_other_branch(geometry, b);
+    return is_near(geometry, a, b) || is_near(geometry, a, &twin);
+}
+
+/* Climbs from each start, and adds the distinct summits. The best of each mirror may be thick. */
+static sb_status climb_all(const sb_attempt *a, sb_free_mask allowed, const sb_model *starts, size_t count, hills *h,
+                           sb_error *err)
+{
+    const sb_free_mask free_mask = allowed & sb_free_up_to(1);
+    const bool may_turn = allowed & SB_FREE(SB_ROTATION) && !a->request->keep_branch;
+    const size_t branches = may_turn && sb_holds_tell_branch(&a->request->given) ? 2 : 1;
+    sb_model *found = h->models + h->count;
+    size_t distinct = 0;
+    for (size_t i = 0; i < branches * count && h->count + distinct < MOST_HILLS; i++) {
+        sb_model model = i < count ? starts[i] : sb_model_other_branch(a->geometry, &starts[i - count]);
+        model = sb_model_project(a->geometry, &model, free_mask, &a->fixed);
+        SB_TRY(sb_climb(&a->quick, free_mask, ROUGH, &model, err));
+        size_t at = 0;
+        while (at < distinct && !(branches == 2 ? is_near : is_same)(a->geometry, &found[at], &model))
+            at++;
+        if (at < distinct && found[at].explained >= model.explained)
+            continue;
+        distinct += at == distinct;
+        for (; at > 0 && found[at - 1].explained < model.explained; at--)
+            found[at] = found[at - 1];
+        found[at] = model;
+    }
+    for (size_t i = 0, seen[2] = {0, 0}; i < distinct && allowed & SB_FREE_SPECIMEN; i++)
+        if ((seen[found[i].flip]++ == 0 || i < THICKENED) && found[i].explained > 0.5 * found[0].explained)
+            SB_TRY(sb_thicken(a, &a->quick, free_mask, &found[i], err));
+    SB_TRY(sb_rate(&a->exact, found, distinct, err));
+    for (; distinct > 0; distinct--, h->count++) {
+        h->bins[h->count] = a->binned.bin;
+        if (h->models[h->count].explained > h->models[h->best].explained)
+            h->best = h->count;
+    }
+    return SB_OK;
+}
+
+static sb_status is_convincing(const sb_attempt *a, const hills *h, bool *convincing, sb_error *err)
+{
+    sb_objective strongest = a->exact;
+    sb_explained_power split;
+    strongest.count = a->quick.count;
+    SB_TRY(sb_split_power(&strongest, &h->models[h->best], &split, err));
+    *convincing = split.share > CONVINCING_SHARE;
+    return SB_OK;
+}
+
+/* The earlier optics, and for comparison a few mirror images of them. */
+static sb_status start_warm(const sb_attempt *a, hills *h, sb_error *err)
+{
+    enum { MIRRORED = 3 };
+    const sb_optics *given = &a->request->given;
+    sb_model starts[1 + MIRRORED] = {sb_model_from(a->request->start)};
+    for (int value = SB_DEPTH; value < SB_VALUES; value++)
+        starts[0].x[value] = 0;
+    starts[0].flip = given->flip >= 0 ? given->flip : starts[0].flip;
+    if (!isnan(given->rotation_deg))
+        starts[0].x[SB_ROTATION] = a->fixed.x[SB_ROTATION];
+    for (int i = 1; i <= MIRRORED; i++) {
+        starts[i] = starts[0];
+        starts[i].flip = !starts[0].flip;
+        starts[i].x[SB_ROTATION] += isnan(given->rotation_deg) ? i * SB_PI / MIRRORED : 0;
+    }
+    return climb_all(a, a->allowed, starts, given->flip >= 0 ? 1 : 1 + MIRRORED, h, err);
+}
+
+static sb_status search(const sb_attempt *a, sb_blind_plan plan, bool as_given, hills *h, sb_error *err)
+{
+    sb_model starts[SB_BLIND_STARTS];
+    size_t count = 0;
+    plan.rotation_deg = as_given ? a->request->given.rotation_deg : NAN;
+    plan.flip = as_given ? a->request->given.flip : -1;
+    SB_TRY(sb_blind_search(&a->sampling, &a->binned, &plan, starts, &count, err));
+    return climb_all(a, as_given ? a->allowed : a->allowed | SB_FREE(SB_ROTATION), starts, count, h, err);
+}
+
+static const sb_blind_plan FIRST = {.frequencies = 96, .reach = 1, .astigmatism_count = 32};
+
+static sb_status search_until_convinced(sb_attempt *a, hills *h, sb_error *err)
+{
+    const sb_blind_plan astigmatic = {.frequencies = 64, .reach = 1, .astigmatism_count = 320};
+    const sb_blind_plan faint_or_far = {.frequencies = SB_MOST_SEARCHED, .reach = 1.75, .astigmatism_count = 16};
+    const sb_blind_plan *plans[] = {&FIRST, &faint_or_far, &astigmatic};
+    bool convincing = false;
+    for (size_t i = 0; i < SB_COUNT(plans) && !convincing; i++) {
+        SB_TRY(search(a, *plans[i], true, h, err));
+        SB_TRY(is_convincing(a, h, &convincing, err));
+    }
+    /* Larger shifts need finer cells. Beyond this radius the probe would be too wide for the fit's band anyway. */
+    const double finest_radius_px = 73;
+    for (int bin = a->binned.bin / 2; bin > 0 && a->sampling.bright->radius_px <= finest_radius_px * bin && !convincing;
+         bin /= 2) {
+        SB_TRY(sb_attempt_bin(a, bin, err));
+        SB_TRY(search(a, FIRST, true, h, err));
+        SB_TRY(is_convincing(a, h, &convincing, err));
+    }
+    return SB_OK;
+}
+
+/* How far the best stands above a lower score, in standard deviations. No model is exact, so a lead of a few percent
+ * of the signal may be the model's fault however bright the scan; that much counts as noise too. */
+static double lead_sigmas(const sb_explained_power *split, double best, double other)
+{
+    const double variance = split->noise + fmax(split->signal, 0) / 400;
+    return best > other && variance > 0 ? sqrt(2 * (best - other) / variance) : 0;
+}
+
+static sb_status weigh_rivals(sb_attempt *a, const hills *h, sb_error *err)
+{
+    const sb_optics *given = &a->request->given;
+    sb_fit *out = a->out;
+    sb_explained_power split;
+    SB_TRY(sb_split_power(&a->exact, &a->best, &split, err));
+    double rivals[2] = {0, 0}; /* with the best's mirror, and with the other */
+    for (size_t i = 0; i < h->count; i++)
+        if (!is_same(a->geometry, &a->best, &h->models[i])) {
+            double *rival = &rivals[h->models[i].flip != a->best.flip];
+            *rival = fmax(*rival, h->models[i].explained);
+        }
+    out->rival_sigmas = lead_sigmas(&split, a->best.explained, rivals[0]);
+    out->mirror_sigmas = given->flip >= 0 ? NAN : lead_sigmas(&split, a->best.explained, rivals[1]);
+    if (given->flip < 0 && isnan(given->rotation_deg))
+        return SB_OK;
+    hills unbound = {0};
+    SB_TRY(search(a, FIRST, false, &unbound, err));
+    const sb_model *other = &unbound.models[unbound.best];
+    SB_TRY(sb_split_power(&a->exact, other, &split, err));
+    out->unbound_sigmas = lead_sigmas(&split, other->explained, a->best.explained);
+    out->unbound = sb_model_optics(a->geometry, other);
+    return SB_OK;
+}
+
+/* A climb that had far to go may have ended on a lesser hill that still convinces, so a search must confirm it. */
+static sb_status explore_from_start(sb_attempt *a, hills *h, sb_error *err)
+{
+    bool convincing = false;
+    SB_TRY(start_warm(a, h, err));
+    SB_TRY(is_convincing(a, h, &convincing, err));
+    const sb_model start = sb_model_from(a->request->start), summit = h->models[h->best];
+    a->out->warm = a->request->keep_branch || (convincing && is_near(a->geometry, &start, &summit));
+    if (a->out->warm)
+        return SB_OK;
+    SB_TRY(search_until_convinced(a, h, err));
+    a->out->warm = convincing && is_same(a->geometry, &summit, &h->models[h->best]);
+    return SB_OK;
+}
+
+sb_status sb_explore(sb_attempt *attempt, sb_error *err)
+{
+    hills h = {0};
+    SB_TRY(attempt->request->start ? explore_from_start(attempt, &h, err) : search_until_convinced(attempt, &h, err));
+    attempt->best = h.models[h.best];
+    if (h.bins[h.best] != attempt->binned.bin)
+        SB_TRY(sb_attempt_bin(attempt, h.bins[h.best], err));
+    return weigh_rivals(attempt, &h, err);
+}

@@ -1,0 +1,134 @@
+/* From the right hill to its top. Depth and each higher order are freed only if that helps on frequencies that were
+ * not used to fit them. */
+#include <math.h>
+
+#include "base/numbers.h"
+#include "methods/direct/fit/attempt.h"
+
+static const double FAIR = 0.02, FINE = 0.002;
+
+static sb_model thinned(const sb_model *model)
+{
+    sb_model thin = *model;
+    thin.x[SB_DEPTH] = thin.x[SB_TILT] = thin.x[SB_TILT + 1] = 0;
+    return thin;
+}
+
+/* A thin model may have focused on either face of a thick specimen, and sees little of a tilted one. */
+sb_status sb_thicken(const sb_attempt *attempt, const sb_objective *objective, sb_free_mask free_mask, sb_model *model,
+                     sb_error *err)
+{
+    static const double DEPTHS[] = {1.5, 3.5, 7, 14};
+    static const double MOVES[][3] = {{0, 0, 0},   {-1, 0, 0},   {1, 0, 0},   {0, 0.3, 0},
+                                      {0, 0, 0.3}, {0, -0.3, 0}, {0, 0, -0.3}};
+    sb_model starts[SB_COUNT(DEPTHS) * SB_COUNT(MOVES)];
+    for (size_t i = 0; i < SB_COUNT(starts); i++) {
+        const double depth = DEPTHS[i / SB_COUNT(MOVES)], *move = MOVES[i % SB_COUNT(MOVES)];
+        starts[i] = *model;
+        starts[i].x[0] += free_mask & SB_FREE(0) ? move[0] * depth : 0;
+        starts[i].x[SB_DEPTH] = depth;
+        starts[i].x[SB_TILT] = move[1];
+        starts[i].x[SB_TILT + 1] = move[2];
+    }
+    SB_TRY(sb_rate(objective, starts, SB_COUNT(starts), err));
+    sb_model thick = starts[0];
+    for (size_t i = 1; i < SB_COUNT(starts); i++)
+        if (starts[i].explained > thick.explained)
+            thick = starts[i];
+    SB_TRY(sb_climb(objective, free_mask | SB_FREE_SPECIMEN, FAIR, &thick, err));
+    if (thick.explained > model->explained)
+        *model = thick;
+    return SB_OK;
+}
+
+typedef struct {
+    sb_model model; /* at the top of the coarse objective */
+    sb_free_mask free_mask;
+} choice;
+
+/* Fits each half of the frequencies, and adds up the scores on the other. */
+static sb_status cross_validate(const sb_attempt *a, const choice *c, double *held_out, sb_error *err)
+{
+    sb_objective half = a->coarse;
+    *held_out = 0;
+    for (half.fold = 1; half.fold <= 2; half.fold++) {
+        sb_model model = c->model;
+        sb_value value;
+        SB_TRY(sb_climb(&half, c->free_mask, FAIR, &model, err));
+        SB_TRY(sb_evaluate(&half, &model, 1, 0, &value, err));
+        *held_out += value.held_out;
+    }
+    return SB_OK;
+}
+
+/* What richer optics must gain: more than noise would give, and a part of the signal, since no model is exact. The more
+ * of the scan that stays unexplained, the likelier it is that new terms only mimic something else. */
+static double needed_gain(const sb_explained_power *split)
+{
+    const double unexplained = fmax(0, 1 - split->share);
+    return fmax(8 * split->noise, (0.003 + 0.04 * unexplained * unexplained) * split->signal);
+}
+
+static sb_status prefer(const sb_attempt *a, const choice *richer, choice *chosen, sb_error *err)
+{
+    sb_explained_power split;
+    SB_TRY(sb_split_power(&a->coarse, &richer->model, &split, err));
+    const double needed = needed_gain(&split);
+    if (richer->model.explained - chosen->model.explained < needed) /* unseen frequencies will not gain more */
+        return SB_OK;
+    double before = 0, after = 0;
+    SB_TRY(cross_validate(a, chosen, &before, err));
+    SB_TRY(cross_validate(a, richer, &after, err));
+    if (after - before >= needed)
+        *chosen = *richer;
+    return SB_OK;
+}
+
+/* `hint` may already have a depth. */
+static sb_status choose_depth(const sb_attempt *a, const sb_model *hint, choice *chosen, sb_error *err)
+{
+    choice thick = {*hint, chosen->free_mask | SB_FREE_SPECIMEN};
+    *chosen = (choice){thinned(hint), chosen->free_mask & ~SB_FREE_SPECIMEN};
+    SB_TRY(sb_climb(&a->coarse, chosen->free_mask, FAIR, &chosen->model, err));
+    if (thick.model.x[SB_DEPTH] == 0 || !(a->allowed & SB_FREE_SPECIMEN))
+        return SB_OK;
+    SB_TRY(sb_climb(&a->coarse, thick.free_mask, FAIR, &thick.model, err));
+    return prefer(a, &thick, chosen, err);
+}
+
+static sb_status choose_order(const sb_attempt *a, choice *chosen, sb_error *err)
+{
+    choice richer = *chosen;
+    a->out->order = 1;
+    for (int order = 2; order <= a->request->order; order++) {
+        richer.free_mask |= a->allowed & sb_free_up_to(order);
+        SB_TRY(sb_climb(&a->coarse, richer.free_mask, FAIR, &richer.model, err));
+        const sb_free_mask before = chosen->free_mask;
+        SB_TRY(prefer(a, &richer, chosen, err));
+        if (chosen->free_mask != before)
+            a->out->order = order;
+    }
+    return SB_OK;
+}
+
+sb_status sb_refine(sb_attempt *attempt, sb_error *err)
+{
+    choice chosen = {attempt->best, attempt->allowed & sb_free_up_to(1)};
+    SB_TRY(choose_depth(attempt, &attempt->best, &chosen, err));
+    SB_TRY(choose_order(attempt, &chosen, err));
+    if (attempt->out->order > 1 && attempt->allowed & SB_FREE_SPECIMEN) { /* each may have stood in for the other */
+        sb_model hint = chosen.model;
+        if (hint.x[SB_DEPTH] == 0) {
+            SB_TRY(sb_rate(&attempt->quick, &hint, 1, err));
+            SB_TRY(sb_thicken(attempt, &attempt->quick, chosen.free_mask, &hint, err));
+        }
+        SB_TRY(choose_depth(attempt, &hint, &chosen, err));
+    }
+    attempt->best = chosen.model;
+    attempt->free_mask = chosen.free_mask;
+    if (attempt->all.count > 2 * attempt->exact.count)
+        SB_TRY(sb_climb(&attempt->exact, chosen.free_mask, FAIR / 2, &attempt->best, err));
+    SB_TRY(sb_climb(&attempt->all, chosen.free_mask, FINE, &attempt->best, err));
+    attempt->best.x[SB_DEPTH] = fabs(attempt->best.x[SB_DEPTH]);
+    return SB_OK;
+}

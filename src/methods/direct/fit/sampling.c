@@ -1,0 +1,287 @@
+#include "methods/direct/fit/sampling.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "methods/direct/fit/peaks.h"
+
+size_t sb_list_band(const int scan[2], const float frequency_step[2], const double band[2], sb_frequency *frequencies)
+{
+    size_t count = 0; /* Nyquist lines are left out: each is two frequencies at once */
+    const int last_column = (scan[1] - 1) / 2;
+    for (int row = 0; row <= (scan[0] - 1) / 2; row++)
+        for (int column = row ? -last_column : 1; column <= last_column; column++) {
+            const double down = row * (double)frequency_step[0], across = column * (double)frequency_step[1];
+            const double q2 = down * down + across * across;
+            if (q2 <= band[0] * band[0] || q2 >= band[1] * band[1])
+                continue;
+            if (frequencies)
+                frequencies[count] = (sb_frequency){row, column};
+            count++;
+        }
+    return count;
+}
+
+/* Squares of bin x bin pixels over the bright field. */
+typedef struct {
+    int bin, side;
+    float corner_px[2]; /* the offset of the first pixel of the first cell */
+    uint32_t *cell_of;  /* each of the bright field's pixels */
+} grid;
+
+static sb_status lay_grid(const sb_bright_field *bright, int bin, sb_scope *scope, grid *g, sb_error *err)
+{
+    *g = (grid){.bin = bin, .corner_px = {INFINITY, INFINITY}};
+    float width_px = 0;
+    for (size_t i = 0; i < bright->count; i++) {
+        g->corner_px[0] = fminf(g->corner_px[0], bright->offsets[i].row_px);
+        g->corner_px[1] = fminf(g->corner_px[1], bright->offsets[i].column_px);
+    }
+    for (size_t i = 0; i < bright->count; i++)
+        width_px = fmaxf(width_px, fmaxf(bright->offsets[i].row_px - g->corner_px[0],
+                                         bright->offsets[i].column_px - g->corner_px[1]));
+    g->side = (int)lroundf(width_px) / bin + 1;
+    SB_NEW_IN(g->cell_of, scope, bright->count, "the binned detector", err);
+    for (size_t i = 0; i < bright->count; i++)
+        g->cell_of[i] = (uint32_t)(lroundf(bright->offsets[i].row_px - g->corner_px[0]) / bin * g->side +
+                                   lroundf(bright->offsets[i].column_px - g->corner_px[1]) / bin);
+    return SB_OK;
+}
+
+/* Numbers the cells that hold any pixel. Cell n holds the pixels from (*starts)[n] on, in a list ordered by cell. */
+static sb_status number_cells(const sb_bright_field *bright, const grid *g, sb_scope *scope, uint32_t **cells,
+                              uint32_t **starts, size_t *count, sb_error *err)
+{
+    const size_t squares = (size_t)g->side * (size_t)g->side;
+    SB_NEW_IN(*cells, scope, squares, "the binned detector", err);
+    SB_NEW_IN(*starts, scope, squares + 1, "the binned detector", err);
+    for (size_t i = 0; i < bright->count; i++)
+        (*cells)[g->cell_of[i]]++;
+    *count = 0;
+    for (uint32_t cell = 0; cell < squares; cell++)
+        if ((*cells)[cell]) {
+            (*starts)[*count + 1] = (*starts)[*count] + (*cells)[cell];
+            (*cells)[(*count)++] = cell;
+        }
+    return SB_OK;
+}
+
+static sb_status binned_planes(const sb_bright_field *bright, int bin, sb_scope *scope, sb_plane_list *planes,
+                               sb_error *err)
+{
+    grid g;
+    uint32_t *cells = NULL, *starts = NULL, *pixels = NULL, *next = NULL;
+    SB_TRY(lay_grid(bright, bin, scope, &g, err));
+    SB_TRY(number_cells(bright, &g, scope, &cells, &starts, &planes->count, err));
+    SB_NEW_IN(pixels, scope, bright->count, "the binned detector", err);
+    SB_NEW_IN(next, scope, (size_t)g.side * (size_t)g.side, "the binned detector", err);
+    for (size_t n = 0; n < planes->count; n++)
+        next[cells[n]] = starts[n];
+    for (size_t i = 0; i < bright->count; i++)
+        pixels[next[g.cell_of[i]]++] = bright->pixels[i];
+    planes->pixels = pixels;
+    planes->starts = starts;
+    return SB_OK;
+}
+
+static sb_status buffer_of(sb_device *device, const void *values, size_t bytes, sb_buffer *buffer, sb_error *err)
+{
+    SB_TRY(device->memory->allocate(device, bytes, "the fit's frequencies", buffer, err));
+    return values ? device->memory->upload(device, buffer, 0, values, bytes, err) : SB_OK;
+}
+
+typedef struct {
+    sb_device *device;
+    size_t count;
+    sb_buffer frequencies, power;
+} ranking;
+
+static sb_status add_power(void *user, const sb_spectra *spectra, size_t first, sb_error *err)
+{
+    ranking *r = user;
+    return r->device->fit->power(r->device, spectra, &r->frequencies, r->count, &r->power, err);
+}
+
+typedef struct {
+    float power;
+    sb_frequency frequency;
+} ranked;
+
+static int in_grid_order(const sb_frequency *a, const sb_frequency *b)
+{
+    return a->row != b->row ? a->row - b->row : a->column - b->column;
+}
+
+static int strongest_first(const void *first, const void *second)
+{
+    const ranked *a = first, *b = second;
+    return a->power != b->power ? (a->power < b->power ? 1 : -1) : in_grid_order(&a->frequency, &b->frequency);
+}
+
+static sb_status rank(sb_sampling *s, int bin, sb_scope *scope, ranking *r, sb_error *err)
+{
+    sb_plane_list planes;
+    float *power = s->power;
+    ranked *order = NULL;
+    SB_TRY(binned_planes(s->bright, bin, scope, &planes, err));
+    SB_TRY(buffer_of(r->device, s->frequencies, r->count * sizeof(sb_frequency), &r->frequencies, err));
+    SB_TRY(buffer_of(r->device, NULL, r->count * sizeof *power, &r->power, err));
+    SB_TRY(sb_bright_field_pass_planes(s->bright, planes,
+                                       (sb_pass){"frequencies", add_power, r, {&r->frequencies, r->count}}, err));
+
+    SB_NEW_IN(order, scope, r->count, "the fit's frequencies", err);
+    SB_TRY(r->device->memory->download(r->device, &r->power, 0, power, r->count * sizeof *power, err));
+    for (size_t i = 0; i < r->count; i++) {
+        if (!isfinite(power[i]))
+            return sb_fail(err, SB_BAD_INPUT,
+                           "the disk holds NaN or values too large to square; use --bad-pixels median");
+        order[i] = (ranked){power[i], s->frequencies[i]};
+    }
+    qsort(order, r->count, sizeof *order, strongest_first);
+    for (size_t i = 0; i < r->count; i++) {
+        const sb_frequency q = s->frequencies[i] = order[i].frequency;
+        s->fine[i] = (sb_frequency){SB_FINE * q.row, SB_FINE * q.column};
+        power[i] = order[i].power;
+    }
+    s->floor_power = order[r->count * 9 / 10].power;
+    return SB_OK;
+}
+
+/* `offsets` has room for two rows of the stride, the first `pixels` of each filled. */
+static sb_status open_samples(sb_device *device, const sb_frequency *frequencies, float *offsets, size_t pixels,
+                              double radius_px, sb_samples *samples, sb_error *err)
+{
+    for (size_t i = pixels; i < samples->stride; i++)
+        offsets[i] = (float)radius_px + 1;
+    SB_TRY(buffer_of(device, frequencies, samples->count * sizeof *frequencies, &samples->frequencies, err));
+    SB_TRY(buffer_of(device, offsets, 2 * samples->stride * sizeof *offsets, &samples->offsets, err));
+    return buffer_of(device, NULL, 2 * samples->count * samples->stride * sizeof(float), &samples->values, err);
+}
+
+static void close_samples(sb_device *device, sb_samples *samples)
+{
+    device->memory->release(device, &samples->frequencies);
+    device->memory->release(device, &samples->offsets);
+    device->memory->release(device, &samples->values);
+}
+
+static sb_status gather(void *user, const sb_spectra *spectra, size_t first, sb_error *err)
+{
+    sb_sampling *s = user;
+    return s->bright->device->fit->gather(s->bright->device, spectra, &s->samples, first, err);
+}
+
+static sb_status take_samples(sb_bright_field *bright, size_t most_terms, sb_sampling *s, sb_scope *scope,
+                              sb_error *err)
+{
+    const size_t stride = sb_round_up(bright->count, SB_SAMPLE_ALIGNMENT);
+    s->samples = (sb_samples){.count = SB_MIN(s->band_count, SB_MAX(most_terms / stride, 1)), .stride = stride};
+    float *offsets = NULL;
+    SB_NEW_IN(offsets, scope, 2 * stride, "the list of pixels", err);
+    for (size_t i = 0; i < bright->count; i++) {
+        offsets[i] = bright->offsets[i].row_px;
+        offsets[stride + i] = bright->offsets[i].column_px;
+    }
+    SB_TRY(open_samples(bright->device, s->frequencies, offsets, bright->count, bright->radius_px, &s->samples, err));
+    SB_TRY(sb_bright_field_pass(bright, (sb_pass){"spectra", gather, s, {&s->samples.frequencies, s->samples.count}},
+                                err));
+    SB_TRY(sb_place_peaks(s, err));
+    return bright->device->memory->upload(bright->device, &s->samples.frequencies, 0, s->fine,
+                                          s->samples.count * sizeof *s->fine, err);
+}
+
+sb_status sb_sample(sb_bright_field *bright, const float frequency_step[2], const sb_sampling_plan *plan,
+                    sb_sampling *sampling, sb_error *err)
+{
+    sb_device *device = bright->device;
+    *sampling =
+        (sb_sampling){.bright = bright, .fine_step = {frequency_step[0] / SB_FINE, frequency_step[1] / SB_FINE}};
+    sampling->band_count = sb_list_band(bright->region.size, frequency_step, plan->band, NULL);
+    SB_NEW(sampling->frequencies, device->host, sampling->band_count, "the fit's frequencies", err);
+    SB_NEW(sampling->fine, device->host, sampling->band_count, "the fit's frequencies", err);
+    SB_NEW(sampling->power, device->host, sampling->band_count, "the fit's frequencies", err);
+    sb_list_band(bright->region.size, frequency_step, plan->band, sampling->frequencies);
+    sb_scope scope = {.host = device->host};
+    ranking r = {.device = device, .count = sampling->band_count};
+    const sb_status status = sb_scope_end(&scope, rank(sampling, plan->bin, &scope, &r, err));
+    device->memory->release(device, &r.frequencies);
+    device->memory->release(device, &r.power);
+    return status == SB_OK ? sb_scope_end(&scope, take_samples(bright, plan->most_terms, sampling, &scope, err))
+                           : status;
+}
+
+void sb_sampling_release(sb_sampling *sampling)
+{
+    if (sampling->bright)
+        close_samples(sampling->bright->device, &sampling->samples);
+    sb_free(sampling->frequencies);
+    sb_free(sampling->fine);
+    sb_free(sampling->power);
+    *sampling = (sb_sampling){0};
+}
+
+static sb_status fill_cells(const sb_sampling *s, const grid *g, sb_scope *scope, sb_binned *b, sb_error *err)
+{
+    const size_t stride = s->samples.stride, at_once = 32, row_bytes = 2 * stride * sizeof(float);
+    float *rows = NULL, *cells = b->cells;
+    SB_NEW_IN(rows, scope, at_once * 2 * stride, "the binned detector", err);
+    for (size_t i = 0; i < b->samples.count; i++, cells += 2 * (size_t)g->side * (size_t)g->side) {
+        if (i % at_once == 0)
+            SB_TRY(b->device->memory->download(b->device, &s->samples.values, i * row_bytes, rows,
+                                               SB_MIN(at_once, b->samples.count - i) * row_bytes, err));
+        const float *re = rows + i % at_once * 2 * stride, *im = re + stride;
+        for (size_t pixel = 0; pixel < s->bright->count; pixel++) {
+            cells[2 * (size_t)g->cell_of[pixel]] += re[pixel];
+            cells[2 * (size_t)g->cell_of[pixel] + 1] += im[pixel];
+        }
+    }
+    return SB_OK;
+}
+
+static sb_status bin_samples(const sb_sampling *s, sb_scope *scope, sb_binned *b, sb_error *err)
+{
+    grid g;
+    uint32_t *cells = NULL, *starts = NULL;
+    size_t used = 0;
+    SB_TRY(lay_grid(s->bright, b->bin, scope, &g, err));
+    SB_TRY(number_cells(s->bright, &g, scope, &cells, &starts, &used, err));
+    const size_t side = (size_t)g.side, stride = sb_round_up(used, SB_SAMPLE_ALIGNMENT), count = b->samples.count;
+    b->side = g.side;
+    b->samples.stride = stride;
+    for (int axis = 0; axis < 2; axis++)
+        b->center_px[axis] = -(g.corner_px[axis] + (float)(b->bin - 1) / 2) / (float)b->bin;
+    SB_NEW(b->cells, scope->host, 2 * count * side * side, "the binned detector", err);
+    SB_TRY(fill_cells(s, &g, scope, b, err));
+
+    float *offsets = NULL, *values = NULL;
+    SB_NEW_IN(offsets, scope, 2 * stride, "the binned detector", err);
+    SB_NEW_IN(values, scope, 2 * count * stride, "the binned detector", err);
+    for (size_t n = 0; n < used; n++) {
+        const div_t at = div((int)cells[n], g.side);
+        offsets[n] = (float)at.quot - b->center_px[0];
+        offsets[stride + n] = (float)at.rem - b->center_px[1];
+    }
+    for (size_t i = 0; i < 2 * count; i++)
+        for (size_t n = 0; n < used; n++)
+            values[i * stride + n] = b->cells[2 * (i / 2 * side * side + cells[n]) + i % 2];
+    SB_TRY(open_samples(b->device, s->fine, offsets, used, s->bright->radius_px / b->bin, &b->samples, err));
+    return b->device->memory->upload(b->device, &b->samples.values, 0, values, 2 * count * stride * sizeof *values,
+                                     err);
+}
+
+sb_status sb_bin(const sb_sampling *sampling, int bin, size_t count, sb_binned *binned, sb_error *err)
+{
+    *binned = (sb_binned){.device = sampling->bright->device, .bin = bin, .samples = {.count = count}};
+    sb_scope scope = {.host = binned->device->host};
+    return sb_scope_end(&scope, bin_samples(sampling, &scope, binned, err));
+}
+
+void sb_binned_release(sb_binned *binned)
+{
+    if (binned->device)
+        close_samples(binned->device, &binned->samples);
+    sb_free(binned->cells);
+    *binned = (sb_binned){0};
+}

@@ -1,0 +1,45 @@
+/* The part of the spectra that the fit works on: the strongest frequencies of a band. */
+#pragma once
+#include "device/fit_steps.h"
+#include "methods/direct/bright_field.h"
+
+typedef struct {
+    double band[2];    /* in aperture radii */
+    size_t most_terms; /* frequencies times pixels */
+    int bin;           /* of the detector, while the frequencies are ranked */
+} sb_sampling_plan;
+
+/* Fine frequencies count in these parts of a grid step. */
+enum { SB_FINE = 64 };
+
+typedef struct {
+    const sb_bright_field *bright;
+    float fine_step[2];        /* in aperture radii */
+    size_t band_count;         /* the band's frequencies, in half the plane */
+    double floor_power;        /* of a frequency that holds only noise, near enough */
+    sb_frequency *frequencies; /* on the grid, the strongest first */
+    float *power;              /* that they were ranked by */
+    sb_frequency *fine;        /* where their signal truly lies; the samples hold these */
+    sb_samples samples;
+} sb_sampling;
+
+/* How many frequencies of half the plane lie in a band; they are listed too, unless `frequencies` is NULL. */
+size_t sb_list_band(const int scan[2], const float frequency_step[2], const double band[2], sb_frequency *frequencies);
+
+/* Makes two passes over the counts. The band must not be empty. Release the sampling whether or not this fails. */
+sb_status sb_sample(sb_bright_field *bright, const float frequency_step[2], const sb_sampling_plan *plan,
+                    sb_sampling *sampling, sb_error *err);
+void sb_sampling_release(sb_sampling *sampling);
+
+/* The first frequencies of a sampling on a binned detector, which is much cheaper to score. */
+typedef struct {
+    sb_device *device;
+    int bin, side;
+    float center_px[2]; /* in cells */
+    float *cells;       /* as in sb_search */
+    sb_samples samples;
+} sb_binned;
+
+/* Release it whether or not this fails. */
+sb_status sb_bin(const sb_sampling *sampling, int bin, size_t count, sb_binned *binned, sb_error *err);
+void sb_binned_release(sb_binned *binned);

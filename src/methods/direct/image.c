@@ -1,0 +1,189 @@
+#include "methods/direct/image.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "math/scalar.h"
+#include "optics/optics.h"
+
+#include "math/grid.h"
+
+typedef struct {
+    sb_bright_field *bright;
+    sb_device *device;
+    const sb_image_request *request;
+    const sb_optics *optics;
+    sb_probe probe;
+    sb_scope scope;
+    sb_direct_image *out;
+    sb_sums band;
+    sb_buffer moments;
+    float *unfolded, *native[2];
+} job;
+
+static sb_status unfold_native(const job *j, float *native, sb_error *err)
+{
+    SB_TRY(j->device->image->unfold(j->device, &j->out->sums, 0, j->unfolded, err));
+    sb_native_part(j->unfolded, j->bright->region.size, j->request->upsample, native);
+    return SB_OK;
+}
+
+static sb_status add_moments(void *user, const sb_spectra *spectra, size_t first, sb_error *err)
+{
+    job *j = user;
+    const float zero = (float)(sb_bright_field_total(j->bright) / (double)j->bright->count);
+    const sb_probe probe =
+        sb_probe_from(j->optics, j->bright->region.size); /* the loss depends on the branch, a little */
+    return j->device->image->phase_moments(j->device, spectra, j->bright->offsets + first, &probe, zero, &j->moments,
+                                           err);
+}
+
+static sb_status add_terms(void *user, const sb_spectra *spectra, size_t first, sb_error *err)
+{
+    job *j = user;
+    const sb_image_steps *steps = j->device->image;
+    if (j->request->rings && first == j->bright->half)
+        SB_TRY(unfold_native(j, j->native[0], err));
+    SB_TRY(steps->accumulate(j->device, spectra, j->bright->offsets + first, &j->probe, &j->out->sums, err));
+    if (j->request->agreement)
+        SB_TRY(steps->accumulate(j->device, spectra, j->bright->offsets + first, &j->probe, &j->band, err));
+    return j->request->loss && j->bright->has_totals ? add_moments(j, spectra, first, err) : SB_OK;
+}
+
+static sb_status find_agreement(job *j, sb_error *err)
+{
+    const int *scan = j->bright->region.size;
+    for (int channel = 0; channel < 2; channel++)
+        SB_TRY(j->device->image->unfold(j->device, &j->band, channel, j->native[channel], err));
+    const double aperture_per_A = sb_aperture_per_A(j->optics);
+    double explained = 0, power = 0, step[2];
+    for (int axis = 0; axis < 2; axis++)
+        step[axis] = 1 / (scan[axis] * j->optics->scan_step_A[axis] * aperture_per_A);
+    const float *n = j->native[0], *d = j->native[1];
+    for (int row = 0; row < scan[0]; row++)
+        for (int column = 0; column < scan[1]; column++, n += 2, d += 2) {
+            const double down = sb_signed_index(row, scan[0]) * step[0];
+            const double across = sb_signed_index(column, scan[1]) * step[1], q2 = down * down + across * across;
+            if (q2 <= SB_BAND_LOW * SB_BAND_LOW || q2 >= SB_BAND_HIGH * SB_BAND_HIGH)
+                continue;
+            explained += d[0] != 0 ? ((double)n[0] * n[0] + (double)n[1] * n[1]) / fabsf(d[0]) : 0;
+            power += d[1];
+            j->out->band_count++;
+        }
+    j->out->agreement = power > 0 ? explained / power : NAN;
+    return SB_OK;
+}
+
+static sb_status find_loss(job *j, sb_error *err)
+{
+    const size_t positions = sb_area(j->bright->region.size);
+    const double pixels = (double)j->bright->count;
+    float *moments = j->native[0];
+    SB_TRY(j->device->memory->download(j->device, &j->moments, 0, moments, 2 * positions * sizeof *moments, err));
+    double squares = 0, squared_sums = 0;
+    for (size_t i = 0; i < positions; i++) {
+        squares += moments[positions + i];
+        squared_sums += (double)moments[i] * moments[i];
+    }
+    j->out->loss = (squares - squared_sums / pixels) / pixels / (double)positions;
+    return SB_OK;
+}
+
+static sb_status allocate_sums(sb_device *device, sb_sums *sums, sb_error *err)
+{
+    return device->memory->allocate(device, device->image->sums_bytes(device, sums), "the image's sums", &sums->values,
+                                    err);
+}
+
+static sb_status allocate(job *j, sb_error *err)
+{
+    static const sb_sum_kind KINDS[] = {SB_SUM_SSB, SB_SUM_PHASE, SB_SUM_COMPLEX};
+    const sb_image_request *request = j->request;
+    const int *scan = j->bright->region.size;
+    const size_t positions = sb_area(scan), upsample = (size_t)request->upsample;
+    j->out->sums = (sb_sums){{0}, KINDS[request->method], {scan[0], scan[1]}, request->upsample, 4};
+    j->band = (sb_sums){{0}, SB_SUM_AGREEMENT, {scan[0], scan[1]}, 1, (float)SB_BAND_HIGH};
+    SB_TRY(allocate_sums(j->device, &j->out->sums, err));
+    if (request->agreement)
+        SB_TRY(allocate_sums(j->device, &j->band, err));
+    if (request->loss)
+        SB_TRY(j->device->memory->allocate(j->device, 2 * positions * sizeof(float), "the loss", &j->moments, err));
+    if (request->rings)
+        SB_NEW_IN(j->unfolded, &j->scope, 2 * positions * upsample * upsample, "the image's spectrum", err);
+    for (int i = 0; i < (request->agreement || request->rings ? 2 : request->loss); i++)
+        SB_NEW_IN(j->native[i], &j->scope, 2 * positions, "the image's scores", err);
+    return SB_OK;
+}
+
+static sb_status make_image(job *j, sb_error *err)
+{
+    sb_bright_field *bright = j->bright;
+    const sb_image_request *request = j->request;
+    const bool loss_must_wait = request->loss && !bright->has_totals; /* for the mean of G(0) */
+    SB_TRY(allocate(j, err));
+    SB_TRY(sb_bright_field_pass(bright, (sb_pass){"image", add_terms, .user = j}, err));
+    const double total = sb_bright_field_total(bright);
+    if (!(total > 0) || !isfinite(total))
+        return sb_fail(err, SB_BAD_INPUT,
+                       "the counts in the bright-field disk add up to %g; check the --region, the centre in the "
+                       "--calibration, and that --bad-pixels is not none",
+                       total);
+    if (loss_must_wait)
+        SB_TRY(sb_bright_field_pass(bright, (sb_pass){"loss", add_moments, .user = j}, err));
+    if (request->rings) {
+        SB_TRY(unfold_native(j, j->native[1], err));
+        j->out->rings = sb_correlate_rings(j->native[0], j->native[1], bright->region.size, j->optics);
+    }
+    if (request->agreement)
+        SB_TRY(find_agreement(j, err));
+    if (request->loss)
+        SB_TRY(find_loss(j, err));
+    if (request->method == SB_METHOD_SSB) {
+        j->out->readout = sb_ssb_readout(total);
+        return SB_OK;
+    }
+    j->out->readout = (sb_readout){.scale = (float)(bright->area_px / total)};
+    SB_TRY(sb_report(j->device->host, "solve", 0, err));
+    return j->device->image->solve(j->device, bright->offsets, bright->count, &j->probe,
+                                   (float)(request->strength * bright->area_px), &j->out->sums, err);
+}
+
+/* The two branches differ only in the sign of gamma, so both are summed as the one below 180 degrees. */
+sb_status sb_direct_image_make(sb_bright_field *bright, const sb_optics *optics, const sb_image_request *request,
+                               sb_direct_image *direct, sb_error *err)
+{
+    sb_device *device = bright->device;
+    const bool turned = optics->rotation_deg >= 180;
+    const sb_optics summed = turned ? sb_optics_other_branch(optics) : *optics;
+    *direct = (sb_direct_image){.device = device, .agreement = NAN, .loss = NAN};
+    job j = {
+        bright, device, request, optics, sb_probe_from(&summed, bright->region.size), .scope = {.host = device->host}};
+    j.out = direct;
+    const sb_status status = make_image(&j, err);
+    device->memory->release(device, &j.band.values);
+    device->memory->release(device, &j.moments);
+    if (turned)
+        sb_direct_image_change_branch(direct);
+    return sb_scope_end(&j.scope, status);
+}
+
+void sb_direct_image_change_branch(sb_direct_image *direct)
+{
+    direct->readout.scale = -direct->readout.scale;
+}
+
+sb_status sb_direct_image_phase(const sb_direct_image *direct, float *image, sb_error *err)
+{
+    return direct->device->image->image(direct->device, &direct->sums, direct->readout, image, err);
+}
+
+sb_status sb_direct_image_log_amplitude(const sb_direct_image *direct, float *image, sb_error *err)
+{
+    const sb_readout readout = {.channel = 1, .scale = fabsf(direct->readout.scale)};
+    return direct->device->image->image(direct->device, &direct->sums, readout, image, err);
+}
+
+void sb_direct_image_release(sb_direct_image *direct)
+{
+    if (direct->device)
+        direct->device->memory->release(direct->device, &direct->sums.values);
+}

@@ -1,0 +1,34 @@
+/* One pass over all spectra with one set of optics: an image, and its scores. */
+#pragma once
+#include "methods/direct/bright_field.h"
+#include "methods/direct/rings.h"
+
+/* The band of the agreement, in aperture radii. */
+#define SB_BAND_LOW 0.13
+#define SB_BAND_HIGH 0.6
+
+typedef struct {
+    sb_method method;
+    int upsample;
+    double strength;
+    bool agreement, loss, rings; /* which scores to compute */
+} sb_image_request;
+
+typedef struct {
+    sb_device *device;
+    sb_sums sums;
+    sb_readout readout;
+    double agreement, loss; /* NaN if not asked for, or if the band is empty */
+    size_t band_count;      /* of frequencies */
+    sb_rings rings;
+} sb_direct_image;
+
+/* `optics` must be complete, with a rotation from 0 to 360. Release the image whether or not this fails. */
+sb_status sb_direct_image_make(sb_bright_field *bright, const sb_optics *optics, const sb_image_request *request,
+                               sb_direct_image *direct, sb_error *err);
+/* Makes its images those of sb_optics_other_branch(), bit for bit. The loss stays the old branch's. */
+void sb_direct_image_change_branch(sb_direct_image *direct);
+sb_status sb_direct_image_phase(const sb_direct_image *direct, float *image, sb_error *err);
+/* For SB_METHOD_COMPLEX. */
+sb_status sb_direct_image_log_amplitude(const sb_direct_image *direct, float *image, sb_error *err);
+void sb_direct_image_release(sb_direct_image *direct);

@@ -1,0 +1,130 @@
+/* Opens a scan, and describes it. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "detector/scan.h"
+
+static void put_known(json_t *object, const char *key, double value)
+{
+    if (value > 0)
+        json_object_set_new(object, key, json_real(value));
+}
+
+static size_t count_flagged(const sb_reader *reader)
+{
+    size_t count = 0;
+    for (size_t pixel = 0; reader->flagged && pixel < sb_area(reader->info.detector); pixel++)
+        count += reader->flagged[pixel] != 0;
+    return count;
+}
+
+static char *describe(const sb_reader *reader)
+{
+    const sb_scan_info *info = &reader->info;
+    const double *step_A = info->recorded.scan_step_A;
+    json_t *all = json_pack("{s[ii]s[ii]ss}", "scan", info->scan[0], info->scan[1], "detector", info->detector[0],
+                            info->detector[1], "dtype", sb_type_name(info->type));
+    put_known(all, "voltage_kV", info->recorded.voltage_kV);
+    put_known(all, "semiangle_mrad", info->recorded.semiangle_mrad);
+    if (step_A[0] > 0) {
+        json_object_set_new(all, "scan_step_A", json_pack("[ff]", step_A[0], step_A[1]));
+        json_object_set_new(all, "step_uncertain", json_boolean(info->step_uncertain));
+    }
+    put_known(all, "detector_step_mrad", info->recorded.detector_step_mrad);
+    put_known(all, "detector_step_per_A", info->detector_step_per_A);
+    if (isfinite(info->recorded.rotation_deg)) {
+        json_object_set_new(all, "rotation_deg", json_real(info->recorded.rotation_deg));
+        json_object_set_new(all, "flip", json_boolean(info->recorded.flip == 1));
+    }
+    json_object_set_new(all, "flagged_pixels", json_integer((json_int_t)count_flagged(reader)));
+    json_object_update(all, reader->about);
+    char *text = json_dumps(all, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+    json_decref(all);
+    return text;
+}
+
+/* A detector step in 1/Å becomes an angle once the voltage is known. */
+static void derive_detector_step(sb_reader *reader, const sb_optics *given)
+{
+    sb_optics *recorded = &reader->info.recorded;
+    const double kV = isnan(given->voltage_kV) ? recorded->voltage_kV : given->voltage_kV;
+    if (isnan(recorded->detector_step_mrad) && reader->info.detector_step_per_A > 0 && kV > 0) {
+        recorded->detector_step_mrad = 1000 * sb_wavelength_A(kV) * reader->info.detector_step_per_A;
+        json_t *from = json_object_get(reader->about, "from");
+        json_object_set(from, "detector_step_mrad", json_object_get(from, "detector_step_per_A"));
+    }
+}
+
+/* Takes over the reader. */
+static sb_status make_scan(sb_context *context, sb_reader *reader, const sb_options *options, sb_scan **scan,
+                           sb_error *err)
+{
+    derive_detector_step(reader, &options->given);
+    char *json = describe(reader);
+    if (!json || !(*scan = calloc(1, sizeof **scan))) {
+        free(json);
+        reader->close(reader);
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left to open a scan; close other programs");
+    }
+    **scan = (sb_scan){.context = context, .reader = reader, .repair = options->bad_pixels, .json = json};
+    return SB_OK;
+}
+
+sb_status sb_scan_open(sb_context *context, const char *path, const sb_options *options, sb_scan **scan, sb_error *err)
+{
+    const sb_options chosen = sb_options_or_defaults(options);
+    sb_reader *reader = NULL;
+    *scan = NULL;
+    SB_TRY(sb_reader_open(&context->host, path, &chosen.read, &reader, err));
+    return make_scan(context, reader, &chosen, scan, err);
+}
+
+sb_status sb_scan_wrap(sb_context *context, const sb_frame_source *source, const sb_options *options, sb_scan **scan,
+                       sb_error *err)
+{
+    const sb_options chosen = sb_options_or_defaults(options);
+    sb_reader *reader = NULL;
+    *scan = NULL;
+    SB_TRY(sb_reader_wrap_with(&context->host, source, &chosen.read, &reader, err));
+    return make_scan(context, reader, &chosen, scan, err);
+}
+
+const sb_scan_info *sb_scan_describe(const sb_scan *scan)
+{
+    return &scan->reader->info;
+}
+
+const char *sb_scan_json(const sb_scan *scan)
+{
+    return scan->json;
+}
+
+void sb_scan_close(sb_scan *scan)
+{
+    if (!scan)
+        return;
+    scan->context->host.used_bytes -= scan->callers_bytes;
+    sb_free(scan->job);
+    sb_counts_release(scan->counts);
+    sb_free(scan->bad);
+    scan->reader->close(scan->reader);
+    free(scan->json);
+    free(scan);
+}
+
+sb_file_role sb_file_role_of(const char *path)
+{
+    return sb_reader_role(path);
+}
+
+const char *const *sb_scan_files(const sb_scan *scan)
+{
+    return scan->reader->files;
+}
+
+bool sb_scan_proven_whole(const sb_scan *scan)
+{
+    return scan->reader->proven_whole;
+}

@@ -1,0 +1,148 @@
+/* Any HDF5 file: finds the scan in it, and lets the layouts that we know describe it. */
+#include <stdio.h>
+#include <string.h>
+
+#include "read/formats/hdf5.h"
+
+/* The signature may follow a user block, as in MATLAB's files. */
+static bool has_signature(const sb_input *file)
+{
+    static const char SIGNATURE[] = "\x89HDF\r\n\x1a\n";
+    uint8_t found[8];
+    if (memcmp(file->head, SIGNATURE, 8) == 0)
+        return true;
+    for (uint64_t at = 512; !file->is_folder && at + 8 <= file->bytes && at <= SB_MOST_TEXT_BYTES; at *= 2)
+        if (sb_input_fetch(file->path, at, 8, found, NULL) == SB_OK && memcmp(found, SIGNATURE, 8) == 0)
+            return true;
+    return false;
+}
+
+static sb_file_role arina_role(const sb_input *input)
+{
+    hid_t file = H5I_INVALID_HID;
+    sb_h5_enter();
+    sb_h5_open(input->path, &file, NULL);
+    const sb_file_role role = sb_arina_role(input, sb_h5_temporary(file));
+    sb_h5_leave(SB_OK);
+    return role;
+}
+
+static sb_file_role role(const sb_input *file)
+{
+    if (!has_signature(file))
+        return SB_FILE_OTHER;
+    return arina_role(file) == SB_FILE_PART ? SB_FILE_PART : SB_FILE_SCAN;
+}
+
+/* Better candidates hide worse ones. */
+enum { UNFIT, STACK, SCAN, KNOWN_STACK, KNOWN_SCAN };
+
+typedef struct {
+    size_t visited, unopened, count;
+    int grade;
+    char first[1024], list[640];
+} search;
+
+static int grade_of(hid_t id, const char *name)
+{
+    static const char *const KNOWN[] = {"fpd_expt/fpd_data/data", "entry/data/data", "dp"};
+    hsize_t shape[H5S_MAX_RANK];
+    const H5T_class_t kind = H5Tget_class(sb_h5_temporary(H5Dget_type(id)));
+    const int rank = H5Sget_simple_extent_dims(sb_h5_temporary(H5Dget_space(id)), shape, NULL);
+    int long_axes = 0;
+    for (int axis = 0; axis < rank; axis++)
+        long_axes += shape[axis] > 1;
+    if ((kind != H5T_INTEGER && kind != H5T_FLOAT) || rank < 2 || long_axes > 4)
+        return UNFIT;
+    for (size_t i = 0; i < SB_COUNT(KNOWN); i++)
+        if (strcmp(name, KNOWN[i]) == 0)
+            return rank > 3 ? KNOWN_SCAN : KNOWN_STACK;
+    return rank > 3 ? SCAN : rank == 3 ? STACK : UNFIT;
+}
+
+static herr_t consider(hid_t file, const char *name, const H5L_info_t *link, void *user)
+{
+    search *s = user;
+    if (link->type == H5L_TYPE_SOFT) /* its target is met too */
+        return 0;
+    sb_h5_enter();
+    const hid_t id = sb_h5_find(file, name);
+    const int grade = grade_of(id, name);
+    s->unopened += id < 0 && link->type == H5L_TYPE_HARD;
+    sb_h5_leave(SB_OK);
+    if (grade > s->grade) {
+        *s = (search){.visited = s->visited, .grade = grade};
+        snprintf(s->first, sizeof s->first, "/%s", name);
+    }
+    if (grade == s->grade && grade != UNFIT)
+        snprintf(s->list + strlen(s->list), sizeof s->list - strlen(s->list), "%s/%s", s->count++ ? ", " : "", name);
+    size_t depth = 0;
+    for (const char *c = name; *c; c++)
+        depth += *c == '/';
+    return ++s->visited > SB_MOST_H5_OBJECTS || depth > SB_MOST_NESTING;
+}
+
+static sb_status find_scan(const sb_source *source, hid_t file, search *s, sb_error *err)
+{
+    const char *path = source->file.path;
+    if (H5Lexists(file, "/electron_events/frames", H5P_DEFAULT) > 0)
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s holds stempy's lists of electron events, which sideband does not read; make frames of them "
+                       "with stempy's SparseArray.to_dense() and save those as .npy",
+                       path);
+    const herr_t stopped = H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, consider, s);
+    if (stopped > 0)
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s is past the limits of a search, %d objects and %d levels; name the scan with --dataset",
+                       path, SB_MOST_H5_OBJECTS, SB_MOST_NESTING);
+    if (stopped < 0 || (s->count == 0 && s->unopened))
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s is damaged, or in a newer format than this build's HDF5 %d.%d reads; copy it again, or save "
+                       "it with libver='earliest'",
+                       path, H5_VERS_MAJOR, H5_VERS_MINOR);
+    if (H5Lexists(file, "/Data/Image", H5P_DEFAULT) > 0 && s->grade <= STACK)
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s is a Velox file of images; Velox saves a 4D-STEM scan as .mrc, so name that", path);
+    if (s->count == 0)
+        return sb_fail(err, SB_BAD_INPUT, "%s holds no 4-D or 3-D array of numbers; name the file with the frames",
+                       path);
+    if (s->count > 1)
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s holds %zu data sets that could be the scan; choose one with --dataset: %s", path, s->count,
+                       s->list);
+    return SB_OK;
+}
+
+static sb_status open_dataset(sb_source *source, sb_error *err)
+{
+    hid_t file = H5I_INVALID_HID;
+    SB_TRY(sb_h5_open(source->file.path, &file, err));
+    sb_h5_temporary(file);
+    search found = {0};
+    const char *name = source->options->dataset[0] ? source->options->dataset : found.first;
+    if (!name[0])
+        SB_TRY(find_scan(source, file, &found, err));
+    sb_dataset set;
+    SB_TRY(sb_dataset_find(source, source->file.path, file, name, &set, err));
+    const bool one_channel = set.shape4[1] == 1 && sb_path_ends(name, "entry/data/data"); /* NXmx, not a line scan */
+    const int rank = SB_MIN(set.rank, one_channel ? 3 : 4);
+    const uint64_t shape[4] = {set.shape4[0], set.shape4[!one_channel], set.shape4[2], set.shape4[3]};
+    SB_TRY(sb_source_array(source, rank, shape + 4 - rank, err));
+    json_object_set_new(source->about, "dataset", sb_json_text(name));
+    char group[sizeof found.first + 1];
+    snprintf(group, sizeof group, "%.*s.", (int)(sb_path_name(name) - name), name);
+    if (!sb_hyperspy_describe(source, &set, file, group) && !sb_emd_describe(source, &set, file, group))
+        source->format = memcmp(source->file.head, "MATLAB", 6) == 0 ? "MATLAB v7.3" : "HDF5";
+    source->may_grow = set.can_grow;
+    return sb_dataset_stack(&set, &source->stack, err);
+}
+
+static sb_status open_hdf5(sb_source *source, sb_error *err)
+{
+    if (!source->options->dataset[0] && arina_role(&source->file) != SB_FILE_OTHER)
+        return sb_arina_open(source, err);
+    sb_h5_enter();
+    return sb_h5_leave(open_dataset(source, err));
+}
+
+const sb_format sb_hdf5_format = {role, open_hdf5};

@@ -1,0 +1,184 @@
+#include "read/row_features.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/values.h"
+
+/* Frames are first summed over a grid of cells. */
+enum { GRID = 12, CELLS = GRID * GRID, MOST_CYCLES = 5, PILOT_FRAMES = 32, QUICK_ROWS = 96 };
+
+typedef struct {
+    sb_stack *stack;
+    size_t first, count, batch, row_step;
+    uint8_t *room; /* for each worker, one detector row of doubles and then a batch */
+    size_t worker_bytes;
+    uint8_t *band_of[2]; /* each detector row's and column's place in the grid */
+    float (*cells)[CELLS];
+    float mean[CELLS], scale[CELLS];
+    sb_features waves[CELLS], *features;
+} sample;
+
+/* Bands of equal intensity put most cells in the disk, whatever its size and place. A hot pixel raises one line only,
+ * so each line counts for no more than the next. */
+static void divide(double *profile, size_t size, uint8_t *band_of)
+{
+    double total = 0, before = 0;
+    for (size_t i = 0; i < size; i++)
+        total += profile[i] = fmax(1e-30, fmin(profile[i], profile[i + 1 < size ? i + 1 : i - (i > 0)]));
+    for (size_t i = 0; i < size; before += profile[i++])
+        band_of[i] = (uint8_t)fmin(GRID - 1, GRID * (before + profile[i] / 2) / total);
+}
+
+static sb_status lay_grid(sb_scope *scope, sample *s, sb_error *err)
+{
+    const size_t rows = (size_t)s->stack->size[0], columns = (size_t)s->stack->size[1];
+    double *values = (double *)s->room, *profiles = NULL;
+    uint8_t *frame = (uint8_t *)(values + columns);
+    SB_NEW_IN(profiles, scope, rows + columns, "checking the scan's shape", err);
+    SB_NEW_IN(s->band_of[0], scope, rows + columns, "checking the scan's shape", err);
+    for (size_t i = 0; i < SB_MIN(PILOT_FRAMES, s->count); i++) {
+        SB_TRY(s->stack->read(s->stack, s->first + i, 1, frame, err));
+        for (size_t row = 0; row < rows; row++) {
+            memset(values, 0, columns * sizeof *values);
+            sb_add_values(frame + row * columns * sb_type_bytes(s->stack->type), s->stack->type, columns, values);
+            for (size_t column = 0; column < columns; column++) {
+                profiles[row] += values[column];
+                profiles[rows + column] += values[column];
+            }
+        }
+        SB_TRY(sb_poll(scope->host, err));
+    }
+    divide(profiles, rows, s->band_of[0]);
+    divide(profiles + rows, columns, s->band_of[1] = s->band_of[0] + rows);
+    return SB_OK;
+}
+
+static void sum_cells(const sample *s, const uint8_t *frame, double *sums, float *cells)
+{
+    const size_t rows = (size_t)s->stack->size[0], columns = (size_t)s->stack->size[1];
+    for (size_t row = 0; row < rows;) {
+        const size_t band = s->band_of[0][row];
+        double in_band[GRID] = {0};
+        memset(sums, 0, columns * sizeof *sums);
+        for (; row < rows && s->band_of[0][row] == band; row += s->row_step)
+            sb_add_values(frame + row * columns * sb_type_bytes(s->stack->type), s->stack->type, columns, sums);
+        for (size_t column = 0; column < columns; column++)
+            in_band[s->band_of[1][column]] += sums[column];
+        for (size_t i = 0; i < GRID; i++)
+            cells[band * GRID + i] = (float)in_band[i];
+    }
+}
+
+static sb_status read_batch(void *job, size_t index, int worker, sb_error *err)
+{
+    const sample *s = job;
+    const size_t first = index * s->batch, count = SB_MIN(s->batch, s->count - first);
+    double *sums = (double *)(s->room + (size_t)worker * s->worker_bytes);
+    uint8_t *frames = (uint8_t *)(sums + s->stack->size[1]);
+    SB_TRY(s->stack->read(s->stack, s->first + first, count, frames, err));
+    for (size_t i = 0; i < count; i++)
+        sum_cells(s, frames + i * sb_frame_bytes(s->stack), sums, s->cells[first + i]);
+    return SB_OK;
+}
+
+/* A flickering pixel's cell weighs no more than another, and a dark cell weighs little. */
+static void weigh_cells(sample *s)
+{
+    double sums[CELLS] = {0}, powers[CELLS] = {0}, logs = 0, lit = 0;
+    for (size_t i = 0; i < s->count; i++)
+        for (int cell = 0; cell < CELLS; cell++) {
+            const double change = s->cells[i][cell] - s->cells[0][cell];
+            sums[cell] += change;
+            powers[cell] += change * change;
+        }
+    for (int cell = 0; cell < CELLS; cell++) {
+        const double mean = sums[cell] / (double)s->count;
+        s->mean[cell] = s->cells[0][cell] + (float)mean;
+        powers[cell] = powers[cell] / (double)s->count - mean * mean;
+        logs += powers[cell] > 0 ? log(powers[cell]) : 0;
+        lit += powers[cell] > 0;
+    }
+    for (int cell = 0; cell < CELLS; cell++)
+        s->scale[cell] = powers[cell] > 0 ? (float)(1 / sqrt(powers[cell] + exp(logs / lit))) : 0;
+}
+
+static void make_waves(sb_features waves[CELLS])
+{
+    for (int down = 0, k = 0; down <= MOST_CYCLES; down++)
+        for (int across = down ? -MOST_CYCLES : 0; across <= MOST_CYCLES; across++) {
+            if (down * down + across * across > MOST_CYCLES * MOST_CYCLES)
+                continue;
+            for (int cell = 0; cell < CELLS; cell++) {
+                const int steps = down * (cell / GRID) + across * (cell % GRID);
+                waves[cell].re[k] = (float)cos(2 * SB_PI * steps / GRID);
+                waves[cell].im[k] = (float)sin(2 * SB_PI * steps / GRID);
+            }
+            k++;
+        }
+}
+
+/* Each frame's departure from the mean is taken at unit length, so that a blank or flashing one counts like any other.
+ */
+static sb_status transform_frame(void *job, size_t index, int worker, sb_error *err)
+{
+    const sample *s = job;
+    sb_features sum = {{0}, {0}};
+    float power = 1e-20F;
+    for (int cell = 0; cell < CELLS; cell++) {
+        const float value = (s->cells[index][cell] - s->mean[cell]) * s->scale[cell];
+        power += value * value;
+        for (int k = 0; k < SB_FEATURES; k++) {
+            sum.re[k] += value * s->waves[cell].re[k];
+            sum.im[k] += value * s->waves[cell].im[k];
+        }
+    }
+    for (int k = 0; k < SB_FEATURES; k++) {
+        s->features[index].re[k] = sum.re[k] / sqrtf(power);
+        s->features[index].im[k] = sum.im[k] / sqrtf(power);
+    }
+    return SB_OK;
+}
+
+static void standardise(sb_features *x, size_t count)
+{
+    double re[SB_FEATURES] = {0}, im[SB_FEATURES] = {0}, scale[SB_FEATURES] = {0};
+    for (size_t i = 0; i < count; i++)
+        for (int k = 0; k < SB_FEATURES; k++) {
+            re[k] += x[i].re[k];
+            im[k] += x[i].im[k];
+            scale[k] += x[i].re[k] * x[i].re[k] + x[i].im[k] * x[i].im[k];
+        }
+    for (int k = 0; k < SB_FEATURES; k++) {
+        re[k] /= (double)count;
+        im[k] /= (double)count;
+        const double power = scale[k] / (double)count - re[k] * re[k] - im[k] * im[k];
+        scale[k] = power > 1e-6 ? 1 / sqrt(power) : 0;
+    }
+    for (size_t i = 0; i < count; i++)
+        for (int k = 0; k < SB_FEATURES; k++) {
+            x[i].re[k] = (float)((x[i].re[k] - re[k]) * scale[k]);
+            x[i].im[k] = (float)((x[i].im[k] - im[k]) * scale[k]);
+        }
+}
+
+sb_status sb_features_read(sb_scope *scope, sb_stack *stack, size_t first, size_t count, bool quick,
+                           sb_features *features, sb_error *err)
+{
+    const char *what = "checking the scan's shape";
+    sample *s = NULL;
+    SB_NEW_IN(s, scope, 1, what, err);
+    *s = (sample){.stack = stack, .first = first, .count = count, .features = features};
+    s->batch = sb_div_up((size_t)256 << 10, sb_frame_bytes(stack));
+    s->row_step = quick ? sb_div_up((size_t)stack->size[0], QUICK_ROWS) : 1;
+    s->worker_bytes = sb_round_up((size_t)stack->size[1] * sizeof(double) + s->batch * sb_frame_bytes(stack), 64);
+    SB_NEW_IN(s->room, scope, (size_t)scope->host->threads * s->worker_bytes, what, err);
+    SB_NEW_IN(s->cells, scope, count, what, err);
+    SB_TRY(lay_grid(scope, s, err));
+    SB_TRY(sb_parallel(scope->host, sb_div_up(count, s->batch), read_batch, s, err));
+    weigh_cells(s);
+    make_waves(s->waves);
+    SB_TRY(sb_parallel(scope->host, count, transform_frame, s, err));
+    standardise(features, count);
+    return SB_OK;
+}

@@ -1,0 +1,97 @@
+/* The optics for other programs. tests/peers/check_export.py confirms each convention by running the program. */
+#include <math.h>
+
+#include "base/numbers.h"
+#include "base/option.h"
+#include "optics/optics.h"
+#include "result/record.h"
+
+/* All three take angstroms and radians, the same sign of the lens phase, and defocus = -C10. */
+static json_t *lens_terms(const sb_optics *optics)
+{
+    json_t *lens = json_pack("{sf}", "defocus", 0 - 10 * optics->lens_nm[0]);
+    for (int term = 1; term < SB_LENS_TERMS; term++) {
+        const int n = sb_lens_terms[term].n, m = sb_lens_terms[term].m;
+        char key[32];
+        if (optics->lens_nm[term] == 0)
+            continue;
+        snprintf(key, sizeof key, "C%d%d", n, m);
+        json_object_set_new(lens, key, json_real(10 * optics->lens_nm[term]));
+        snprintf(key, sizeof key, "phi%d%d", n, m);
+        if (m)
+            json_object_set_new(lens, key, json_real(remainder(optics->lens_deg[term], 360.0 / m) * SB_RAD_PER_DEG));
+    }
+    return lens;
+}
+
+/* quantem's probe is in scan axes, as ours is, but it has no switch for a mirrored detector. */
+static json_t *for_quantem(sb_optics o)
+{
+    return json_pack("{ss sb s{s[ffff] s[ssss]} s{sf sf sf so}}", "usage",
+                     "Swap the last two axes of the 4-D array if swap_detector_axes is true. The other members are the "
+                     "keywords of Dataset4dstem.from_array and DirectPtychography.from_dataset4d.",
+                     "swap_detector_axes", o.flip, "from_array", "sampling", o.scan_step_A[0], o.scan_step_A[1],
+                     o.detector_step_mrad, o.detector_step_mrad, "units", "A", "A", "mrad", "mrad", "from_dataset4d",
+                     "energy", 1e3 * o.voltage_kV, "semiangle_cutoff", o.semiangle_mrad, "rotation_angle",
+                     o.rotation_deg, "aberration_coefs", lens_terms(&o));
+}
+
+/* py4DSTEM's ptychography turns the scan onto the detector, so its probe is in detector axes. Its aperture fades
+ * inside the cutoff, so the cutoff lies half of that fade beyond the semiangle. */
+static json_t *for_py4dstem(sb_optics o)
+{
+    for (int term = 0; term < SB_LENS_TERMS; term++)
+        o.lens_deg[term] = o.flip ? 90 - (o.lens_deg[term] - o.rotation_deg) : o.lens_deg[term] - o.rotation_deg;
+    const bool square = o.scan_step_A[0] == o.scan_step_A[1];
+    return json_pack("{ss s[ff] s{sf sf sf so} s{sf sb sf sf}}", "usage",
+                     square ? "The last two members are the keywords of SingleslicePtychography and of its preprocess."
+                            : "The last two members are the keywords of SingleslicePtychography and of its preprocess. "
+                              "py4DSTEM takes one scan step, so also give it initial_scan_positions from scan_step_A.",
+                     "scan_step_A", o.scan_step_A[0], o.scan_step_A[1], "SingleslicePtychography", "energy",
+                     1e3 * o.voltage_kV, "semiangle_cutoff", o.semiangle_mrad + o.detector_step_mrad / 2, "rolloff",
+                     o.detector_step_mrad, "polar_parameters", lens_terms(&o), "preprocess", "force_com_rotation",
+                     o.rotation_deg, "force_com_transpose", o.flip, "force_scan_sampling", o.scan_step_A[0],
+                     "force_angular_sampling", o.detector_step_mrad);
+}
+
+/* abTEM's focus refers to the entrance face, and it tilts the beam where we lean the specimen's columns. */
+static json_t *for_abtem(sb_optics o)
+{
+    o.lens_nm[0] -= o.depth_nm / 2;
+    json_t *probe = json_pack("{sf sf s[ff]}", "energy", 1e3 * o.voltage_kV, "semiangle_cutoff", o.semiangle_mrad,
+                              "tilt", 0 - o.tilt_mrad[0], 0 - o.tilt_mrad[1]);
+    json_object_update_new(probe, lens_terms(&o));
+    return json_pack("{ss sf so s{s[ff]}}", "usage",
+                     "The last two members are the keywords of Probe and GridScan. x is the scan's row and y its "
+                     "column; abTEM's patterns come out in those axes, with no rotation or mirror.",
+                     "thickness_A", 10 * o.depth_nm, "Probe", probe, "GridScan", "sampling", o.scan_step_A[0],
+                     o.scan_step_A[1]);
+}
+
+static const char *missing_key(const sb_optics *o, bool needs_detector)
+{
+    if (isnan(o->voltage_kV) || isnan(o->semiangle_mrad))
+        return isnan(o->voltage_kV) ? "voltage_kV" : "semiangle_mrad";
+    if (isnan(o->scan_step_A[0] + o->scan_step_A[1]))
+        return "scan_step_A";
+    if (needs_detector && (isnan(o->rotation_deg) || o->flip < 0))
+        return o->flip < 0 ? "flip" : "rotation_deg";
+    return needs_detector && isnan(o->detector_step_mrad) ? "detector_step_mrad" : NULL;
+}
+
+sb_status sb_optics_export(const sb_optics *optics, const char *program, sb_bytes *text, sb_error *err)
+{
+    static json_t *(*const MAKERS[])(sb_optics) = {for_quantem, for_py4dstem, for_abtem};
+    int index = 0;
+    if (sb_parse_choice(program, "quantem|py4dstem|abtem", &index, NULL) != SB_OK)
+        return sb_fail(err, SB_BAD_OPTION, "--for %s: give quantem, py4dstem or abtem", program);
+    const char *missing = missing_key(optics, MAKERS[index] != for_abtem);
+    if (missing)
+        return sb_fail(err, SB_BAD_INPUT, "the calibration lacks %s, which %s needs; add it", missing, program);
+    sb_optics complete = *optics;
+    sb_optics_zero_unknown(&complete);
+    json_t *root = MAKERS[index](complete);
+    const sb_status status = sb_json_format(root, text, err);
+    json_decref(root);
+    return status;
+}

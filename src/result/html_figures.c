@@ -1,0 +1,307 @@
+/* The report's pictures: PNGs inside the page, with SVG drawn over them. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "optics/optics.h"
+#include "result/html.h"
+#include "result/record.h"
+#include "write/picture.h"
+
+enum { LARGE_SIDE = 1024, SPECTRUM_SIDE = 384, SMALL_SIDE = 256, MOST_MARKED = 20000 };
+
+static void put_base64(FILE *page, const uint8_t *data, size_t size)
+{
+    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    char text[16384];
+    for (size_t at = 0; at < size;) {
+        size_t used = 0;
+        for (; at < size && used < sizeof text; at += 3, used += 4) {
+            const unsigned bits = (unsigned)data[at] << 16 | (at + 1 < size ? (unsigned)data[at + 1] << 8 : 0) |
+                                  (at + 2 < size ? data[at + 2] : 0);
+            text[used] = DIGITS[bits >> 18];
+            text[used + 1] = DIGITS[bits >> 12 & 63];
+            text[used + 2] = at + 1 < size ? DIGITS[bits >> 6 & 63] : '=';
+            text[used + 3] = at + 2 < size ? DIGITS[bits & 63] : '=';
+        }
+        fwrite(text, 1, used, page);
+    }
+}
+
+typedef struct {
+    const char *title;
+    float black, white;
+    int least_side;
+    const char *style; /* a CSS class */
+    const uint8_t (*palette)[3];
+} look;
+
+/* Opens a figure. What follows lies over the picture, until caption(). */
+static sb_status show(FILE *page, const sb_image *image, const look *l, sb_error *err)
+{
+    sb_picture picture;
+    sb_bytes png;
+    SB_TRY(sb_picture_from(image, l->black, l->white, l->least_side, &picture, err));
+    picture.palette = l->palette;
+    sb_draw_scale_bar(&picture);
+    const sb_status status = sb_write_to_memory(sb_write_picture, &picture, &png, err);
+    free(picture.grey);
+    SB_TRY(status);
+    fprintf(page, "<figure><div class=\"%s\"><img alt=\"%s\" src=\"data:image/png;base64,", l->style ? l->style : "",
+            l->title);
+    put_base64(page, (const uint8_t *)png.data, png.size);
+    fputs("\">", page);
+    sb_bytes_free(&png);
+    return SB_OK;
+}
+
+static void caption(FILE *page, const look *l)
+{
+    fprintf(page, "</div><figcaption><b>%s.</b> ", l->title);
+}
+
+static void close_figure(FILE *page)
+{
+    fputs("</figcaption></figure>\n", page);
+}
+
+/* The means of blocks of pixels, as few to a block as bring the image within `most_side`. */
+static sb_status shrink(const sb_image *image, int most_side, sb_image *small, sb_error *err)
+{
+    size_t block[2];
+    *small = *image;
+    for (int axis = 0; axis < 2; axis++) {
+        block[axis] = SB_MIN((size_t)image->size[axis],
+                             sb_div_up((size_t)SB_MAX(image->size[0], image->size[1]), (size_t)most_side));
+        small->size[axis] /= (int)block[axis];
+        small->pixel_A[axis] *= (double)block[axis];
+    }
+    float *values = calloc(sb_area(small->size), sizeof *values);
+    if (!(small->values = values))
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left for the report; close other programs");
+    const size_t width = (size_t)small->size[1];
+    const float weight = 1.0F / (float)(block[0] * block[1]);
+    for (size_t row = 0; row < (size_t)small->size[0] * block[0]; row++)
+        for (size_t part = 0; part < block[1]; part++) {
+            const float *from = image->values + row * (size_t)image->size[1] + part;
+            float *to = values + row / block[0] * width;
+            for (size_t column = 0; column < width; column++)
+                to[column] += weight * from[column * block[1]];
+        }
+    return SB_OK;
+}
+
+static sb_status show_image(FILE *page, const sb_image *image, const char *title, int side, const char *unit,
+                            sb_error *err)
+{
+    if (!image)
+        return SB_OK;
+    sb_image small;
+    look l = {title, .least_side = SB_MAX(side / 2, SMALL_SIDE)};
+    SB_TRY(shrink(image, side, &small, err));
+    sb_image_contrast(&small, &l.black, &l.white);
+    const sb_status status = show(page, &small, &l, err);
+    const int digits = fabsf(l.white) < 1000 ? 4 : 6;
+    caption(page, &l);
+    fprintf(page, "Black to white is %.*g to %.*g%s.", digits, l.black, digits, l.white, unit);
+    if (small.size[0] != image->size[0] || small.size[1] != image->size[1])
+        fprintf(page, " %s.tif has all %d × %d pixels.", image->name, image->size[0], image->size[1]);
+    close_figure(page);
+    sb_figure_free(&small);
+    return status;
+}
+
+static sb_status show_spectrum(FILE *page, const sb_result *result, const sb_image *phase, sb_error *err)
+{
+    sb_image spectrum;
+    look l = {"Fourier transform", .least_side = 1, .style = "square"};
+    SB_TRY(sb_figure_spectrum(phase, SPECTRUM_SIDE, &spectrum, err));
+    sb_spectrum_contrast(&spectrum, &l.black, &l.white);
+    const sb_status status = show(page, &spectrum, &l, err);
+    sb_figure_free(&spectrum);
+    const double resolution_A = sb_json_double(sb_record_at(result, "image.resolution_A"));
+    const double limit_A = 0.5 / sb_aperture_per_A(sb_result_optics(result));
+    fputs("<svg viewBox=\"-1 -1 2 2\">", page);
+    for (int ring = 0; ring <= (resolution_A > 0); ring++)
+        fprintf(page, "<ellipse class=\"%s\" rx=\"%.0f%%\" ry=\"%.0f%%\"/>", ring ? "mark" : "mark dashed",
+                100 * phase->pixel_A[1] / (ring ? resolution_A : limit_A),
+                100 * phase->pixel_A[0] / (ring ? resolution_A : limit_A));
+    fputs("</svg>", page);
+    caption(page, &l);
+    fprintf(page, "Logarithm of the power, out to %.3g Å⁻¹ at the sides.", 0.5 / phase->pixel_A[1]);
+    if (limit_A > hypot(phase->pixel_A[0], phase->pixel_A[1]))
+        fprintf(page, " Dashed: twice the aperture, %.3g Å.", limit_A);
+    if (resolution_A > 0)
+        fprintf(page, " Solid: the resolution, %.3g Å.", resolution_A);
+    close_figure(page);
+    return status;
+}
+
+sb_status sb_html_phase(FILE *page, const sb_result *result, sb_error *err)
+{
+    const sb_image *phase = sb_result_image(result, "phase");
+    const char *method = json_string_value(sb_record_at(result, "image.method"));
+    const bool filtered = !method || strcmp(method, "ssb") == 0;
+    SB_TRY(show_image(page, phase, "Phase", LARGE_SIDE, filtered ? " (band-pass filtered, not true radians)" : " rad",
+                      err));
+    return phase ? show_spectrum(page, result, phase, err) : SB_OK;
+}
+
+sb_status sb_html_companions(FILE *page, const sb_result *result, sb_error *err)
+{
+    static const char *const IMAGES[][2] = {{"log_amplitude", "Log amplitude"},
+                                            {"bright_field", "Bright field"},
+                                            {"dark_field", "Dark field"},
+                                            {"icom", "Integrated centre of mass"}};
+    for (size_t i = 0; i < SB_COUNT(IMAGES); i++)
+        SB_TRY(show_image(page, sb_result_image(result, IMAGES[i][0]), IMAGES[i][1], 2 * SMALL_SIDE, "", err));
+    return SB_OK;
+}
+
+/* Marks each run of bad pixels in a row, and returns how many pixels are bad. */
+static size_t mark_bad_pixels(FILE *page, const sb_image *bad)
+{
+    size_t count = 0, runs = 0;
+    fputs("<path class=\"bad\" d=\"", page);
+    for (int row = 0; row < bad->size[0]; row++)
+        for (int column = 0, run = 0; column <= bad->size[1]; column++) {
+            const bool is_bad = column < bad->size[1] && bad->values[(size_t)row * bad->size[1] + column] != 0;
+            if (!is_bad && run && runs++ < MOST_MARKED)
+                fprintf(page, "M%d %dh-%dv1h%dz", column, row, run, run);
+            run = is_bad ? run + 1 : 0;
+            count += is_bad;
+        }
+    fputs("\"/>", page);
+    return count;
+}
+
+static sb_status show_pattern(FILE *page, const sb_result *result, sb_error *err)
+{
+    const sb_image *mean = sb_result_image(result, "mean_pattern"), *bad = sb_result_image(result, "bad_pixels");
+    const sb_optics *optics = sb_result_optics(result);
+    if (!mean)
+        return SB_OK;
+    sb_image roots;
+    look l = {"Mean pattern", .least_side = 1, .style = "blocky"};
+    SB_TRY(shrink(mean, 2 * SMALL_SIDE, &roots, err));
+    for (size_t i = 0; i < sb_area(roots.size); i++)
+        ((float *)roots.values)[i] = sqrtf(SB_MAX(roots.values[i], 0));
+    sb_image_contrast(&roots, &l.black, &l.white);
+    l.black = 0;
+    const sb_status status = show(page, &roots, &l, err);
+    sb_figure_free(&roots);
+    const double radius_px = optics->semiangle_mrad / optics->detector_step_mrad;
+    fprintf(page, "<svg viewBox=\"0 0 %d %d\">", mean->size[1], mean->size[0]);
+    const size_t bad_count = bad ? mark_bad_pixels(page, bad) : 0;
+    /* Whole numbers, because a locale may print a decimal comma. */
+    fprintf(page, "<circle class=\"mark\" cx=\"%.0fe-2\" cy=\"%.0fe-2\" r=\"%.0fe-2\"/></svg>",
+            100 * (optics->center_px[1] + 0.5), 100 * (optics->center_px[0] + 0.5), 100 * radius_px);
+    caption(page, &l);
+    fprintf(page, "Square root of the counts. Circle: the fitted disk, of radius %.2f pixels. Red: %zu bad pixel%s.",
+            radius_px, bad_count, bad_count == 1 ? "" : "s");
+    close_figure(page);
+    return status;
+}
+
+static sb_status show_probe(FILE *page, const sb_optics *optics, sb_error *err)
+{
+    sb_image probe;
+    const look l = {"Probe", 0, 1, .least_side = 1};
+    SB_TRY(sb_figure_probe(optics, SMALL_SIDE, &probe, err));
+    for (size_t i = 0; i < sb_area(probe.size); i++)
+        ((float *)probe.values)[i] = sqrtf(probe.values[i]);
+    const sb_status status = show(page, &probe, &l, err);
+    sb_figure_free(&probe);
+    caption(page, &l);
+    fputs("Its amplitude at the specimen's mid-depth, in the image's axes.", page);
+    close_figure(page);
+    return status;
+}
+
+static sb_status show_phase_plate(FILE *page, const sb_optics *optics, sb_error *err)
+{
+    uint8_t wheel[256][3];
+    for (int level = 0; level < 256; level++) {
+        const double angle_rad = 2 * SB_PI * (level - 128) / 255, light = 145 + 85 * cos(angle_rad);
+        wheel[level][0] = (uint8_t)fmin(255, light + 60 * sin(angle_rad));
+        wheel[level][1] = (uint8_t)(light - 20 * fabs(sin(angle_rad)));
+        wheel[level][2] = (uint8_t)fmin(255, light - 60 * sin(angle_rad));
+    }
+    sb_image plate;
+    const look l = {"Phase plate", 0, 255, .least_side = 1, .palette = (const uint8_t(*)[3])wheel};
+    float low_rad = 0, high_rad = 0;
+    SB_TRY(sb_figure_phase_plate(optics, SMALL_SIDE, &plate, err));
+    for (float *value = (float *)plate.values; value < plate.values + sb_area(plate.size); value++) {
+        low_rad = *value < low_rad ? *value : low_rad;
+        high_rad = *value > high_rad ? *value : high_rad;
+        const float turns = *value / (float)(2 * SB_PI) + 0.5F;
+        *value = 1 + 254 * (turns - floorf(turns));
+    }
+    const sb_status status = show(page, &plate, &l, err);
+    sb_figure_free(&plate);
+    caption(page, &l);
+    fprintf(page,
+            "The lens phase χ over the aperture, from %.3g to %.3g rad. White is 0, red +π/2, dark π and blue −π/2.",
+            low_rad, high_rad);
+    close_figure(page);
+    return status;
+}
+
+sb_status sb_html_detector(FILE *page, const sb_result *result, sb_error *err)
+{
+    SB_TRY(show_pattern(page, result, err));
+    SB_TRY(show_probe(page, sb_result_optics(result), err));
+    return show_phase_plate(page, sb_result_optics(result), err);
+}
+
+/* ---- The ring correlation, on a plot of 1000 by 600 units ---- */
+
+static long plot_y(double correlation)
+{
+    return lround(500 * (1 - fmin(1, fmax(-0.2, correlation))));
+}
+
+static void draw_axes(FILE *page, double most_per_A)
+{
+    const double decade = pow(10, floor(log10(most_per_A / 4))), rough = most_per_A / 4 / decade;
+    const double tick_per_A = decade * (rough >= 5 ? 5 : rough >= 2 ? 2 : 1);
+    for (int tick = 0; tick * tick_per_A <= most_per_A; tick++) {
+        const long x = lround(1000 * tick * tick_per_A / most_per_A);
+        fprintf(page, "<path class=\"grid\" d=\"M%ld 0V600\"/><text x=\"%ld\" y=\"640\">%g</text>", x, x,
+                tick * tick_per_A);
+    }
+    for (int tick = 0; tick <= 4; tick++)
+        fprintf(page, "<path class=\"grid\" d=\"M0 %ldH1000\"/><text x=\"-45\" y=\"%ld\">%g</text>", plot_y(tick / 4.0),
+                plot_y(tick / 4.0) + 10, tick / 4.0);
+    fputs("<text x=\"500\" y=\"690\">spatial frequency (Å⁻¹)</text>", page);
+}
+
+void sb_html_ring_correlation(FILE *page, const sb_result *result)
+{
+    const json_t *per_A = sb_record_at(result, "image.frc.per_A"),
+                 *curve = sb_record_at(result, "image.frc.correlation");
+    const double most_per_A = sb_json_double(json_array_get(per_A, json_array_size(per_A) - 1));
+    const double threshold = sb_json_double(sb_record_at(result, "image.frc.threshold"));
+    const double resolution_A = sb_json_double(sb_record_at(result, "image.resolution_A"));
+    if (!(most_per_A > 1e-12))
+        return;
+    fputs("<figure><svg class=\"plot\" role=\"img\" aria-label=\"Ring correlation\" viewBox=\"-90 -20 1130 730\">",
+          page);
+    draw_axes(page, most_per_A);
+    fprintf(page, "<path class=\"mark dashed\" d=\"M0 %ldH1000\"/>", plot_y(threshold));
+    if (resolution_A > 0)
+        fprintf(page, "<path class=\"mark\" d=\"M%ld 0V600\"/>", lround(fmin(1000, 1000 / resolution_A / most_per_A)));
+    fputs("<polyline points=\"", page);
+    for (size_t ring = 0; ring < json_array_size(per_A); ring++)
+        if (json_is_number(json_array_get(curve, ring)))
+            fprintf(page, "%ld,%ld ", lround(1000 * json_number_value(json_array_get(per_A, ring)) / most_per_A),
+                    plot_y(json_number_value(json_array_get(curve, ring))));
+    fprintf(page,
+            "\"/></svg><figcaption><b>Ring correlation</b> between two independent halves of the counts. Dashed: "
+            "the threshold, %.3g.",
+            threshold);
+    if (resolution_A > 0)
+        fprintf(page, " Solid: the resolution, %.3g Å.", resolution_A);
+    close_figure(page);
+}

@@ -1,0 +1,210 @@
+/* The record in words: values with their error bars, and the command that repeats the job. */
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/numbers.h"
+#include "result/record.h"
+#include "result/report.h"
+
+static sb_fact *start(sb_facts *facts, const char *label)
+{
+    sb_fact *fact = &facts->rows[facts->count];
+    facts->count += facts->count + 1 < SB_MOST_FACTS;
+    *fact = (sb_fact){0};
+    snprintf(fact->label, sizeof fact->label, "%s", label);
+    return fact;
+}
+
+static __attribute__((format(printf, 2, 3))) void say(sb_fact *fact, const char *format, ...)
+{
+    const size_t used = strlen(fact->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fact->text + used, sizeof fact->text - used, format, arguments);
+    va_end(arguments);
+}
+
+/* With an error bar, both are rounded to its second digit. */
+static void say_value(sb_fact *fact, double value, double sigma, const char *unit)
+{
+    const int decimals = sigma > 0 ? (int)fmin(9, fmax(0, 1 - floor(log10(sigma)))) : 0;
+    if (sigma > 0 && fmax(fabs(value), sigma) < 1e7)
+        say(fact, "%.*f ± %.*f%s", decimals, value, decimals, sigma, unit);
+    else if (sigma > 0)
+        say(fact, "%.3g ± %.2g%s", value, sigma, unit);
+    else
+        say(fact, "%.5g%s", value, unit);
+}
+
+static double number_at(const sb_result *result, const char *path)
+{
+    return sb_json_double(sb_record_at(result, path));
+}
+
+static double sigma_of(const sb_result *result, const char *key, size_t axis)
+{
+    const json_t *sigma = json_object_get(sb_record_at(result, "fit.sigma"), key);
+    return sb_json_double(json_is_array(sigma) ? json_array_get(sigma, axis) : sigma);
+}
+
+static sb_fact *add_value(sb_facts *facts, const sb_result *result, const char *label, const char *key,
+                          const double *values, size_t count, const char *unit)
+{
+    sb_fact *fact = start(facts, label);
+    for (size_t axis = 0; axis < count; axis++)
+        say_value(fact, values[axis], sigma_of(result, key, axis), axis + 1 < count ? ", " : unit);
+    return fact;
+}
+
+static void add_lens_term(sb_facts *facts, const sb_result *result, int term)
+{
+    static const char *const NAMES[SB_LENS_TERMS] = {"focus",     "astigmatism", "coma",    "threefold",  "spherical",
+                                                     "star",      "fourfold",    "coma",    "three-lobe", "fivefold",
+                                                     "spherical", "star",        "rosette", "sixfold"};
+    const sb_optics *optics = sb_result_optics(result);
+    const int n = sb_lens_terms[term].n, m = sb_lens_terms[term].m;
+    char text[32];
+    snprintf(text, sizeof text, "C%d%d_nm", n, m);
+    const double size_nm = optics->lens_nm[term], sigma_nm = sigma_of(result, text, 0);
+    if (term > 0 && !(fabs(size_nm) > 0) && !(sigma_nm > 0))
+        return;
+    const int scale = fabs(size_nm) >= 1e6 ? 2 : fabs(size_nm) >= 1e3;
+    snprintf(text, sizeof text, "C%d%d %s", n, m, NAMES[term]);
+    sb_fact *fact = start(facts, text);
+    say_value(fact, size_nm / pow(1e3, scale), sigma_nm / pow(1e3, scale),
+              (const char *[]){" nm", " µm", " mm"}[scale]);
+    if (m == 0)
+        return;
+    snprintf(text, sizeof text, "phi%d%d_deg", n, m);
+    say(fact, " at ");
+    say_value(fact, optics->lens_deg[term], sigma_of(result, text, 0), "°");
+}
+
+void sb_add_optics_facts(sb_facts *facts, const sb_result *result)
+{
+    const sb_optics *o = sb_result_optics(result);
+    add_value(facts, result, "voltage", "voltage_kV", &o->voltage_kV, 1, " kV");
+    add_value(facts, result, "semiangle", "semiangle_mrad", &o->semiangle_mrad, 1, " mrad");
+    add_value(facts, result, "scan step", "scan_step_A", o->scan_step_A, 1 + (o->scan_step_A[0] != o->scan_step_A[1]),
+              " Å");
+    add_value(facts, result, "detector step", "detector_step_mrad", &o->detector_step_mrad, 1, " mrad");
+    add_value(facts, result, "disk centre", "center_px", o->center_px, 2, " px");
+    say(add_value(facts, result, "rotation", "rotation_deg", &o->rotation_deg, 1, "°"), ", %smirrored",
+        o->flip == 1 ? "" : "not ");
+    for (int term = 0; term < SB_LENS_TERMS; term++)
+        add_lens_term(facts, result, term);
+    if (o->depth_nm > 0) {
+        add_value(facts, result, "specimen depth", "depth_nm", &o->depth_nm, 1, " nm");
+        add_value(facts, result, "specimen tilt", "tilt_mrad", o->tilt_mrad, 2, " mrad");
+    }
+}
+
+static void add_known(sb_facts *facts, const char *label, double value, int digits, const char *rest)
+{
+    if (isfinite(value))
+        say(start(facts, label), "%.*g%s", fabs(value) < 100 ? digits : 9, fabs(value) < 100 ? value : round(value),
+            rest);
+}
+
+void sb_add_quality_facts(sb_facts *facts, const sb_result *result)
+{
+    add_known(facts, "agreement", number_at(result, "fit.agreement"), 3, "");
+    add_known(facts, "signal", number_at(result, "fit.signal_sigmas"), 3, " σ above noise");
+    add_known(facts, "mirror", number_at(result, "fit.mirror_sigmas"), 3, " σ over the other");
+    add_known(facts, "180° branch", number_at(result, "fit.branch_sigmas"), 3, " σ over the other");
+    add_known(facts, "this optimum", number_at(result, "fit.rival_sigmas"), 3, " σ over the next best");
+    add_known(facts, "probe error", number_at(result, "fit.probe_sigma_rad"), 2, " rad rms, from noise");
+    add_known(facts, "loss", number_at(result, "fit.loss"), 4, " rad²");
+    if (!isfinite(number_at(result, "image.resolution_A")))
+        return;
+    const char *limit = json_string_value(sb_record_at(result, "image.resolution_limit"));
+    say(start(facts, "resolution"), "%.3g Å, limited by %s (ring correlation above %.3g)",
+        number_at(result, "image.resolution_A"), limit ? limit : "noise", number_at(result, "image.frc.threshold"));
+}
+
+void sb_add_job_facts(sb_facts *facts, const sb_result *result)
+{
+    const sb_image *phase = sb_result_image(result, "phase");
+    const char *method = json_string_value(sb_record_at(result, "image.method"));
+    const char *device = json_string_value(sb_record_at(result, "provenance.device"));
+    if (phase) {
+        sb_fact *fact = start(facts, "image");
+        say(fact, "%s, %d x %d pixels of %.4g", method ? method : "phase", phase->size[0], phase->size[1],
+            phase->pixel_A[0]);
+        if (phase->pixel_A[1] != phase->pixel_A[0])
+            say(fact, " x %.4g", phase->pixel_A[1]);
+        say(fact, " Å");
+    }
+    if (device) /* without the reason for its choice */
+        say(start(facts, "device"), "%.*s", (int)strcspn(device, ";"), device);
+    const char *stage = NULL;
+    json_t *seconds = NULL;
+    sb_fact *times = NULL;
+    json_object_foreach ((json_t *)sb_record_at(result, "provenance.times_s"), stage, seconds) {
+        times = times ? times : start(facts, "time");
+        say(times, "%s%s %.2f s", *times->text ? ", " : "", stage, sb_json_double(seconds));
+    }
+}
+
+const char *sb_verdict(const sb_result *result)
+{
+    const char *start = json_string_value(sb_record_at(result, "fit.start"));
+    if (start && strcmp(start, "none") == 0)
+        return "The optics were given, not fitted, so this result does not vouch for them.";
+    return sb_result_trusted(result) ? "The fit is trusted." : "The fit is NOT trusted: see the warnings.";
+}
+
+static sb_status write_summary(FILE *stream, const void *result, sb_error *err)
+{
+    sb_facts facts = {0};
+    sb_add_optics_facts(&facts, result);
+    sb_add_quality_facts(&facts, result);
+    sb_add_job_facts(&facts, result);
+    fprintf(stream, "%s\n", sb_verdict(result));
+    for (const sb_fact *fact = facts.rows; fact < facts.rows + facts.count; fact++)
+        fprintf(stream, "  %-*s %s\n", strstr(fact->label, "°") ? 17 : 16, fact->label, fact->text);
+    return SB_OK;
+}
+
+sb_status sb_result_summary(const sb_result *result, sb_bytes *text, sb_error *err)
+{
+    return sb_write_to_memory(write_summary, result, text, err);
+}
+
+static void put_word(FILE *stream, const char *word)
+{
+    static const char PLAIN[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/=@%";
+    if (*word && *word != '=' && !word[strspn(word, PLAIN)]) {
+        fputs(word, stream);
+        return;
+    }
+    fputc('\'', stream);
+    for (; *word; word++)
+        if (*word == '\'')
+            fputs("'\\''", stream);
+        else
+            fputc(*word, stream);
+    fputc('\'', stream);
+}
+
+sb_status sb_write_command(FILE *stream, const void *result, sb_error *err)
+{
+    const char *path = json_string_value(sb_record_at(result, "provenance.input.path")), *name = NULL;
+    json_t *value = NULL;
+    fprintf(stream, "sideband reconstruct %s", path && *path == '-' ? "./" : "");
+    put_word(stream, path ? path : "SCAN.npy");
+    json_object_foreach ((json_t *)sb_record_at(result, "provenance.options"), name, value) {
+        const char *text = json_is_false(value) ? "false" : json_string_value(value);
+        fputs(" --", stream);
+        put_word(stream, name);
+        if (!text)
+            continue;
+        const bool joined = *text == '-' || strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0;
+        fputc(joined ? '=' : ' ', stream);
+        put_word(stream, text);
+    }
+    fputs(" -o repeated", stream);
+    return SB_OK;
+}

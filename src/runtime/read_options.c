@@ -1,0 +1,96 @@
+#include "runtime/read_options.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/read_limits.h"
+
+sb_status sb_parse_shape(void *field, const char *text, sb_error *err)
+{
+    double sides[2] = {0, 0};
+    const char *rest = sb_read_number(text, &sides[0]);
+    if (rest && strncmp(rest, "×", strlen("×")) == 0)
+        rest = sb_read_number(rest + strlen("×"), &sides[1]);
+    else if (rest && *rest && strchr("xX,", *rest))
+        rest = sb_read_number(rest + 1, &sides[1]);
+    for (int i = 0; i < 2; i++)
+        if (!rest || *rest || sides[i] < 1 || sides[i] > SB_MOST_SCAN_SIDE || sides[i] != floor(sides[i]))
+            return sb_fail(err, SB_BAD_OPTION, "give rows and columns, each from 1 to %d, as 512x512",
+                           SB_MOST_SCAN_SIDE);
+    memcpy(field, (int[]){(int)sides[0], (int)sides[1]}, 2 * sizeof(int));
+    return SB_OK;
+}
+
+sb_status sb_parse_stored_type(void *field, const char *text, sb_error *err)
+{
+    static const char *const CODES[] = {"u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8"};
+    const char *name = text + (*text && strchr("<>|=", *text));
+    for (sb_type type = SB_UINT8; type <= SB_FLOAT64; type++)
+        if (strcmp(name, CODES[type]) == 0 || strcmp(name, sb_type_name(type)) == 0) {
+            *(sb_stored_type *)field = (sb_stored_type){.given = true, .big_endian = *text == '>', .type = type};
+            return SB_OK;
+        }
+    return sb_fail(err, SB_BAD_OPTION, "give a type such as uint16, int32 or float32; '>uint16' is big-endian");
+}
+
+static sb_status parse_dataset(void *field, const char *text, sb_error *err)
+{
+    const size_t room = sizeof((sb_read_options){0}.dataset);
+    if (!*text || strlen(text) >= room)
+        return sb_fail(err, SB_BAD_OPTION, "give a path inside the file, of under %zu bytes", room);
+    snprintf(field, room, "%s", text);
+    return SB_OK;
+}
+
+static sb_status parse_count(void *field, const char *text, sb_error *err)
+{
+    return sb_parse_whole(text, 0, INT_MAX, field, err);
+}
+
+static sb_status parse_bin(void *field, const char *text, sb_error *err)
+{
+    return sb_parse_whole(text, 1, SB_MOST_DETECTOR_SIDE, field, err);
+}
+
+static sb_status parse_axes(void *field, const char *text, sb_error *err)
+{
+    static const char *const ORDERS[] = {"YXyx", "YXxy", "XYyx", "XYxy", "yxYX", "xyYX", "yxXY", "xyXY"};
+    for (unsigned i = 0; i < 8; i++)
+        if (strcmp(text, ORDERS[i]) == 0) {
+            *(sb_axes *)field =
+                (sb_axes){.given = true, .detector_first = i & 4, .scan_swapped = i & 2, .detector_swapped = i & 1};
+            return SB_OK;
+        }
+    return sb_fail(err, SB_BAD_OPTION,
+                   "give the stored axes, slowest first, with Y and X for the scan's rows and columns and y and x for "
+                   "the detector's; each pair stays together, as in YXyx or xyXY");
+}
+
+#define ROW(name, value, help, parse, field)                                         \
+    {                                                                                \
+        {name, value, help, SB_FOR_READING}, parse, offsetof(sb_read_options, field) \
+    }
+
+const sb_option_row sb_read_option_rows[] = {
+    ROW("scan", "ROWSxCOLUMNS", "the scan's shape, if the file does not give it", sb_parse_shape, scan),
+    ROW("dataset", "PATH", "which data set of an HDF5 file, or image number of a Gatan file", parse_dataset, dataset),
+    ROW("skip", "N", "frames to leave out before the scan", parse_count, skip),
+    ROW("skip-end", "N", "frames to leave out after the scan", parse_count, skip_end),
+    ROW("flyback", "N", "frames to leave out after each row", parse_count, flyback),
+    ROW("whole-rows", NULL, "of a scan that is cut short, keep the rows that are whole", sb_parse_switch, whole_rows),
+    ROW("axes", "ORDER", "stored axes, slowest first, scan in capitals (usually YXyx)", parse_axes, axes),
+    ROW("raw-detector", "ROWSxCOLUMNS", "headerless file: the shape of a frame", sb_parse_shape, raw_detector),
+    ROW("raw-type", "TYPE", "headerless file: uint16, float32, ...; '>uint16' is big-endian", sb_parse_stored_type,
+        raw_type),
+    ROW("raw-offset", "BYTES", "headerless file: bytes before the first frame", parse_count, raw_offset_bytes),
+    ROW("raw-gap", "BYTES", "headerless file: bytes between frames", parse_count, raw_gap_bytes),
+    {{"crop", "R0:R1,C0:C1", "keep only this part of the detector", SB_FOR_CONVERT},
+     sb_parse_region,
+     offsetof(sb_read_options, crop)},
+    {{"bin", "N", "sum N x N detector pixels; any left over at the edge are cropped", SB_FOR_CONVERT},
+     parse_bin,
+     offsetof(sb_read_options, bin)},
+    {{0}, NULL, 0},
+};

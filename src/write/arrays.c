@@ -1,0 +1,130 @@
+/* NumPy's .npy and float TIFF: each is a short header before the values as they lie in memory. */
+#include <math.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "write/writers.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the headers declare little-endian values");
+
+void sb_npy_header(const sb_array *array, char header[SB_NPY_HEADER_BYTES])
+{
+    static const char START[] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, SB_NPY_HEADER_BYTES - 10, 0};
+    const char kind = array->type <= SB_UINT64 ? 'u' : array->type <= SB_INT64 ? 'i' : 'f';
+    size_t at = sizeof START;
+    memcpy(header, START, at);
+    at += (size_t)snprintf(header + at, SB_NPY_HEADER_BYTES - at,
+                           "{'descr': '<%c%zu', 'fortran_order': False, 'shape': (", kind, sb_type_bytes(array->type));
+    for (int axis = 0; axis < array->dimensions; axis++)
+        at += (size_t)snprintf(header + at, SB_NPY_HEADER_BYTES - at, "%d, ", array->size[axis]);
+    memset(header + at, ' ', SB_NPY_HEADER_BYTES - at);
+    header[at] = ')';
+    header[at + 1] = '}';
+    header[SB_NPY_HEADER_BYTES - 1] = '\n';
+}
+
+sb_status sb_write_npy(FILE *stream, const void *subject, sb_error *err)
+{
+    const sb_array *array = subject;
+    if (array->dimensions < 1 || array->dimensions > 4 || array->type > SB_FLOAT64)
+        return sb_fail(err, SB_BAD_OPTION, "give an array of a known type with 1 to 4 dimensions");
+    size_t items = 1;
+    for (int axis = 0; axis < array->dimensions; axis++) {
+        if (array->size[axis] < 0)
+            return sb_fail(err, SB_BAD_OPTION, "the array's size is negative; give sizes from 0 up");
+        items *= (size_t)array->size[axis];
+    }
+    char header[SB_NPY_HEADER_BYTES];
+    sb_npy_header(array, header);
+    fwrite(header, 1, sizeof header, stream);
+    fwrite(array->values, sb_type_bytes(array->type), items, stream);
+    return SB_OK;
+}
+
+/* One uncompressed strip needs none of libtiff, whose codecs every command would otherwise load as it starts. */
+enum { ASCII = 2, SHORT = 3, LONG = 4, RATIONAL = 5, TIFF_FIELDS = 14 };
+
+typedef struct {
+    uint16_t tag, type;
+    uint32_t count, value;
+} tiff_field;
+
+typedef struct {
+    char order[2];
+    uint16_t magic;
+    uint32_t directory_at;
+    uint32_t per_nm[2][2];
+    char description[38];
+    uint16_t field_count; /* the directory starts here */
+    tiff_field fields[TIFF_FIELDS];
+    uint32_t next_directory_at;
+} tiff_header;
+
+_Static_assert(sizeof(tiff_header) == 68 + 12 * TIFF_FIELDS, "the header has no padding");
+
+static void to_fraction(double value, uint32_t fraction[2])
+{
+    const double denominator = floor(4e9 / fmax(value, 1));
+    fraction[0] = (uint32_t)lround(value * denominator);
+    fraction[1] = (uint32_t)denominator;
+}
+
+sb_status sb_write_tiff(FILE *stream, const void *subject, sb_error *err)
+{
+    const sb_image *image = subject;
+    if (image->size[0] < 1 || image->size[1] < 1 || sb_area(image->size) > (UINT32_MAX - sizeof(tiff_header)) / 4)
+        return sb_fail(err, SB_BAD_OPTION, "a TIFF file holds 1 pixel to 4 GiB, not %d x %d pixels; change --upsample",
+                       image->size[0], image->size[1]);
+    const bool scaled = image->pixel_A[0] > 1e-8 && image->pixel_A[1] > 1e-8;
+    const char *description = scaled ? "ImageJ=1.11a\nunit=nm\n" : "ImageJ=1.11a\n";
+    const uint32_t rows = (uint32_t)image->size[0], columns = (uint32_t)image->size[1];
+    tiff_header header = {
+        .order = {'I', 'I'},
+        .magic = 42,
+        .directory_at = offsetof(tiff_header, field_count),
+        .field_count = TIFF_FIELDS,
+        .fields =
+            {
+                {256, LONG, 1, columns},
+                {257, LONG, 1, rows},
+                {258, SHORT, 1, 32}, /* bits a sample */
+                {259, SHORT, 1, 1},  /* not compressed */
+                {262, SHORT, 1, 1},  /* zero is black */
+                {270, ASCII, (uint32_t)strlen(description) + 1, offsetof(tiff_header, description)},
+                {273, LONG, 1, sizeof header},      /* where the strip starts */
+                {277, SHORT, 1, 1},                 /* samples a pixel */
+                {278, LONG, 1, rows},               /* rows a strip */
+                {279, LONG, 1, 4 * rows * columns}, /* the strip's bytes */
+                {282, RATIONAL, 1, offsetof(tiff_header, per_nm[1])},
+                {283, RATIONAL, 1, offsetof(tiff_header, per_nm[0])},
+                {296, SHORT, 1, 1}, /* neither inches nor centimetres */
+                {339, SHORT, 1, 3}, /* floating point */
+            },
+    };
+    snprintf(header.description, sizeof header.description, "%s", description);
+    for (int axis = 0; axis < 2; axis++)
+        to_fraction(scaled ? 10 / image->pixel_A[axis] : 1, header.per_nm[axis]);
+    fwrite(&header, sizeof header, 1, stream);
+    fwrite(image->values, sizeof(float), sb_area(image->size), stream);
+    return SB_OK;
+}
+
+sb_status sb_save_npy(const sb_array *array, const sb_target *target, sb_error *err)
+{
+    return sb_write_to_file(sb_write_npy, array, target, err);
+}
+
+sb_status sb_encode_npy(const sb_array *array, sb_bytes *bytes, sb_error *err)
+{
+    return sb_write_to_memory(sb_write_npy, array, bytes, err);
+}
+
+sb_status sb_save_tiff(const sb_image *image, const sb_target *target, sb_error *err)
+{
+    return sb_write_to_file(sb_write_tiff, image, target, err);
+}
+
+sb_status sb_encode_tiff(const sb_image *image, sb_bytes *bytes, sb_error *err)
+{
+    return sb_write_to_memory(sb_write_tiff, image, bytes, err);
+}
