@@ -13,6 +13,7 @@
 #include "base/random.h"
 #include "device/cpu/cpu.h"
 #include "methods/direct/bright_field.h"
+#include "stages/benchmark.h"
 
 enum { SIDE = 8, PIXELS = SIDE * SIDE, REPEATS = 7 };
 

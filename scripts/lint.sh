@@ -18,6 +18,7 @@ trap 'status=1' ERR
 set +e
 files '*.c' '*.h' '*.cl' | xargs clang-format --dry-run --Werror
 files '*.sh' .ci/run | xargs shellcheck --shell=bash
+python3 scripts/layers.py
 ruff check --quiet
 ruff format --quiet --check
 

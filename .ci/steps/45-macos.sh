@@ -9,7 +9,7 @@ sed -i '/include <features.h>/d' $work/include/H5public.h
 
 export ZIG_GLOBAL_CACHE_DIR=$PWD/$work/cache ZIG_LOCAL_CACHE_DIR=$PWD/$work/cache
 zig=$(python3 -c 'import ziglang; print(ziglang.__path__[0])')/zig
-git ls-files 'src/*.c' 'cli/*.c' 'server/*.c' | xargs -P "$JOBS" -I {} \
+git ls-files 'src/*.c' 'cli/*.c' 'server/*.c' 'bench/stages/*.c' | xargs -P "$JOBS" -I {} \
     "$zig" cc -target aarch64-macos -std=c11 -O0 -g0 -fno-sanitize=all -Wall -Wextra -Wno-unused-parameter -Werror \
     -Wno-missing-field-initializers -D_DARWIN_C_SOURCE -DSB_LEVEL=baseline -DSB_VERSION='"0"' \
-    -Iinclude -Isrc -Icli -Iserver -Ibuild/generated -isystem $work/include -c {} -o $work/last.o
+    -Iinclude -Isrc -Icli -Iserver -Ibench -Ibuild/generated -isystem $work/include -c {} -o $work/last.o

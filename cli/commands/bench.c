@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "bench/reports.h"
+#include "stages/benchmark.h"
 
 static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *place)
 {

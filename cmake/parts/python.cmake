@@ -7,6 +7,7 @@ set_target_properties(sideband_python PROPERTIES SUFFIX .so LIBRARY_OUTPUT_DIREC
 
 if(SKBUILD)
     # In a wheel the command shares that library, which lies beside it.
+    target_link_libraries(sideband_python PRIVATE sideband_stages)
     get_target_property(linked sideband_command LINK_LIBRARIES)
     list(TRANSFORM linked REPLACE "^sideband_static$" sideband_python)
     set_target_properties(sideband_command PROPERTIES LINK_LIBRARIES "${linked}"

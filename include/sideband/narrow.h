@@ -72,19 +72,6 @@ SB_API void sb_narrow_weights_destroy(sb_narrow_weights *weights);
 SB_API sb_status sb_narrow_crossover(sb_context *context, size_t rows, bool resident, double *weight_count,
                                      sb_error *err);
 
-/* ---- Benchmarks ---- */
-
-typedef struct {
-    const char *path;    /* of the scan */
-    const char *only;    /* beginnings of stages' names, with commas between; NULL for all */
-    const char *scratch; /* a folder for the whole job's result, which is replaced */
-    int repeats;         /* of each stage, after one to warm up; drags take 100 steps */
-} sb_bench_plan;
-
-/* Times every stage with contexts of its own, and gives the report as JSON. `progress` may be NULL. */
-SB_API sb_status sb_benchmark(const sb_bench_plan *plan, const sb_options *options, sb_progress progress, void *user,
-                              sb_bytes *report, sb_error *err);
-
 #ifdef __cplusplus
 }
 #endif

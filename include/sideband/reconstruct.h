@@ -9,7 +9,17 @@
 extern "C" {
 #endif
 
-typedef enum { SB_METHOD_SSB, SB_METHOD_PHASE, SB_METHOD_COMPLEX } sb_method;
+/* A row for each method: its constant, and its name for the option "method". */
+#define SB_METHODS(ROW)         \
+    ROW(SB_METHOD_SSB, ssb)     \
+    ROW(SB_METHOD_PHASE, phase) \
+    ROW(SB_METHOD_COMPLEX, complex)
+
+#define SB_METHOD_CONSTANT(constant, name) constant,
+typedef enum { SB_METHODS(SB_METHOD_CONSTANT) SB_METHOD_COUNT } sb_method;
+
+/* NULL past the last. */
+SB_API const char *sb_method_name(sb_method method);
 
 typedef struct {
     sb_optics optics;

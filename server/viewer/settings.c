@@ -5,7 +5,8 @@
 #include "state.h"
 
 static const char *const KINDS[] = {"point", "disk", "annulus", "rectangle", "all", NULL};
-static const char *const METHODS[] = {"ssb", "phase", "complex", NULL};
+#define METHOD_NAME(constant, name) #name,
+static const char *const METHODS[] = {SB_METHODS(METHOD_NAME) NULL};
 static const char *const TABS[] = {"explore", "focus", NULL};
 static const char *const PREVIEWS[] = {"quick", "whole", NULL};
 static const char *const LINED[] = {"pattern", "image", "phase", "fft", NULL};

@@ -284,14 +284,12 @@ static sb_status measure(measuring *m, const sb_options *options, sb_optics *opt
 }
 
 sb_status sb_detector_measure(sb_scan *scan, const sb_options *options, sb_optics *optics, sb_detector *measured,
-                              sb_result *result, sb_error *err)
+                              sb_error *err)
 {
     *measured = (sb_detector){0};
     measuring m = {
         .scope = {.host = &scan->context->host}, .scan = scan, .info = &scan->reader->info, .measured = measured};
-    sb_status status = sb_scope_end(&m.scope, measure(&m, options, optics, err));
-    if (status == SB_OK && result)
-        status = sb_report_detector(scan, measured, optics, result, err);
+    const sb_status status = sb_scope_end(&m.scope, measure(&m, options, optics, err));
     if (status != SB_OK)
         sb_detector_release(measured);
     return status;

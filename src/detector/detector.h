@@ -1,5 +1,6 @@
 /* From a scan to counts that are ready for the fit: the disk measured, its drift taken out, and faults reported. */
 #pragma once
+#include "base/image_list.h"
 #include "detector/scan.h"
 #include "detector/shared_noise.h"
 
@@ -26,11 +27,13 @@ typedef struct {
 } sb_detector;
 
 /* Loads what is needed, and fills the centre and detector step where *optics, which must have the voltage, semiangle
- * and step, does not know them. Checks the options' region. With a `result`, adds the section "beam", the detector's
- * warnings, and the images "mean_pattern" and "bad_pixels". On failure there is nothing to release. */
+ * and step, does not know them. Checks the options' region. On failure there is nothing to release. */
 sb_status sb_detector_measure(sb_scan *scan, const sb_options *options, sb_optics *optics, sb_detector *measured,
-                              sb_result *result, sb_error *err);
-/* Adds "bright_field", "dark_field" and "icom" over the region, once the orientation is known. */
-sb_status sb_beam_images(sb_scan *scan, const sb_detector *measured, const sb_optics *optics, sb_result *result,
-                         sb_error *err);
+                              sb_error *err);
 void sb_detector_release(sb_detector *measured);
+
+/* virtual_images.c: adds "bright_field" and "dark_field" over the region. */
+sb_status sb_add_virtual_images(const sb_scan *scan, const sb_detector *measured, const double step_A[2],
+                                sb_image_list *images, sb_error *err);
+/* Gives values that are not finite the mean of the rest, so that blank frames do not set the contrast. */
+void sb_fill_unknown(float *values, size_t count);

@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "detector/steps.h"
-#include "pipeline/budget.h"
 
 double sb_least_drift_px(double radius_px)
 {
@@ -57,7 +56,8 @@ static sb_status load(sb_scan *scan, const uint8_t *keep, sb_error *err)
     SB_TRY(sb_context_device(scan->context, bytes, &device, err));
     sb_counts_release(scan->counts);
     scan->counts = NULL;
-    const sb_load_plan plan = {keep, scan->bad, scan->repair, sb_spare_bytes(scan)};
+    const sb_load_plan plan = {
+        .keep = keep, .bad = scan->bad, .repair = scan->repair, .spare_bytes = scan->spare_bytes(scan)};
     return sb_counts_load(device, scan->reader, &plan, &scan->counts, err);
 }
 

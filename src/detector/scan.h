@@ -16,6 +16,8 @@ struct sb_scan {
     char *json;
     sb_options *job;      /* the last that sb_scan_budget() found room for, or NULL */
     size_t callers_bytes; /* counted against the limit by it */
+    /* What loading must leave free for the work that follows. It depends on the survey, which loading makes. */
+    size_t (*spare_bytes)(const sb_scan *);
 };
 
 /* Makes scan->counts hold the bright-field disk with a margin, or with `whole` every pixel. Counts that already do are

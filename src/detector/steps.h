@@ -20,7 +20,3 @@ sb_status sb_fail_no_disk(sb_error *err);
 /* Marks and counts the blank and the flash frames, from measured->bright. Returns about how many electrons the scan
  * has. */
 double sb_find_bad_frames(const sb_scan *scan, sb_detector *measured);
-
-/* Adds the section, the warnings and the images that sb_detector_measure() promises. */
-sb_status sb_report_detector(sb_scan *scan, const sb_detector *measured, const sb_optics *optics, sb_result *result,
-                             sb_error *err);

@@ -183,3 +183,8 @@ double sb_lens_phase_rad(const sb_probe *probe, double row, double column)
 {
     return 2 * SB_PI * sb_lens_turns(probe->lens_turns, probe->degree, (float)row, (float)column);
 }
+
+bool sb_optics_are_oriented(const sb_optics *optics)
+{
+    return !isnan(optics->rotation_deg) && optics->flip >= 0;
+}

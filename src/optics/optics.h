@@ -30,3 +30,5 @@ void sb_lens_monomials(double monomials[SB_LENS_VALUES][SB_MONOMIALS]);
 sb_probe sb_probe_from(const sb_optics *optics, const int scan[2]);
 /* The lens phase in radians at a point of the aperture, in units of its radius and in scan axes. */
 double sb_lens_phase_rad(const sb_probe *probe, double row, double column);
+/* Whether the rotation and the mirror are known. */
+bool sb_optics_are_oriented(const sb_optics *optics);

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "methods/direct/fit/fit.h"
+#include "methods/method.h"
 #include "optics/optics.h"
 
 static const double MIB = 1 << 20;
@@ -19,23 +19,16 @@ static double bright_pixels(const sb_scan_info *info, const sb_survey *survey)
     return radius_px > 0 ? fmin(all, SB_PI * radius_px * radius_px) : all;
 }
 
-/* The sums, the whole spectrum and the images, which saving copies; then the scores and the detectors' images. */
-static double image_bytes(const sb_scan *scan, const sb_options *options, const int size[2])
-{
-    const sb_optics optics = sb_scan_settings(scan, options).optics;
-    const double upsample = options->upsample ? options->upsample : sb_auto_upsample(&optics);
-    const double channels = options->method == SB_METHOD_COMPLEX ? 2 : 1;
-    return (upsample * upsample * (8 + 8 * channels) + 80) * (size[0] + 32.0) * (size[1] + 1.0);
-}
-
 static double work_bytes(const sb_scan *scan, const sb_options *options, const sb_survey *survey)
 {
     const sb_scan_info *info = &scan->reader->info;
     const int *size = options->region.size[0] ? options->region.size : info->scan;
     const double fit = options->no_fit ? 0 : (double)sb_fit_bytes(size, (size_t)bright_pixels(info, survey));
     const double measured = 50.0 * (double)sb_area(info->scan) + 100.0 * (double)sb_area(info->detector);
+    const sb_optics optics = sb_scan_settings(scan, options).optics;
+    const double method = sb_method_steps_of(options->method)->work_bytes(options, &optics, size);
     const double each_thread = 24 * (size[0] + 32.0) * (size[1] + 32.0) + MIB;
-    return measured + scan->context->host.threads * each_thread + fmax(fit, image_bytes(scan, options, size));
+    return measured + scan->context->host.threads * each_thread + fmax(fit, method);
 }
 
 size_t sb_work_bytes(const sb_scan *scan, const sb_options *options)

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "detector/scan.h"
+#include "pipeline/budget.h"
 
 static void put_known(json_t *object, const char *key, double value)
 {
@@ -68,7 +68,11 @@ static sb_status make_scan(sb_context *context, sb_reader *reader, const sb_opti
         reader->close(reader);
         return sb_fail(err, SB_NO_MEMORY, "no memory is left to open a scan; close other programs");
     }
-    **scan = (sb_scan){.context = context, .reader = reader, .repair = options->bad_pixels, .json = json};
+    **scan = (sb_scan){.context = context,
+                       .reader = reader,
+                       .repair = options->bad_pixels,
+                       .json = json,
+                       .spare_bytes = sb_spare_bytes};
     return SB_OK;
 }
 

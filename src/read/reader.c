@@ -89,6 +89,7 @@ static sb_status finish(source_reader *r, sb_status status, sb_reader **reader)
         .flagged = source->flagged,
         .about = source->about,
         .files = source->files ? source->files : NO_FILES,
+        .shape_unconfirmed = source->shape_unconfirmed,
         .proven_whole = !source->may_grow && (source->planned || source->scan[0]),
         .read = read_frames,
         .packing = stack->packing,

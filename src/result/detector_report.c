@@ -1,4 +1,5 @@
-/* Tells the user what was found on the detector, and what was done about it. */
+#include "result/detector_report.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -232,8 +233,8 @@ static void report_bad_pixels(const report *r)
 static sb_status add_images(const report *r, sb_error *err)
 {
     float *pattern = NULL, *bad = NULL;
-    SB_TRY(sb_result_add_image(r->result, "mean_pattern", r->size, NULL, &pattern, err));
-    SB_TRY(sb_result_add_image(r->result, "bad_pixels", r->size, NULL, &bad, err));
+    SB_TRY(sb_image_list_add(sb_result_images(r->result), "mean_pattern", r->size, NULL, &pattern, err));
+    SB_TRY(sb_image_list_add(sb_result_images(r->result), "bad_pixels", r->size, NULL, &bad, err));
     for (size_t at = 0; at < sb_area(r->size); at++) {
         pattern[at] = (float)r->measured->pattern[at];
         bad[at] = r->scan->bad[at];

@@ -8,15 +8,11 @@
 #include "base/numbers.h"
 #include "result/record.h"
 
-enum { MOST_IMAGES = 32, NAME_BYTES = 64 };
-
 struct sb_result {
     sb_optics optics;
     json_t *record;
     sb_bytes calibration_text, record_text;
-    size_t image_count;
-    sb_image images[MOST_IMAGES];
-    char names[MOST_IMAGES][NAME_BYTES];
+    sb_image_list images;
 };
 
 static sb_status no_memory(sb_error *err)
@@ -41,28 +37,16 @@ void sb_result_destroy(sb_result *result)
 {
     if (!result)
         return;
-    for (size_t i = 0; i < result->image_count; i++)
-        free((void *)result->images[i].values);
+    sb_image_list_release(&result->images);
     json_decref(result->record);
     sb_bytes_free(&result->calibration_text);
     sb_bytes_free(&result->record_text);
     free(result);
 }
 
-sb_status sb_result_add_image(sb_result *result, const char *name, const int size[2], const double *pixel_A,
-                              float **values, sb_error *err)
+sb_image_list *sb_result_images(sb_result *result)
 {
-    const size_t index = result->image_count;
-    if (index == MOST_IMAGES || strlen(name) >= NAME_BYTES || size[0] < 1 || size[1] < 1)
-        return sb_fail(err, SB_BAD_INPUT,
-                       "a result holds up to %d images, each with pixels and a short name, so not %s", MOST_IMAGES,
-                       name);
-    if (!(*values = calloc(sb_area(size), sizeof **values)))
-        return no_memory(err);
-    memcpy(result->names[index], name, strlen(name));
-    result->images[result->image_count++] = (sb_image){
-        result->names[index], *values, {size[0], size[1]}, {pixel_A ? pixel_A[0] : NAN, pixel_A ? pixel_A[1] : NAN}};
-    return SB_OK;
+    return &result->images;
 }
 
 json_t *sb_result_section(sb_result *result, const char *name)
@@ -116,7 +100,7 @@ const json_t *sb_record_at(const sb_result *result, const char *path)
 {
     const json_t *value = result->record;
     while (*path) {
-        char key[NAME_BYTES];
+        char key[64];
         const size_t length = strcspn(path, ".");
         snprintf(key, sizeof key, "%.*s", (int)length, path);
         value = json_object_get(value, key);
@@ -147,15 +131,12 @@ const char *sb_result_record(const sb_result *result)
 
 const sb_image *sb_result_image(const sb_result *result, const char *name)
 {
-    for (size_t i = 0; i < result->image_count; i++)
-        if (strcmp(result->names[i], name) == 0)
-            return &result->images[i];
-    return NULL;
+    return sb_image_list_find(&result->images, name);
 }
 
 const sb_image *sb_result_image_at(const sb_result *result, size_t index)
 {
-    return index < result->image_count ? &result->images[index] : NULL;
+    return index < result->images.count ? &result->images.images[index] : NULL;
 }
 
 sb_warning sb_result_warning(const sb_result *result, size_t index)

@@ -1,12 +1,11 @@
 /* A result while it is put together: optics, named images, and a JSON record of everything else. It lives outside the
  * context's memory budget, because it outlives the context. */
 #pragma once
+#include "base/image_list.h"
 #include "optics/calibration.h"
 
 sb_status sb_result_create(sb_result **result, sb_error *err);
-/* Adds a zeroed image for the caller to fill. pixel_A is NULL for one that is not in real space. */
-sb_status sb_result_add_image(sb_result *result, const char *name, const int size[2], const double *pixel_A,
-                              float **values, sb_error *err);
+sb_image_list *sb_result_images(sb_result *result);
 /* An object of the record, made on first use and owned by the result: "fit", "beam", "image" or "provenance". */
 json_t *sb_result_section(sb_result *result, const char *name);
 /* The message says what to do about it. */

@@ -100,8 +100,8 @@ static sb_status read_image(hid_t file, const char *name, const char *path, sb_r
     double pixel_A[2];
     float *values = NULL;
     const bool scaled = sb_h5_numbers(file, name, "pixel_A", pixel_A, 2) == 2;
-    SB_TRY(sb_result_add_image(result, name, (int[]){(int)shape[0], (int)shape[1]}, scaled ? pixel_A : NULL, &values,
-                               err));
+    SB_TRY(sb_image_list_add(sb_result_images(result), name, (int[]){(int)shape[0], (int)shape[1]},
+                             scaled ? pixel_A : NULL, &values, err));
     return H5Dread(set, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0 ? damaged(path, name, err) : SB_OK;
 }
 

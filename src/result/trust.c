@@ -5,6 +5,17 @@
 #include "optics/optics.h"
 #include "result/result.h"
 
+typedef struct {
+    const sb_options *options;
+    const sb_scan_info *info;
+    const sb_optics *optics;
+    const sb_fit *fit; /* NULL with --no-fit */
+    const sb_bright_field *bright;
+    const sb_direct_image *direct;
+    double branch_sigmas;
+    bool shape_in_doubt;
+} sb_evidence;
+
 static void put(json_t *object, const char *key, double value)
 {
     json_object_set_new(object, key, sb_json_number(value));
@@ -169,9 +180,18 @@ static void check_inputs(const sb_evidence *e, sb_result *result)
                        e->options->calibration_unknown_keys);
 }
 
-void sb_judge_trust(const sb_evidence *evidence, sb_result *result)
+void sb_judge_trust(const sb_job *job, sb_result *result)
 {
-    const sb_evidence *e = evidence;
+    const sb_evidence *e = &(sb_evidence){
+        .options = job->options,
+        .info = &job->scan->reader->info,
+        .optics = &job->optics,
+        .fit = job->options->no_fit ? NULL : &job->direct.fit,
+        .bright = &job->direct.bright,
+        .direct = &job->direct.image,
+        .branch_sigmas = job->direct.branch_sigmas,
+        .shape_in_doubt = job->scan->reader->shape_unconfirmed,
+    };
     bool has_signal = e->fit && !(e->fit->problems & SB_NO_SIGNAL);
     if (e->fit) {
         warn_of_fit_problems(e->fit, result);

@@ -15,7 +15,8 @@
 #define LEVELS "baseline|avx2|avx512"
 #define REPAIRS "median|zero|none"
 #define SPECTRA "auto|float32|float16|e4m3fn|int8|none"
-#define METHODS "ssb|phase|complex"
+#define BAR_AND_NAME(constant, name) "|" #name
+#define METHODS (&SB_METHODS(BAR_AND_NAME)[1])
 
 #define CHOICE_PARSER(name, type, choices)                              \
     static sb_status name(void *field, const char *text, sb_error *err) \
@@ -198,7 +199,9 @@ static const sb_option_row ROWS[] = {
 
 const char *sb_method_name(sb_method method)
 {
-    return method == SB_METHOD_SSB ? "ssb" : method == SB_METHOD_PHASE ? "phase" : "complex";
+#define NAME(constant, name) #name,
+    static const char *const NAMES[] = {SB_METHODS(NAME)};
+    return (unsigned)method < SB_METHOD_COUNT ? NAMES[method] : NULL;
 }
 
 static const sb_option_row *row_at(size_t index)

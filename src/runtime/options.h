@@ -49,4 +49,3 @@ sb_options sb_options_or_defaults(const sb_options *options);
 sb_status sb_options_unset(sb_options *options, const char *name, sb_error *err);
 /* Those that were set, as a JSON object of their values as typed; a switch that is on is true. */
 json_t *sb_options_json(const sb_options *options);
-const char *sb_method_name(sb_method method);

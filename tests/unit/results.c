@@ -137,8 +137,8 @@ static sb_result *made_up_result(bool with_amplitude)
     assert_ok(sb_result_create(&result, &err));
     for (int i = 0; i < 2 + with_amplitude; i++) {
         float *values = NULL;
-        assert_ok(
-            sb_result_add_image(result, names[i], (int[]){37, 50}, i == 1 ? NULL : optics.scan_step_A, &values, &err));
+        assert_ok(sb_image_list_add(sb_result_images(result), names[i], (int[]){37, 50},
+                                    i == 1 ? NULL : optics.scan_step_A, &values, &err));
         for (int pixel = 0; pixel < 37 * 50; pixel++)
             values[pixel] = (float)drand48();
     }

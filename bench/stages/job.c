@@ -1,7 +1,7 @@
 /* The whole job, and the stages that start from the file. */
 #include "base/numbers.h"
-#include "bench/bench.h"
 #include "result/result.h"
+#include "stages/stages.h"
 
 static sb_status close_scan(sb_bench *bench, void *state, int step, sb_error *err)
 {

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/random.h"
-#include "bench/bench.h"
+#include "stages/stages.h"
 
 enum { SIDE = 4096, COPIES = 12 };
 

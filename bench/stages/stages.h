@@ -1,6 +1,7 @@
 /* What the benchmark's stages share. */
 #pragma once
 #include "detector/scan.h"
+#include "stages/benchmark.h"
 
 enum { SB_DRAG_STEPS = 100 };
 

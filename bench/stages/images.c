@@ -3,11 +3,11 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "bench/bench.h"
 #include "detector/detector.h"
 #include "methods/direct/fit/fit.h"
 #include "methods/direct/image.h"
 #include "optics/optics.h"
+#include "stages/stages.h"
 
 typedef struct {
     sb_detector measured;
@@ -22,7 +22,7 @@ static sb_status calibrate(sb_bench *bench, void *state, int step, sb_error *err
 {
     sb_optics optics = sb_scan_settings(bench->scan, &bench->options).optics;
     sb_detector measured;
-    SB_TRY(sb_detector_measure(bench->scan, &bench->options, &optics, &measured, NULL, err));
+    SB_TRY(sb_detector_measure(bench->scan, &bench->options, &optics, &measured, err));
     sb_detector_release(&measured);
     return SB_OK;
 }
@@ -81,7 +81,7 @@ static sb_status time_images(sb_bench *bench, work *w, sb_error *err)
     for (size_t i = 0; i < SB_COUNT(IMAGES); i++) {
         w->optics = optics_like(&bench->optics, IMAGES[i].full);
         w->wanted = (sb_image_request){IMAGES[i].method, IMAGES[i].full ? 3 : 1, bench->options.strength,
-                                      .loss = IMAGES[i].loss};
+                                       .loss = IMAGES[i].loss};
         SB_TRY(sb_bench_time(bench, (sb_bench_stage){IMAGES[i].name, image, .state = w, .bytes = bench->spectra_bytes},
                              err));
         sb_bench_note(bench, IMAGES[i].name, "spectra", json_string(w->bright.kept ? "resident" : "streamed"));
@@ -96,7 +96,7 @@ static sb_status time_all(sb_bench *bench, work *w, sb_error *err)
     const double disk_share = SB_PI * radius_px * radius_px / (double)sb_area(sb_scan_describe(bench->scan)->detector);
     SB_TRY(sb_bench_time(
         bench, (sb_bench_stage){"calibration", calibrate, .bytes = disk_share * sb_bench_counts_bytes(bench)}, err));
-    SB_TRY(sb_detector_measure(bench->scan, &bench->options, &optics, &w->measured, NULL, err));
+    SB_TRY(sb_detector_measure(bench->scan, &bench->options, &optics, &w->measured, err));
     SB_TRY(sb_bright_field_open(w->measured.counts, w->measured.region, &optics, &w->bright, err));
     json_object_set_new(json_object_get(bench->report, "scan"), "bright_field_pixels",
                         json_integer((json_int_t)w->bright.count));

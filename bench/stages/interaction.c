@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "bench/bench.h"
+#include "stages/stages.h"
 
 typedef struct {
     bool of_region, drag;

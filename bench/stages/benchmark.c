@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "bench/bench.h"
 #include "device/gpu/gpu.h"
 #include "result/result.h"
+#include "stages/stages.h"
 
 static void close_all(sb_bench *bench)
 {

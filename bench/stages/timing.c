@@ -4,9 +4,9 @@
 
 #include "base/numbers.h"
 #include "base/regression.h"
-#include "bench/bench.h"
 #include "device/gpu/gpu.h"
 #include "result/result.h"
+#include "stages/stages.h"
 
 enum { MOST_STEPS = 1000 };
 

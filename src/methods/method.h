@@ -1,0 +1,35 @@
+/* The seam between the pipeline and the methods. Each row NAME of SB_METHODS, in sideband/reconstruct.h, has an
+ * sb_NAME_method in a folder here. */
+#pragma once
+#include "methods/direct/solution.h"
+
+/* One reconstruction. The pipeline measures the detector, runs the method and iCoM, and then judges and records it. */
+typedef struct sb_job {
+    sb_scan *scan;
+    const sb_options *options;
+    sb_detector measured;
+    sb_optics optics;          /* what is known; a method leaves here what it found */
+    sb_direct_solution direct; /* from sb_direct_solve(), which every method starts with */
+
+    /* What a method adds to the result. One image is called "phase". */
+    sb_image_list *images;
+    json_t *record;  /* an object that becomes the record's section of the method's name, unless it stays empty */
+    json_t *times_s; /* see sb_job_lap() */
+    double clock_s;
+} sb_job;
+
+typedef struct {
+    /* What it needs: every detector pixel and not only the disk's, and so much host memory for a region of this size.
+     */
+    bool whole_detector;
+    double (*work_bytes)(const sb_options *options, const sb_optics *optics, const int size[2]);
+    sb_status (*run)(sb_job *job, sb_error *err);
+    const char *const *saved_images; /* those that are also saved as NAME.tif, ending with NULL */
+} sb_method_steps;
+
+const sb_method_steps *sb_method_steps_of(sb_method method);
+/* Runs in every job, after the chosen method. */
+extern const sb_method_steps sb_icom_method;
+
+/* Adds the time since the last lap to that of a stage. */
+void sb_job_lap(sb_job *job, const char *stage);
