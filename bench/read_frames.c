@@ -16,8 +16,8 @@ static sb_status read_batch(void *user, size_t index, int worker, sb_error *err)
 {
     const job *j = user;
     const size_t first = index * j->batch;
-    return j->reader->read(j->reader, first, SB_MIN(j->batch, j->frames - first), j->values + worker * j->batch_bytes,
-                           err);
+    return j->reader->frames->read(j->reader->frames, first, SB_MIN(j->batch, j->frames - first),
+                                   j->values + worker * j->batch_bytes, err);
 }
 
 static sb_status run(int argc, char **argv, sb_error *err)

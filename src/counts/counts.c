@@ -53,11 +53,13 @@ static sb_status finish(sb_counts **counts, sb_status status)
 static sb_status load_held(sb_counts *counts, uint64_t *markers, sb_scope *scope, sb_error *err)
 {
     sb_device *device = counts->device;
-    const sb_feed feed = sb_feed_from(&counts->feed);
+    sb_frames *frames =
+        counts->narrow ? sb_frames_narrowed(counts->frames, counts->repair, &counts->narrowed) : counts->frames;
     uint32_t *kept = NULL;
     SB_NEW_IN(kept, scope, counts->pixels, "the list of pixels", err);
     const size_t free_bytes = device->memory->room_bytes(device);
-    sb_load_job job = {.feed = &feed,
+    sb_load_job job = {.frames = frames,
+                       .scan = {counts->totals.scan[0], counts->totals.scan[1]},
                        .kept = kept,
                        .bad = counts->bad,
                        .repair = counts->repair,
@@ -71,7 +73,7 @@ static sb_status load_held(sb_counts *counts, uint64_t *markers, sb_scope *scope
         job.frame_sums = memset(counts->frame_sums, 0, counts->positions * sizeof(sb_word));
         job.markers = memset(markers, 0, counts->pixels * sizeof *markers);
     }
-    counts->type = feed.type;
+    counts->type = frames->type;
     const sb_status status = device->counts->load(device, &job, &counts->store, err);
     if (status == SB_OK)
         counts->totals.resident_bytes = job.bytes;
@@ -103,8 +105,8 @@ static sb_status load_first(sb_counts *counts, uint64_t *markers, sb_error *err)
         const size_t tried = counts->window_pixels;
         counts->complete = kept <= tried;
         const sb_status status = load(counts, markers, err);
-        if (status == SB_BAD_INPUT && atomic_exchange(&counts->feed.misfit, false))
-            counts->feed.narrow = false;
+        if (status == SB_BAD_INPUT && counts->narrow && counts->narrowed.misfit)
+            counts->narrow = false;
         else if (status != SB_NO_MEMORY || counts->window_pixels >= tried)
             return status;
     }
@@ -147,46 +149,45 @@ sb_status sb_counts_load(sb_device *device, sb_reader *reader, const sb_load_pla
 {
     SB_TRY(finish(counts, create(device, reader->info.scan, reader->info.detector, plan->keep, counts, err)));
     (*counts)->repair = plan->repair;
-    (*counts)->feed.reader = reader;
-    (*counts)->feed.narrow = sb_feed_may_narrow(reader->info.type);
-    (*counts)->feed.markers_fit = plan->repair != SB_BAD_PIXELS_NONE;
+    (*counts)->frames = reader->frames;
+    (*counts)->narrow = sb_type_may_narrow(reader->info.type);
     return finish(counts, load_all(*counts, plan, err));
 }
 
-static sb_status fill_blanks(sb_counts *steady, const uint8_t *blank, sb_error *err)
+static sb_status fill_blanks(sb_counts *view, const uint8_t *blank, sb_error *err)
 {
     const char *what = "the blank frames";
     uint8_t *mask = NULL;
     double *mean = NULL;
     float *fill = NULL;
-    SB_NEW_IN(mask, &steady->memory, steady->positions, what, err);
-    SB_NEW_IN(mean, &steady->memory, steady->pixels, what, err);
-    SB_NEW_IN(fill, &steady->memory, steady->pixels, what, err);
-    for (size_t i = 0; i < steady->positions; i++)
+    SB_NEW_IN(mask, &view->memory, view->positions, what, err);
+    SB_NEW_IN(mean, &view->memory, view->pixels, what, err);
+    SB_NEW_IN(fill, &view->memory, view->pixels, what, err);
+    for (size_t i = 0; i < view->positions; i++)
         mask[i] = !blank[i];
     /* Without drift the source has the same mean, and needs only take the blanks off its totals. */
-    SB_TRY(sb_counts_mean_pattern(sb_drift_is_zero(&steady->shift.drift) ? steady->source : steady, mask, mean, err));
-    for (size_t i = 0; i < steady->pixels; i++)
+    SB_TRY(sb_counts_mean_pattern(sb_drift_is_zero(&view->shift.drift) ? view->source : view, mask, mean, err));
+    for (size_t i = 0; i < view->pixels; i++)
         fill[i] = (float)mean[i];
-    drop_store(steady);
-    steady->shift.blank = memcpy(mask, blank, steady->positions);
-    steady->shift.fill = fill;
+    drop_store(view);
+    view->shift.blank = memcpy(mask, blank, view->positions);
+    view->shift.fill = fill;
     return SB_OK;
 }
 
 sb_status sb_counts_descan(sb_counts *counts, const sb_drift *drift, const uint8_t *blank, const uint8_t *keep,
-                           sb_counts **steady, sb_error *err)
+                           sb_counts **view, sb_error *err)
 {
-    *steady = NULL;
+    *view = NULL;
     for (int axis = 0; axis < 2; axis++)
         if (counts->source || !(fabs(drift->along_rows_px[axis]) + fabs(drift->along_columns_px[axis]) < 1e6))
             return sb_fail(err, SB_BAD_INPUT, "the disk's drift cannot be taken out of this scan; use --descan none");
-    SB_TRY(finish(steady, create(counts->device, counts->totals.scan, counts->totals.detector, keep, steady, err)));
-    (*steady)->totals = counts->totals;
-    (*steady)->type = SB_FLOAT32;
-    (*steady)->source = counts;
-    (*steady)->shift.drift = *drift;
-    return blank ? finish(steady, fill_blanks(*steady, blank, err)) : SB_OK;
+    SB_TRY(finish(view, create(counts->device, counts->totals.scan, counts->totals.detector, keep, view, err)));
+    (*view)->totals = counts->totals;
+    (*view)->type = SB_FLOAT32;
+    (*view)->source = counts;
+    (*view)->shift.drift = *drift;
+    return blank ? finish(view, fill_blanks(*view, blank, err)) : SB_OK;
 }
 
 const sb_count_totals *sb_counts_totals(const sb_counts *counts)

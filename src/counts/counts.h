@@ -54,4 +54,4 @@ sb_status sb_counts_mean_pattern(sb_counts *counts, const uint8_t *scan_mask, do
  * memory and interpolates on each use; pixels that `counts` does not keep are read as zero. Positions in `blank`, which
  * may be NULL, get the mean of the others. Their totals are those of `counts`. */
 sb_status sb_counts_descan(sb_counts *counts, const sb_drift *drift, const uint8_t *blank, const uint8_t *keep,
-                           sb_counts **steady, sb_error *err);
+                           sb_counts **view, sb_error *err);

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "counts/counts.h"
-#include "counts/feed.h"
+#include "counts/narrowed.h"
 
 /* The last detector sum, from which the next one starts. */
 typedef struct {
@@ -29,7 +29,9 @@ struct sb_counts {
     sb_store *store;
 
     /* Counts from a file. Unless `complete`, the store holds a window of the kept pixels. */
-    sb_feed_source feed;
+    sb_frames *frames;
+    bool narrow; /* the frames are read through `narrowed` */
+    sb_narrowed narrowed;
     uint8_t *bad, *held;
     sb_bad_pixels repair;
     bool complete;

@@ -72,7 +72,7 @@ static sb_status read_run(const sample *s, cell *to, size_t row, size_t first, s
     double lit = 0;
     for (size_t column = first; column < stop && lit < RUN_COUNTS; column += BATCH_FRAMES) {
         const size_t count = SB_MIN(BATCH_FRAMES, stop - column);
-        SB_TRY(s->reader->read(s->reader, row * (size_t)info->scan[1] + column, count, batch, err));
+        SB_TRY(s->reader->frames->read(s->reader->frames, row * (size_t)info->scan[1] + column, count, batch, err));
         for (size_t i = 0; i < count; i++) {
             const uint8_t *frame = batch + i * frame_bytes;
             if (frame[0] == 0 && memcmp(frame, frame + 1, frame_bytes - 1) == 0)

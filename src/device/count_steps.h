@@ -5,7 +5,7 @@
  * type, and for a shifted store, they are doubles. No result depends on the number of threads, but for the rounding of
  * a float type's totals. */
 #pragma once
-#include "base/packing.h"
+#include "base/frames.h"
 #include "device/device.h"
 
 /* Counts of some or all detector pixels, compressed in a device's memory. math/codec.h has the CPU's format. */
@@ -23,24 +23,11 @@ typedef enum { SB_BAD_PIXELS_MEDIAN, SB_BAD_PIXELS_ZERO, SB_BAD_PIXELS_NONE } sb
  * smallest square around it that has any, or zero if there is none within this many pixels. */
 enum { SB_REPAIR_REACH = 8 };
 
-/* Where a load gets its frames. The device decides how many to ask for, into which memory, and on which of the host's
- * threads. */
-typedef struct sb_feed {
-    int scan[2], detector[2];
-    sb_type type; /* signed, float and 8-byte types come only if the values need them */
-    sb_packing packing;
-    size_t frame_bytes; /* the room that `read` needs for each frame */
-    /* Frame i arrives at bytes[starts[i]], sizes[i] long. Frames with SB_PACKING_NONE follow each other without gaps.
-     */
-    sb_status (*read)(const struct sb_feed *, size_t first_frame, size_t frames, uint8_t *bytes, size_t *starts,
-                      uint32_t *sizes, sb_error *);
-    /* The error for a chunk that did not decode. */
-    sb_status (*damaged)(const struct sb_feed *, size_t frame, sb_error *);
-    void *state;
-} sb_feed;
-
 typedef struct {
-    const sb_feed *feed;
+    /* One for each position. The device decides how many to ask for, into which memory, and on which of the host's
+     * threads. Signed, float and 8-byte types are slower, and take more room. */
+    sb_frames *frames;
+    int scan[2];
     const uint32_t *kept; /* the pixels to store, ascending; there may be none */
     size_t kept_count;
     const uint8_t *bad; /* a byte for each pixel, non-zero if it is bad; or NULL */

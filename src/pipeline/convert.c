@@ -54,8 +54,9 @@ static sb_status make_frames(void *user, size_t first, size_t count, int worker,
     for (size_t done = 0, run = 0; done < count; done += run) {
         const size_t row = (first + done) / columns + (size_t)c->region.first[0], column = (first + done) % columns;
         run = SB_MIN(count - done, columns - column);
-        SB_TRY(reader->read(reader, row * (size_t)reader->info.scan[1] + (size_t)c->region.first[1] + column, run,
-                            stored + done * c->in_bytes, err));
+        SB_TRY(reader->frames->read(reader->frames,
+                                    row * (size_t)reader->info.scan[1] + (size_t)c->region.first[1] + column, run,
+                                    stored + done * c->in_bytes, err));
     }
     if (c->repair)
         SB_TRY(sb_repair_frames(c->scope.host, &reader->info, c->scan->bad, c->scan->repair, stored, count, err));

@@ -23,7 +23,8 @@ static bool has_blank_frames(sb_scan *scan)
     uint8_t *frame = sb_alloc(&scan->context->host, bytes + 1, 1, "a frame", &ignored);
     bool blank = !frame;
     for (size_t i = SAMPLED_FRAMES; i-- > 0 && !blank;)
-        blank = reader->read(reader, i * (frames - 1) / (SAMPLED_FRAMES - 1), 1, frame, &ignored) != SB_OK ||
+        blank = reader->frames->read(reader->frames, i * (frames - 1) / (SAMPLED_FRAMES - 1), 1, frame, &ignored) !=
+                    SB_OK ||
                 memcmp(frame, frame + 1, bytes) == 0; /* the spare byte is zero */
     sb_free(frame);
     return blank;

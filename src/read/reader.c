@@ -21,27 +21,6 @@ typedef struct {
     sb_source source;
 } source_reader;
 
-static sb_stack *stack_of(sb_reader *reader)
-{
-    return ((source_reader *)reader)->source.stack;
-}
-
-static sb_status read_frames(sb_reader *reader, size_t first, size_t frames, void *out, sb_error *err)
-{
-    return stack_of(reader)->read(stack_of(reader), first, frames, out, err);
-}
-
-static sb_status read_packed(sb_reader *reader, size_t first, size_t frames, uint8_t *bytes, size_t *starts,
-                             uint32_t *sizes, sb_error *err)
-{
-    return stack_of(reader)->read_packed(stack_of(reader), first, frames, bytes, starts, sizes, err);
-}
-
-static sb_status damaged(sb_reader *reader, size_t frame, sb_error *err)
-{
-    return stack_of(reader)->damaged(stack_of(reader), frame, err);
-}
-
 static void close_reader(sb_reader *reader)
 {
     if (reader)
@@ -74,7 +53,7 @@ static sb_status finish(source_reader *r, sb_status status, sb_reader **reader)
         close_reader(&r->reader);
         return status;
     }
-    const sb_stack *stack = source->stack;
+    const sb_frames *stack = source->stack;
     memcpy(source->info.detector, stack->size, sizeof stack->size);
     source->info.type = stack->type;
     complete_step(source->info.recorded.scan_step_A);
@@ -91,11 +70,7 @@ static sb_status finish(source_reader *r, sb_status status, sb_reader **reader)
         .files = source->files ? source->files : NO_FILES,
         .shape_unconfirmed = source->shape_unconfirmed,
         .proven_whole = !source->may_grow && (source->planned || source->scan[0]),
-        .read = read_frames,
-        .packing = stack->packing,
-        .packed_frame_bytes = stack->packed_frame_bytes,
-        .read_packed = read_packed,
-        .damaged = damaged,
+        .frames = source->stack,
         .close = close_reader,
     };
     *reader = &r->reader;
@@ -190,12 +165,12 @@ bool sb_reader_reads(const char *path)
 /* ---- Frames that the caller holds ---- */
 
 typedef struct {
-    sb_stack stack;
+    sb_frames stack;
     sb_frame_source frames;
     pthread_mutex_t lock;
 } wrapped;
 
-static sb_status read_wrapped(sb_stack *stack, size_t first, size_t frames, void *out, sb_error *err)
+static sb_status read_wrapped(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
 {
     wrapped *w = (wrapped *)stack;
     if (w->frames.frames) {
@@ -241,7 +216,7 @@ static sb_status wrap(sb_source *source, const sb_frame_source *frames, sb_error
     wrapped *w = NULL;
     SB_NEW_IN(w, &source->scope, 1, "a reader", err);
     w->stack =
-        (sb_stack){.frames = source->planned, .size = {shape[2], shape[3]}, .type = info->type, .read = read_wrapped};
+        (sb_frames){.count = source->planned, .size = {shape[2], shape[3]}, .type = info->type, .read = read_wrapped};
     w->frames = *frames;
     pthread_mutex_init(&w->lock, NULL);
     source->stack = &w->stack;

@@ -1,15 +1,13 @@
-/* One interface to the frames of every file format. */
+/* A scan in a file of any format: its description, and its frames. */
 #pragma once
 #include <jansson.h>
 
+#include "base/frames.h"
 #include "base/host.h"
-#include "base/packing.h"
 #include "runtime/read_options.h"
 
 typedef struct sb_reader sb_reader;
 
-/* Frames are numbered by scan position, row-major: skipped and flyback frames are already left out. Any number of
- * threads may read at once. Errors name the file. */
 struct sb_reader {
     sb_scan_info info;
     const uint8_t *flagged;   /* a byte for each detector pixel, non-zero if the file calls it bad; or NULL */
@@ -18,18 +16,8 @@ struct sb_reader {
     bool shape_unconfirmed;   /* the scan's shape is a guess that its frames could not confirm */
     bool proven_whole;        /* the files themselves say how many frames there should be */
 
-    /* The stored values, as info.type in this machine's byte order. */
-    sb_status (*read)(sb_reader *, size_t first_frame, size_t frames, void *out, sb_error *);
-
-    /* Where each frame is one little-endian chunk that a device can decode, `packing` is not SB_PACKING_NONE and
-     * read_packed() gives the chunks as they are: frame i at bytes[starts[i]], sizes[i] long. Room for `frames` times
-     * packed_frame_bytes always suffices. */
-    sb_packing packing;
-    size_t packed_frame_bytes;
-    sb_status (*read_packed)(sb_reader *, size_t first_frame, size_t frames, uint8_t *bytes, size_t *starts,
-                             uint32_t *sizes, sb_error *);
-    /* The error for a chunk that did not decode. */
-    sb_status (*damaged)(sb_reader *, size_t frame, sb_error *);
+    /* Numbered by scan position, row-major: skipped and flyback frames are already left out. */
+    sb_frames *frames;
 
     void (*close)(sb_reader *);
 };

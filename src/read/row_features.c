@@ -9,7 +9,7 @@
 enum { GRID = 12, CELLS = GRID * GRID, MOST_CYCLES = 5, PILOT_FRAMES = 32, QUICK_ROWS = 96 };
 
 typedef struct {
-    sb_stack *stack;
+    sb_frames *stack;
     size_t first, count, batch, row_step;
     uint8_t *room; /* for each worker, one detector row of doubles and then a batch */
     size_t worker_bytes;
@@ -162,7 +162,7 @@ static void standardise(sb_features *x, size_t count)
         }
 }
 
-sb_status sb_features_read(sb_scope *scope, sb_stack *stack, size_t first, size_t count, bool quick,
+sb_status sb_features_read(sb_scope *scope, sb_frames *stack, size_t first, size_t count, bool quick,
                            sb_features *features, sb_error *err)
 {
     const char *what = "checking the scan's shape";

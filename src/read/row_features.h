@@ -12,5 +12,5 @@ typedef struct {
 
 /* Of `count` frames from `first` on. Over these, each feature has mean 0 and power 1, or
  * is 0. `quick` looks at only some rows of a large detector. */
-sb_status sb_features_read(sb_scope *scope, sb_stack *stack, size_t first, size_t count, bool quick,
+sb_status sb_features_read(sb_scope *scope, sb_frames *stack, size_t first, size_t count, bool quick,
                            sb_features *features, sb_error *err);

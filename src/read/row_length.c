@@ -204,10 +204,10 @@ typedef struct {
     bool is_tile;
 } finding;
 
-static sb_status look(sb_scope *scope, sb_stack *stack, size_t side, size_t count, bool quick, finding *found,
+static sb_status look(sb_scope *scope, sb_frames *stack, size_t side, size_t count, bool quick, finding *found,
                       sb_error *err)
 {
-    const size_t first = (stack->frames - count) / 2 / side * side;
+    const size_t first = (stack->count - count) / 2 / side * side;
     sb_features *x = NULL;
     double *surprise = NULL;
     SB_NEW_IN(x, scope, 3 * count, "checking the scan's shape", err);
@@ -215,7 +215,7 @@ static sb_status look(sb_scope *scope, sb_stack *stack, size_t side, size_t coun
     SB_TRY(sb_features_read(scope, stack, first, count, quick, x, err));
     contest c;
     const likeness l = prepare_likeness(x, count);
-    score_likeness(&l, stack->frames, side, &c);
+    score_likeness(&l, stack->count, side, &c);
     SB_TRY(sb_poll(scope->host, err));
     find_surprise(x, count, x + count, surprise);
     find_breaks(surprise, count, surprise + count);
@@ -229,14 +229,14 @@ static sb_status look(sb_scope *scope, sb_stack *stack, size_t side, size_t coun
 /* A second look takes more frames, and all of their pixels. */
 sb_status sb_row_length(sb_source *source, size_t side, size_t *length, sb_error *err)
 {
-    sb_stack *stack = source->stack;
+    sb_frames *stack = source->stack;
     sb_scope scope = {.host = source->scope.host};
     *length = side == 1;
     if (side < LEAST_SIDE)
         return SB_OK;
-    const size_t few = SB_MIN(stack->frames, SB_MAX(LEAST_SAMPLE, FIRST_ROWS * side));
+    const size_t few = SB_MIN(stack->count, SB_MAX(LEAST_SAMPLE, FIRST_ROWS * side));
     const size_t room = SB_MIN(MOST_SAMPLE, sb_room_bytes(scope.host) / 2 / BYTES_FOR_A_FRAME);
-    const size_t many = SB_MIN(SB_MIN(stack->frames, room), MOST_SAMPLE_BYTES / sb_frame_bytes(stack));
+    const size_t many = SB_MIN(SB_MIN(stack->count, room), MOST_SAMPLE_BYTES / sb_frame_bytes(stack));
     finding found = {0};
     SB_TRY(sb_scope_end(&scope, look(&scope, stack, side, few, many > few, &found, err)));
     if (!found.width && many > few)

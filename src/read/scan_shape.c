@@ -30,7 +30,7 @@ static size_t whole_rows(const layout *l, size_t frames)
 
 static sb_status refuse_short(const sb_source *source, const layout *l, sb_error *err)
 {
-    const size_t held = source->stack ? source->stack->frames : 0, rows = l->columns ? whole_rows(l, held) : 0;
+    const size_t held = source->stack ? source->stack->count : 0, rows = l->columns ? whole_rows(l, held) : 0;
     const size_t expected = l->columns ? frames_needed(l) : source->planned;
     char count[64] = "", advice[96] = "";
     if (expected > held)
@@ -66,7 +66,7 @@ static sb_status refuse_unknown(const sb_source *source, size_t frames, sb_error
 
 static sb_status refuse_mismatch(const sb_source *source, const layout *l, sb_error *err)
 {
-    const size_t held = source->stack->frames, needed = frames_needed(l), extra = held - SB_MIN(held, needed);
+    const size_t held = source->stack->count, needed = frames_needed(l), extra = held - SB_MIN(held, needed);
     char advice[160] = "";
     if (extra && l->rows > 1 && (extra % l->rows == 0 || (l->rows > 2 && extra == l->rows - 1)))
         snprintf(advice, sizeof advice,
@@ -82,7 +82,7 @@ static sb_status refuse_mismatch(const sb_source *source, const layout *l, sb_er
 
 static sb_status guess_square(const sb_source *source, layout *l, sb_error *err)
 {
-    const size_t held = source->stack->frames;
+    const size_t held = source->stack->count;
     const bool cut = source->lacking.message[0] || source->planned > held;
     if (cut && !(source->options->whole_rows && source->planned > held))
         return refuse_short(source, l, err);
@@ -110,7 +110,7 @@ static layout stated_layout(const sb_source *source, bool swapped)
         l.skip_end = source->skip_end;
         l.flyback = source->flyback;
     } else if (!o->scan[0] && l.columns > l.flyback &&
-               l.rows * l.columns == SB_MAX(source->planned, source->stack->frames)) {
+               l.rows * l.columns == SB_MAX(source->planned, source->stack->count)) {
         l.columns -= l.flyback; /* the recorded rows include their flyback */
     }
     return l;
@@ -119,7 +119,7 @@ static layout stated_layout(const sb_source *source, bool swapped)
 /* Checks the layout against the frames that there are, and drops cut rows if that was asked for. */
 static sb_status fit_frames(sb_source *source, layout *l, sb_error *err)
 {
-    const size_t held = source->stack->frames, rows = SB_MIN(l->rows, whole_rows(l, held));
+    const size_t held = source->stack->count, rows = SB_MIN(l->rows, whole_rows(l, held));
     const bool lacking = source->lacking.message[0];
     if (l->rows > SB_MOST_SCAN_SIDE || l->columns > SB_MOST_SCAN_SIDE || l->rows * l->columns > SB_MOST_FRAMES)
         return sb_fail(err, SB_BAD_INPUT,
@@ -150,7 +150,7 @@ static sb_status check_guess(sb_source *source, layout *l, sb_error *err)
                            : "a guess: the frames make a square, but they cannot confirm it";
     if (!length || l->confirmed)
         return SB_OK;
-    const size_t frames = source->stack->frames;
+    const size_t frames = source->stack->count;
     return sb_fail(err, SB_BAD_INPUT,
                    "%s records no scan shape. Its %zu frames would make %zu x %zu, but the image's rows line up at a "
                    "width of %zu; give --scan %zux%zu, or the true shape",
@@ -169,15 +169,15 @@ static sb_status take_array(sb_source *source, sb_axes *axes, sb_error *err)
     if (!source->rank)
         return sb_fail(err, SB_BAD_OPTION, "--axes: %s stores whole frames, so the scan's axes (YX) come first",
                        source->file.path);
-    if (source->stack->frames < source->planned)
+    if (source->stack->count < source->planned)
         return sb_fail(err, SB_INCOMPLETE, "%s, and as it is stored by detector pixel no frame is whole. " SB_MAY_GROW,
                        source->lacking.message);
     const bool swap = source->rank == 4 && axes->scan_swapped;
     if (source->rank == 4)
         sb_record_scan(source, (double)shape[2 + swap], (double)shape[3 - swap], "the array's shape");
     axes->scan_swapped &= !swap;
-    SB_TRY(sb_stack_detector_first(source, swap, &source->stack, err));
-    source->planned = source->stack->frames;
+    SB_TRY(sb_frames_detector_first(source, swap, &source->stack, err));
+    source->planned = source->stack->count;
     return SB_OK;
 }
 
@@ -198,13 +198,15 @@ sb_status sb_source_settle(sb_source *source, sb_error *err)
     if (l.skip || l.flyback || l.skip_end)
         sb_source_note(source, "frames left out: %zu before the scan, %zu after each row, %zu after the scan", l.skip,
                        l.flyback, l.skip_end);
-    const sb_stack_part scan = {source->stack, l.skip, l.rows * l.columns, l.columns, l.flyback};
-    SB_TRY(sb_stack_join(source, &scan, 1, &source->stack, err));
+    const sb_frames_part scan = {
+        .stack = source->stack, .first = l.skip, .frames = l.rows * l.columns, .run = l.columns, .gap = l.flyback};
+    SB_TRY(sb_frames_join(&source->scope, source->file.path, &scan, 1, &source->stack, err));
     if (l.guessed)
         SB_TRY(check_guess(source, &l, err));
     const size_t stored[2] = {l.rows, l.columns};
     if (axes.scan_swapped || axes.detector_swapped)
-        SB_TRY(sb_stack_swapped(source, axes.scan_swapped ? stored : NULL, axes.detector_swapped, &source->stack, err));
+        SB_TRY(
+            sb_frames_swapped(source, axes.scan_swapped ? stored : NULL, axes.detector_swapped, &source->stack, err));
     source->info.scan[0] = (int)stored[axes.scan_swapped];
     source->info.scan[1] = (int)stored[!axes.scan_swapped];
     json_object_set_new(json_object_get(source->about, "from"), "scan", sb_json_text(l.from));

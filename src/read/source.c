@@ -132,7 +132,7 @@ sb_status sb_source_flat_array(sb_source *source, uint64_t offset, sb_stored_typ
 {
     const size_t *frame = source->shape + source->rank - 2;
     const sb_flat_layout layout = {.offset = offset, .size = {(int)frame[0], (int)frame[1]}, .type = type};
-    return sb_stack_flat(source, &source->file, &layout, source->planned, &source->stack, err);
+    return sb_frames_flat(source, &source->file, &layout, source->planned, &source->stack, err);
 }
 
 void sb_source_lacks(sb_source *source, const char *format, ...)

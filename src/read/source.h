@@ -16,7 +16,7 @@ struct sb_source {
     sb_input file; /* the one that stands for the set */
     const char *format;
 
-    sb_stack *stack;  /* the stored frames, up to the first that is lacking */
+    sb_frames *stack; /* the stored frames, up to the first that is lacking */
     sb_error lacking; /* what is missing or cut, if the format can tell */
     size_t planned;   /* frames that the files promise, or 0 */
     int rank;         /* 3 or 4 for an array, whose axes `shape` then gives as stored; otherwise 0 */

@@ -76,8 +76,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const size_t frame_bytes = sb_area(reader->info.detector) * sb_type_bytes(reader->info.type);
         REQUIRE(frames * frame_bytes > 0 && frames * frame_bytes <= 8 * size); /* a pixel takes a bit at least */
         void *values = malloc(count * frame_bytes);
-        reader->read(reader, 0, count, values, &err);
-        reader->read(reader, frames - count, count, values, &err);
+        reader->frames->read(reader->frames, 0, count, values, &err);
+        reader->frames->read(reader->frames, frames - count, count, values, &err);
         free(values);
         reader->close(reader);
     } else {

@@ -40,51 +40,56 @@ size_t pack_chunk(sb_packing packing, const uint8_t *values, size_t count, size_
     return to + tail * element_bytes - chunk;
 }
 
-static sb_status read_plain(sb_reader *reader, size_t first, size_t frames, void *out, sb_error *err)
+static sb_status read_plain(sb_frames *source, size_t first, size_t frames, void *out, sb_error *err)
 {
-    fake_scan *scan = (fake_scan *)reader;
-    const size_t frame_bytes = scan->pixels * sb_type_bytes(reader->info.type);
+    fake_scan *scan = (fake_scan *)source;
+    const size_t frame_bytes = scan->pixels * sb_type_bytes(source->type);
     scan->frames_read += frames;
     memcpy(out, scan->values + first * frame_bytes, frames * frame_bytes);
     return SB_OK;
 }
 
-static sb_status read_packed(sb_reader *reader, size_t first, size_t frames, uint8_t *bytes, size_t *starts,
+static sb_status read_packed(sb_frames *source, size_t first, size_t frames, uint8_t *bytes, size_t *starts,
                              uint32_t *sizes, sb_error *err)
 {
-    fake_scan *scan = (fake_scan *)reader;
-    const size_t element_bytes = sb_type_bytes(reader->info.type);
+    fake_scan *scan = (fake_scan *)source;
+    const size_t element_bytes = sb_type_bytes(source->type);
     scan->frames_read += frames;
     for (size_t i = 0, start = 0; i < frames; start += sizes[i++]) {
         starts[i] = start;
-        sizes[i] = pack_chunk(reader->packing, scan->values + (first + i) * scan->pixels * element_bytes, scan->pixels,
+        sizes[i] = pack_chunk(source->packing, scan->values + (first + i) * scan->pixels * element_bytes, scan->pixels,
                               element_bytes, scan->block_values, bytes + start) -
                    (first + i == scan->spoiled_frame);
     }
     return SB_OK;
 }
 
-static sb_status damaged(sb_reader *reader, size_t frame, sb_error *err)
+static sb_status damaged(sb_frames *source, size_t frame, sb_error *err)
 {
     return sb_fail(err, SB_BAD_INPUT, "frame %zu is damaged", frame);
 }
 
 static void close_scan(sb_reader *reader)
 {
-    free(((fake_scan *)reader)->values);
-    free(reader);
+    fake_scan *scan = (fake_scan *)reader->frames;
+    free(scan->values);
+    free(scan);
 }
 
 fake_scan *fake_scan_create(const int scan[2], const int detector[2], sb_type type, sb_packing packing)
 {
     fake_scan *made = calloc(1, sizeof *made);
+    made->frames = (sb_frames){.count = sb_area(scan),
+                               .size = {detector[0], detector[1]},
+                               .type = type,
+                               .read = read_plain,
+                               .packing = packing,
+                               .packed_frame_bytes = 2 * sb_area(detector) * sb_type_bytes(type) + 64,
+                               .read_packed = read_packed,
+                               .damaged = damaged};
     made->reader =
         (sb_reader){.info = {.scan = {scan[0], scan[1]}, .detector = {detector[0], detector[1]}, .type = type},
-                    .read = read_plain,
-                    .packing = packing,
-                    .packed_frame_bytes = 2 * sb_area(detector) * sb_type_bytes(type) + 64,
-                    .read_packed = read_packed,
-                    .damaged = damaged,
+                    .frames = &made->frames,
                     .close = close_scan};
     made->positions = sb_area(scan);
     made->pixels = sb_area(detector);

@@ -3,6 +3,7 @@
 #include "read/reader.h"
 
 typedef struct {
+    sb_frames frames;
     sb_reader reader;
     size_t positions, pixels;
     uint8_t *values;      /* zero at first */

@@ -44,7 +44,7 @@ enum { PIXELS = 51 * 53 };
 static uint8_t chunk[4 * PIXELS + 64];
 static size_t chunk_bytes;
 
-static sb_status read_chunk(sb_reader *reader, size_t first, size_t frames, uint8_t *bytes, size_t *starts,
+static sb_status read_chunk(sb_frames *source, size_t first, size_t frames, uint8_t *bytes, size_t *starts,
                             uint32_t *sizes, sb_error *err)
 {
     memcpy(bytes, chunk, *sizes = chunk_bytes);
@@ -74,7 +74,7 @@ static void check_against_liblz4(sb_device *device)
     uint64_t seed = 2;
     int refused = 0;
     fake_scan *scan = fake_scan_create((int[]){1, 1}, (int[]){51, 53}, SB_UINT16, SB_PACKING_BITSHUFFLE_LZ4);
-    scan->reader.read_packed = read_chunk;
+    scan->frames.read_packed = read_chunk;
     for (int round = 0; round < 150; round++) {
         sb_error err;
         sb_counts *counts = NULL;

@@ -26,28 +26,28 @@ static uint32_t fold_on_device(sb_device *device, const sb_buffer *words)
     return all;
 }
 
-static void check_trays(sb_device *device)
+static void check_transfers(sb_device *device)
 {
     enum { WORDS = 1200 };
     sb_error err;
-    sb_tray tray;
+    sb_transfer_buffer transfer;
     uint64_t seed = 1;
-    assert_ok(sb_tray_create(device, WORDS * sizeof(uint32_t), "a tray", &tray, &err));
-    assert_int_equal(fold_on_device(device, &tray.twin), 0);
+    assert_ok(sb_transfer_create(device, WORDS * sizeof(uint32_t), "a transfer buffer", &transfer, &err));
+    assert_int_equal(fold_on_device(device, &transfer.on_device), 0);
     for (int round = 0; round < 3; round++) {
-        uint32_t *words = tray.pinned.host, expected = 0;
+        uint32_t *words = transfer.pinned.host, expected = 0;
         for (int i = 0; i < WORDS; i++)
             expected ^= words[i] = (uint32_t)sb_random(&seed);
-        assert_ok(sb_tray_send(device, &tray, tray.twin.bytes, &err));
-        assert_ok(sb_tray_join(device, &err));
-        assert_int_equal(fold_on_device(device, &tray.twin), expected);
+        assert_ok(sb_transfer_send(device, &transfer, transfer.on_device.bytes, &err));
+        assert_ok(sb_transfer_join(device, &err));
+        assert_int_equal(fold_on_device(device, &transfer.on_device), expected);
     }
-    sb_tray_release(device, &tray);
+    sb_transfer_release(device, &transfer);
 }
 
-static void kernels_read_what_a_tray_sent(void **state)
+static void kernels_read_what_a_transfer_sent(void **state)
 {
-    on_every_gpu((sb_gpu_request){0}, check_trays);
+    on_every_gpu((sb_gpu_request){0}, check_transfers);
 }
 
 /* Many times what the hatch holds, in lengths on both sides of its size, from an array that is reused at once. */
@@ -174,7 +174,7 @@ static void programs_are_cached_and_damage_is_mended(void **state)
     assert_non_null(mkdtemp(folder));
     snprintf(pattern, sizeof pattern, "%s/*", folder);
     const sb_gpu_request request = {.cache_folder = folder};
-    on_every_gpu(request, check_trays);
+    on_every_gpu(request, check_transfers);
     glob_t files;
     if (glob(pattern, 0, NULL, &files) != 0) {
         rmdir(folder);
@@ -183,13 +183,13 @@ static void programs_are_cached_and_damage_is_mended(void **state)
     assert_int_equal(files.gl_pathc, 1);
     struct stat first, second, mended;
     assert_int_equal(stat(files.gl_pathv[0], &first), 0);
-    on_every_gpu(request, check_trays);
+    on_every_gpu(request, check_transfers);
     assert_int_equal(stat(files.gl_pathv[0], &second), 0);
     assert_int_equal(second.st_ino, first.st_ino);
 
     assert_int_equal(truncate(files.gl_pathv[0], 100), 0);
     assert_int_equal(truncate(files.gl_pathv[0], first.st_size), 0);
-    on_every_gpu(request, check_trays);
+    on_every_gpu(request, check_transfers);
     assert_int_equal(stat(files.gl_pathv[0], &mended), 0);
     assert_int_not_equal(mended.st_ino, first.st_ino);
     unlink(files.gl_pathv[0]);
@@ -200,7 +200,7 @@ static void programs_are_cached_and_damage_is_mended(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(kernels_read_what_a_tray_sent),
+        cmocka_unit_test(kernels_read_what_a_transfer_sent),
         cmocka_unit_test(copies_of_any_length_arrive_in_order),
         cmocka_unit_test(a_released_buffer_comes_back_zeroed_and_costs_no_room),
         cmocka_unit_test(a_full_card_refuses_and_keeps_its_work_space),

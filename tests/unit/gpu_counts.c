@@ -11,27 +11,33 @@
 
 enum { MOST_PIXELS = 256 };
 
-/* Frames as they are stored, each in its own feed.frame_bytes. */
+/* Frames as they are stored, each in its own source.packed_frame_bytes. */
 typedef struct {
-    sb_feed feed;
+    sb_frames source;
     uint8_t *frames;
     uint32_t *sizes;
     uint32_t pixels[MOST_PIXELS];
 } stored_scan;
 
-static sb_status read_frames(const sb_feed *feed, size_t first, size_t count, uint8_t *bytes, size_t *starts,
+static sb_status read_values(sb_frames *source, size_t first, size_t count, void *out, sb_error *err)
+{
+    memcpy(out, ((stored_scan *)source)->frames + first * sb_frame_bytes(source), count * sb_frame_bytes(source));
+    return SB_OK;
+}
+
+static sb_status read_chunks(sb_frames *source, size_t first, size_t count, uint8_t *bytes, size_t *starts,
                              uint32_t *sizes, sb_error *err)
 {
-    const stored_scan *scan = (const stored_scan *)feed;
-    memcpy(bytes, scan->frames + first * feed->frame_bytes, count * feed->frame_bytes);
+    const stored_scan *scan = (const stored_scan *)source;
+    memcpy(bytes, scan->frames + first * source->packed_frame_bytes, count * source->packed_frame_bytes);
     for (size_t i = 0; i < count; i++) {
-        starts[i] = i * feed->frame_bytes;
+        starts[i] = i * source->packed_frame_bytes;
         sizes[i] = scan->sizes[first + i];
     }
     return SB_OK;
 }
 
-static sb_status damaged(const sb_feed *feed, size_t frame, sb_error *err)
+static sb_status damaged(sb_frames *source, size_t frame, sb_error *err)
 {
     return sb_fail(err, SB_BAD_INPUT, "frame %zu", frame);
 }
@@ -40,10 +46,16 @@ static stored_scan store_frames(const void *values, int positions, int pixels, s
                                 size_t block_values)
 {
     const size_t bytes = (size_t)pixels * sb_type_bytes(type), room = packing ? 2 * bytes + 64 : bytes;
-    stored_scan scan = {{{1, positions}, {1, pixels}, type, packing, room, read_frames, damaged, NULL},
-                        calloc((size_t)positions, room),
-                        calloc((size_t)positions, sizeof(uint32_t)),
-                        {0}};
+    stored_scan scan = {.source = {.count = (size_t)positions,
+                                   .size = {1, pixels},
+                                   .type = type,
+                                   .read = read_values,
+                                   .packing = packing,
+                                   .packed_frame_bytes = room,
+                                   .read_packed = read_chunks,
+                                   .damaged = damaged},
+                        .frames = calloc((size_t)positions, room),
+                        .sizes = calloc((size_t)positions, sizeof(uint32_t))};
     for (size_t i = 0; i < (size_t)positions; i++) {
         const uint8_t *frame = (const uint8_t *)values + i * bytes;
         if (packing)
@@ -63,11 +75,12 @@ static void free_frames(stored_scan *scan)
     free(scan->sizes);
 }
 
-static sb_status load(sb_device *device, const stored_scan *scan, sb_store **store, sb_error *err)
+static sb_status load(sb_device *device, stored_scan *scan, sb_store **store, sb_error *err)
 {
-    sb_load_job job = {.feed = &scan->feed,
+    sb_load_job job = {.frames = &scan->source,
+                       .scan = {1, (int)scan->source.count},
                        .kept = scan->pixels,
-                       .kept_count = sb_area(scan->feed.detector),
+                       .kept_count = sb_area(scan->source.size),
                        .repair = SB_BAD_PIXELS_NONE,
                        .room_bytes = device->memory->room_bytes(device),
                        .stage = ""};
@@ -83,18 +96,19 @@ static bool expect_as_on_host(sb_device *device, stored_scan *scan, size_t at, u
     uint16_t wanted[MOST_PIXELS];
     sb_word got[MOST_PIXELS] = {{0}}, frame_sums[3] = {{0}};
     uint64_t markers[MOST_PIXELS] = {0};
-    sb_load_job job = {.feed = &scan->feed,
+    sb_load_job job = {.frames = &scan->source,
+                       .scan = {1, (int)scan->source.count},
                        .repair = SB_BAD_PIXELS_NONE,
                        .stage = "",
                        .pattern_sums = got,
                        .frame_sums = frame_sums,
                        .markers = markers};
-    const size_t pixels = sb_area(scan->feed.detector);
-    uint8_t *chunk = scan->frames + 2 * scan->feed.frame_bytes;
+    const size_t pixels = sb_area(scan->source.size);
+    uint8_t *chunk = scan->frames + 2 * scan->source.packed_frame_bytes;
     const uint8_t before = chunk[at];
     chunk[at] = value;
     const sb_status status = device->counts->load(device, &job, &store, &err);
-    const bool valid = sb_unpack_chunk(scan->feed.packing, chunk, scan->sizes[2], 2, wanted, 2 * pixels);
+    const bool valid = sb_unpack_chunk(scan->source.packing, chunk, scan->sizes[2], 2, wanted, 2 * pixels);
     chunk[at] = before;
     if (status != SB_OK) {
         assert_string_equal(err.message, "frame 2");
@@ -198,7 +212,7 @@ static void expect_spectra(sb_device *device, const sb_store *store, const store
     device->memory->release(device, &spectra.planes);
 }
 
-/* The counts rise along the scan, so that every estimate of a slab or a tray falls short. */
+/* The counts rise along the scan, so that every estimate of a slab or a transfer buffer falls short. */
 static void check_slabs(sb_device *device)
 {
     static uint16_t values[RISING_POSITIONS][RISING_PIXELS];

@@ -20,10 +20,9 @@ static uint8_t lit_value(size_t position)
     return (uint8_t)(1 + position % 251);
 }
 
-static sb_status read_frames(const sb_feed *feed, size_t first, size_t count, uint8_t *bytes, size_t *starts,
-                             uint32_t *sizes, sb_error *err)
+static sb_status read_frames(sb_frames *frames, size_t first, size_t count, void *out, sb_error *err)
 {
-    memset(bytes, 0, count * PIXELS);
+    uint8_t *bytes = memset(out, 0, count * PIXELS);
     for (size_t i = 0; i < count; i++)
         bytes[i * PIXELS + lit_pixel(first + i)] = lit_value(first + i);
     return SB_OK;
@@ -83,10 +82,17 @@ static void check_large(sb_device *device)
         kept[i] = i;
     sb_error err;
     sb_store *store = NULL;
-    const sb_feed feed = {{ROWS, SIDE}, {SIDE, SIDE}, SB_UINT8, SB_PACKING_NONE, PIXELS, read_frames, NULL, NULL};
-    sb_load_job job = {
-        &feed,        kept,       PIXELS,  NULL, SB_BAD_PIXELS_NONE, device->memory->room_bytes(device), "",
-        pattern_sums, frame_sums, markers, 0};
+    sb_frames frames = {.count = POSITIONS, .size = {SIDE, SIDE}, .type = SB_UINT8, .read = read_frames};
+    sb_load_job job = {.frames = &frames,
+                       .scan = {ROWS, SIDE},
+                       .kept = kept,
+                       .kept_count = PIXELS,
+                       .repair = SB_BAD_PIXELS_NONE,
+                       .room_bytes = device->memory->room_bytes(device),
+                       .stage = "",
+                       .pattern_sums = pattern_sums,
+                       .frame_sums = frame_sums,
+                       .markers = markers};
     assert_ok(device->counts->load(device, &job, &store, &err));
     memset(wanted, 0, sizeof wanted);
     for (size_t i = 0; i < POSITIONS; i++) {

@@ -54,18 +54,18 @@ static sb_status write_scan(const char *name)
 }
 
 /* Fetches the chunks in runs of the given length, each into no more room than the reader asks for. */
-static bool chunks_hold_counts(sb_reader *reader, size_t run)
+static bool chunks_hold_counts(sb_frames *frames, size_t run)
 {
     size_t starts[FRAMES];
     uint32_t sizes[FRAMES];
     uint16_t frame[PIXELS];
     sb_error err;
-    uint8_t *bytes = malloc(run * reader->packed_frame_bytes);
-    bool same = reader->packing == SB_PACKING_BITSHUFFLE_LZ4;
+    uint8_t *bytes = malloc(run * frames->packed_frame_bytes);
+    bool same = frames->packing == SB_PACKING_BITSHUFFLE_LZ4;
     for (size_t first = 0; same && first + run <= FRAMES; first += run) {
-        same = reader->read_packed(reader, first, run, bytes, starts, sizes, &err) == SB_OK;
+        same = frames->read_packed(frames, first, run, bytes, starts, sizes, &err) == SB_OK;
         for (size_t i = 0; same && i < run; i++)
-            same = sb_unpack_chunk(reader->packing, bytes + starts[i], sizes[i], 2, frame, sizeof frame) &&
+            same = sb_unpack_chunk(frames->packing, bytes + starts[i], sizes[i], 2, frame, sizeof frame) &&
                    memcmp(frame, counts[first + i], sizeof frame) == 0;
     }
     free(bytes);
@@ -80,7 +80,7 @@ static sb_status open_and_check(const char *name, size_t run)
     sb_status status = sb_context_create(NULL, &context, &err);
     if (status == SB_OK)
         status = sb_scan_open(context, in_folder(name).text, NULL, &scan, &err);
-    if (status == SB_OK && !(sb_scan_proven_whole(scan) && chunks_hold_counts(scan->reader, run)))
+    if (status == SB_OK && !(sb_scan_proven_whole(scan) && chunks_hold_counts(scan->reader->frames, run)))
         status = SB_BAD_INPUT;
     sb_scan_close(scan);
     sb_context_destroy(context);

@@ -130,17 +130,19 @@ typedef struct {
     size_t bytes;
 } sb_pinned;
 
-/* Pinned host memory and its twin on the device. In turn: fill the first, send it, join, and queue the kernels that
- * read `twin`. Leave it alone until those have run. With two trays, the host, the bus and the device all work at once.
+/* Pinned host memory and its copy on the device. In turn: fill the first, send it, join, and queue the kernels that
+ * read `on_device`. Leave it alone until those have run. With two transfer buffers, the host, the bus and the device
+ * all work at once.
  */
 typedef struct {
     sb_pinned pinned;
-    sb_buffer twin;
-} sb_tray;
+    sb_buffer on_device;
+} sb_transfer_buffer;
 
-sb_status sb_tray_create(sb_device *device, size_t bytes, const char *what, sb_tray *tray, sb_error *err);
+sb_status sb_transfer_create(sb_device *device, size_t bytes, const char *what, sb_transfer_buffer *transfer,
+                             sb_error *err);
 /* Starts copying at once, beside the queue. */
-sb_status sb_tray_send(sb_device *device, sb_tray *tray, size_t bytes, sb_error *err);
+sb_status sb_transfer_send(sb_device *device, sb_transfer_buffer *transfer, size_t bytes, sb_error *err);
 /* What is queued from now on waits for all that was sent. */
-sb_status sb_tray_join(sb_device *device, sb_error *err);
-void sb_tray_release(sb_device *device, sb_tray *tray);
+sb_status sb_transfer_join(sb_device *device, sb_error *err);
+void sb_transfer_release(sb_device *device, sb_transfer_buffer *transfer);

@@ -47,7 +47,7 @@ typedef struct {
     const char *base; /* X */
     hid_t master;     /* negative if there is none */
     long first_number, last_number;
-    sb_stack_part *parts;
+    sb_frames_part *parts;
     size_t part_count, frames;
     double first_image; /* its number, which the user may set */
 } file_set;
@@ -98,12 +98,12 @@ static sb_status read_mask(sb_source *source, hid_t master, sb_error *err)
     /* The library lacks the filter of a compressed mask. */
     char name[256] = "";
     sb_dataset set;
-    sb_stack *stack = NULL;
+    sb_frames *stack = NULL;
     uint8_t *stored = NULL;
     H5Iget_name(mask, name, sizeof name);
     SB_TRY(sb_dataset_find(source, source->file.path, master, name, &set, err));
     SB_TRY(sb_dataset_stack(&set, &stack, err));
-    if (!stack || stack->frames != 1)
+    if (!stack || stack->count != 1)
         return sb_fail(err, SB_BAD_INPUT, "the pixel mask in %s is damaged; copy it again", source->file.path);
     SB_NEW_IN(stored, &source->scope, sb_frame_bytes(stack), "the pixel mask", err);
     SB_TRY(stack->read(stack, 0, 1, stored, err));
@@ -117,7 +117,7 @@ static sb_status add_frames(file_set *set, const char *path, hid_t file, const c
 {
     sb_source *source = set->source;
     sb_dataset frames;
-    sb_stack *stack = NULL;
+    sb_frames *stack = NULL;
     SB_TRY(sb_dataset_find(source, path, file, name, &frames, err));
     const double low = sb_h5_number(frames.id, ".", "image_nr_low");
     if (set->part_count == 0)
@@ -136,8 +136,9 @@ static sb_status add_frames(file_set *set, const char *path, hid_t file, const c
     if (channels > 1 && set->part_count == 0)
         sb_source_note(source, "the first of %zu channels is used", channels);
     if (stack) {
-        set->parts[set->part_count++] = (sb_stack_part){stack, 0, stack->frames / channels, 1, channels - 1};
-        set->frames += stack->frames / channels;
+        set->parts[set->part_count++] =
+            (sb_frames_part){.stack = stack, .frames = stack->count / channels, .run = 1, .gap = channels - 1};
+        set->frames += stack->count / channels;
     }
     return SB_OK;
 }
@@ -250,7 +251,7 @@ static sb_status read_set(file_set *set, sb_error *err)
     }
     if (!set->part_count)
         return SB_OK;
-    SB_TRY(sb_stack_join(source, set->parts, set->part_count, &source->stack, err));
+    SB_TRY(sb_frames_join(&source->scope, source->file.path, set->parts, set->part_count, &source->stack, err));
     sb_h5_enter();
     return sb_h5_leave(read_mask(source, set->master, err));
 }

@@ -182,7 +182,7 @@ static sb_status consider_xml(void *user, const char *path, sb_error *err)
 static void choose_shape(sb_source *source, const description *d, const char *raw_path)
 {
     static const char *const FROM[] = {"pix_y and pix_x", "the XML's acquire block", "the XML's search block"};
-    const double frames = (double)source->stack->frames, *shapes = d->values;
+    const double frames = (double)source->stack->count, *shapes = d->values;
     double named[2];
     if (shape_in_name(raw_path, named) && named[0] * named[1] >= frames)
         sb_record_scan(source, named[0], named[1], "the raw file's name");
@@ -214,7 +214,7 @@ static sb_status open_frames(sb_source *source, const description *d, const char
     if (!d->raw_name[0] && shape_in_name(path, named) && named[0] * named[1] * PIXEL_BYTES == (double)raw.bytes)
         return refuse_second_generation(path, err);
     const sb_flat_layout layout = {0, STRIDE_BYTES - PIXEL_BYTES, {SIDE, SIDE}, {.type = SB_FLOAT32}};
-    SB_TRY(sb_stack_flat(source, &raw, &layout, 0, &source->stack, err));
+    SB_TRY(sb_frames_flat(source, &raw, &layout, 0, &source->stack, err));
     choose_shape(source, d, path);
     const char *name = sb_path_name(source->file.path);
     const int *given = source->options->scan;

@@ -189,7 +189,7 @@ static void check_ending(const acquisition *a, mib_file *file)
 static sb_status join_files(acquisition *a, sb_error *err)
 {
     sb_source *source = a->source;
-    sb_stack_part *parts = NULL;
+    sb_frames_part *parts = NULL;
     SB_NEW_IN(parts, &source->scope, a->count, "a reader", err);
     size_t used = 0;
     for (; used < a->count && !source->lacking.message[0]; used++) {
@@ -205,7 +205,7 @@ static sb_status join_files(acquisition *a, sb_error *err)
         SB_TRY(sb_source_add_file(source, file->path, err));
         a->frames += parts[used].frames = file->frames;
     }
-    return sb_stack_join(source, parts, used, &source->stack, err);
+    return sb_frames_join(&source->scope, source->file.path, parts, used, &source->stack, err);
 }
 
 static double exposure_s(const acquisition *a, size_t frame)
@@ -273,10 +273,10 @@ static void find_shape(const acquisition *a)
 static sb_status flag_gaps(const acquisition *a, sb_error *err)
 {
     sb_source *source = a->source;
-    sb_stack *stack = source->stack;
+    sb_frames *stack = source->stack;
     const size_t side = (size_t)stack->size[1], chip = 256, value_bytes = sb_type_bytes(stack->type);
     if (!a->files[0].header.quad || stack->size[0] != stack->size[1] || side <= 2 * chip || side > 2 * chip + 8 ||
-        !stack->frames)
+        !stack->count)
         return SB_OK;
     uint8_t *flagged = NULL, *frame = NULL, counted = 0;
     SB_NEW_IN(flagged, &source->scope, side * side, "the pixel mask", err);
@@ -284,7 +284,7 @@ static sb_status flag_gaps(const acquisition *a, sb_error *err)
     for (size_t pixel = 0; pixel < side * side; pixel++)
         flagged[pixel] = pixel / side - chip < side - 2 * chip || pixel % side - chip < side - 2 * chip;
     for (size_t sample = 0; sample < 8; sample++) {
-        SB_TRY(stack->read(stack, sample * stack->frames / 8, 1, frame, err));
+        SB_TRY(stack->read(stack, sample * stack->count / 8, 1, frame, err));
         for (size_t pixel = 0; pixel < side * side; pixel++)
             counted |= flagged[pixel] && sb_load_le(frame + pixel * value_bytes, value_bytes);
     }

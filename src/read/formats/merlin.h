@@ -18,4 +18,4 @@ bool sb_mib_parse(const char *text, double depth, sb_mib_header *header);
 bool sb_mib_numbered(const char *text, uint64_t number);
 /* The whole frames of one file, which starts with `header`. */
 sb_status sb_mib_stack(sb_source *source, const char *path, const sb_mib_header *header, size_t frames,
-                       sb_stack **stack, sb_error *err);
+                       sb_frames **stack, sb_error *err);

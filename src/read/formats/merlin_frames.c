@@ -72,7 +72,7 @@ bool sb_mib_numbered(const char *text, uint64_t number)
 }
 
 typedef struct {
-    sb_stack stack;
+    sb_frames stack;
     sb_source *source;
     const char *path;
     sb_mib_header header;
@@ -145,7 +145,7 @@ static sb_status decode(const mib *m, size_t frame, const uint8_t *stored, uint8
     return SB_OK;
 }
 
-static sb_status read_frames(sb_stack *stack, size_t first, size_t frames, void *out, sb_error *err)
+static sb_status read_frames(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
 {
     const mib *m = (mib *)stack;
     const size_t stride = m->header.header_bytes + m->header.pixel_bytes, span = sb_div_up(SPAN_BYTES, stride);
@@ -166,15 +166,14 @@ static sb_status read_frames(sb_stack *stack, size_t first, size_t frames, void 
 }
 
 sb_status sb_mib_stack(sb_source *source, const char *path, const sb_mib_header *header, size_t frames,
-                       sb_stack **stack, sb_error *err)
+                       sb_frames **stack, sb_error *err)
 {
     mib *m = NULL;
     SB_NEW_IN(m, &source->scope, 1, "a reader", err);
-    *m =
-        (mib){{.frames = frames, .size = {header->size[0], header->size[1]}, .type = header->type, .read = read_frames},
-              source,
-              path,
-              *header};
+    *m = (mib){{.count = frames, .size = {header->size[0], header->size[1]}, .type = header->type, .read = read_frames},
+               source,
+               path,
+               *header};
     *stack = &m->stack;
     return SB_OK;
 }

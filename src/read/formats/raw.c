@@ -21,11 +21,11 @@ sb_status sb_raw_open(sb_source *source, sb_error *err)
         layout.size[0] = (int)shape[2];
         layout.size[1] = (int)shape[3];
     }
-    SB_TRY(sb_stack_flat(source, &source->file, &layout, 0, &source->stack, err));
-    if (axes.detector_first && source->stack->frames != source->planned)
-        return sb_fail(err, source->stack->frames < source->planned ? SB_INCOMPLETE : SB_BAD_INPUT,
+    SB_TRY(sb_frames_flat(source, &source->file, &layout, 0, &source->stack, err));
+    if (axes.detector_first && source->stack->count != source->planned)
+        return sb_fail(err, source->stack->count < source->planned ? SB_INCOMPLETE : SB_BAD_INPUT,
                        "%s holds images for %zu detector pixels, not %zu; check --scan and the --raw options",
-                       source->file.path, source->stack->frames, source->planned);
+                       source->file.path, source->stack->count, source->planned);
     if (source->lacking.message[0])
         sb_explain(&source->lacking, "%s ends inside a frame, unless the --raw options are wrong", source->file.path);
     return SB_OK;

@@ -14,7 +14,7 @@
 enum { MOST_GAP_BYTES = 8192, GAP_ROOM_BYTES = 256 };
 
 typedef struct {
-    sb_stack stack;
+    sb_frames stack;
     sb_source *source;
     const char *path;
     hid_t id; /* open only if the index has no offsets */
@@ -31,7 +31,7 @@ static size_t first_frame_of(const sb_tiles *t, size_t number)
     return place / across * t->tile[0] * t->shape[1] + place % across * t->tile[1];
 }
 
-static sb_status damaged(sb_stack *stack, size_t frame, sb_error *err)
+static sb_status damaged(sb_frames *stack, size_t frame, sb_error *err)
 {
     return sb_fail(err, SB_BAD_INPUT, "%s is damaged: the chunk with its frame %zu does not decode; copy it again",
                    ((chunked *)stack)->path, frame);
@@ -69,13 +69,13 @@ static sb_status fetch_chunk(void *user, size_t number, void *out, sb_error *err
     return sb_source_give_back(c->source, scratch, status);
 }
 
-static sb_status read_frames(sb_stack *stack, size_t first, size_t frames, void *out, sb_error *err)
+static sb_status read_frames(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
 {
     return sb_tiles_read(&((chunked *)stack)->tiles, first, frames, out, err);
 }
 
 /* Chunks that follow one another in the file come in one read, with the gaps between them as far as there is room. */
-static sb_status read_packed(sb_stack *stack, size_t first, size_t frames, uint8_t *bytes, size_t *starts,
+static sb_status read_packed(sb_frames *stack, size_t first, size_t frames, uint8_t *bytes, size_t *starts,
                              uint32_t *sizes, sb_error *err)
 {
     const chunked *c = (chunked *)stack;
@@ -159,14 +159,14 @@ static bool survey(const sb_dataset *set, chunked *c)
         skipped |= place->skipped;
     }
     if (present < sb_tile_count(&c->tiles)) {
-        c->stack.frames = first_frame_of(&c->tiles, present);
-        sb_source_lacks(set->source, "the chunk with frame %zu of %s in %s was never written", c->stack.frames,
+        c->stack.count = first_frame_of(&c->tiles, present);
+        sb_source_lacks(set->source, "the chunk with frame %zu of %s in %s was never written", c->stack.count,
                         set->name, set->file.path);
     }
     return skipped != 0;
 }
 
-sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_stack **stack, sb_error *err)
+sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_frames **stack, sb_error *err)
 {
     sb_source *source = set->source;
     chunked *c = NULL;
@@ -185,7 +185,7 @@ sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_stack **st
     const bool any_skipped = survey(set, c);
     if (!ours) {
         SB_TRY(sb_dataset_through_library(set, stack, err));
-        (*stack)->frames = c->stack.frames;
+        (*stack)->count = c->stack.count;
         return SB_OK;
     }
     c->stack.read = read_frames;
@@ -202,7 +202,7 @@ sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_stack **st
     if (!c->index.has_offsets)
         SB_TRY(sb_dataset_keep(set, &c->id, err));
     c->tiles.cache = source->chunk_cache;
-    SB_TRY(c->stack.frames ? sb_tiles_prepare(source, &c->tiles, err) : SB_OK);
+    SB_TRY(c->stack.count ? sb_tiles_prepare(source, &c->tiles, err) : SB_OK);
     source->chunk_cache = c->tiles.cache;
     return SB_OK;
 }

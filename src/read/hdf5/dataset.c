@@ -104,7 +104,7 @@ sb_status sb_dataset_keep(const sb_dataset *set, hid_t *id, sb_error *err)
 }
 
 typedef struct {
-    sb_stack stack;
+    sb_frames stack;
     sb_dataset set;
     hid_t id;
 } by_library;
@@ -128,7 +128,7 @@ static sb_status read_in_row(const by_library *l, size_t first, size_t frames, v
     return sb_fail(err, SB_BAD_INPUT, "%s; copy it again, or save it with gzip or bitshuffle", err->message);
 }
 
-static sb_status read_by_library(sb_stack *stack, size_t first, size_t frames, void *out, sb_error *err)
+static sb_status read_by_library(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
 {
     const by_library *l = (by_library *)stack;
     for (size_t done = 0, columns = l->set.shape4[1]; done < frames;) {
@@ -140,7 +140,7 @@ static sb_status read_by_library(sb_stack *stack, size_t first, size_t frames, v
     return SB_OK;
 }
 
-sb_status sb_dataset_through_library(const sb_dataset *set, sb_stack **stack, sb_error *err)
+sb_status sb_dataset_through_library(const sb_dataset *set, sb_frames **stack, sb_error *err)
 {
     by_library *l = NULL;
     SB_NEW_IN(l, &set->source->scope, 1, "a reader", err);
@@ -150,26 +150,26 @@ sb_status sb_dataset_through_library(const sb_dataset *set, sb_stack **stack, sb
     return sb_dataset_keep(set, &l->id, err);
 }
 
-sb_status sb_dataset_stack(const sb_dataset *set, sb_stack **stack, sb_error *err)
+sb_status sb_dataset_stack(const sb_dataset *set, sb_frames **stack, sb_error *err)
 {
     const hid_t creation = sb_h5_temporary(H5Dget_create_plist(set->id));
     const H5D_layout_t layout = H5Pget_layout(creation);
-    const sb_stack all = sb_dataset_frames(set);
+    const sb_frames all = sb_dataset_frames(set);
     *stack = NULL;
-    if (all.frames && layout == H5D_CHUNKED)
+    if (all.count && layout == H5D_CHUNKED)
         return sb_dataset_chunks(set, creation, stack, err);
-    if (all.frames && layout == H5D_VIRTUAL)
+    if (all.count && layout == H5D_VIRTUAL)
         return sb_dataset_virtual(set, creation, stack, err);
     if (H5Pget_external_count(creation) > 0)
         return sb_fail(err, SB_BAD_INPUT,
                        "%s in %s keeps its values in a separate raw file; open that with --raw-detector and --raw-type",
                        set->name, set->file.path);
-    if (!all.frames || H5Dget_storage_size(set->id) == 0) {
+    if (!all.count || H5Dget_storage_size(set->id) == 0) {
         sb_source_lacks(set->source, "%s in %s was never written", set->name, set->file.path);
         return SB_OK;
     }
     const sb_flat_layout flat = {H5Dget_offset(set->id), 0, {all.size[0], all.size[1]}, set->type};
     if (flat.offset == HADDR_UNDEF || !set->type.given)
         return sb_dataset_through_library(set, stack, err);
-    return sb_stack_flat(set->source, &set->file, &flat, all.frames, stack, err);
+    return sb_frames_flat(set->source, &set->file, &flat, all.count, stack, err);
 }

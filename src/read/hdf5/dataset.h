@@ -25,21 +25,21 @@ typedef struct {
 sb_status sb_dataset_find(sb_source *source, const char *path, hid_t file, const char *name, sb_dataset *set,
                           sb_error *err);
 /* The stack ends before the first frame that is not there, which sb_source_lacks() is told of. It may be NULL then. */
-sb_status sb_dataset_stack(const sb_dataset *set, sb_stack **stack, sb_error *err);
+sb_status sb_dataset_stack(const sb_dataset *set, sb_frames **stack, sb_error *err);
 
 /* For the kinds of storage. */
-sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_stack **stack, sb_error *err);
-sb_status sb_dataset_virtual(const sb_dataset *set, hid_t creation, sb_stack **stack, sb_error *err);
+sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_frames **stack, sb_error *err);
+sb_status sb_dataset_virtual(const sb_dataset *set, hid_t creation, sb_frames **stack, sb_error *err);
 /* Leaves the reading to the library, one thread at a time. */
-sb_status sb_dataset_through_library(const sb_dataset *set, sb_stack **stack, sb_error *err);
+sb_status sb_dataset_through_library(const sb_dataset *set, sb_frames **stack, sb_error *err);
 /* Keeps the data set open for as long as the reader is. */
 sb_status sb_dataset_keep(const sb_dataset *set, hid_t *id, sb_error *err);
 
-static inline sb_stack sb_dataset_frames(const sb_dataset *set)
+static inline sb_frames sb_dataset_frames(const sb_dataset *set)
 {
-    return (sb_stack){.frames = set->shape4[0] * set->shape4[1],
-                      .size = {(int)set->shape4[2], (int)set->shape4[3]},
-                      .type = set->type.type};
+    return (sb_frames){.count = set->shape4[0] * set->shape4[1],
+                       .size = {(int)set->shape4[2], (int)set->shape4[3]},
+                       .type = set->type.type};
 }
 
 /* For what only ends the scan early: turns SB_INCOMPLETE into a note of what is lacking. */

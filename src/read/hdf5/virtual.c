@@ -8,7 +8,7 @@
 
 typedef struct {
     size_t first_value, values; /* in the virtual data set */
-    sb_stack_part part;         /* no stack unless it is a run of whole frames on both sides */
+    sb_frames_part part;        /* no stack unless it is a run of whole frames on both sides */
     bool whole;
 } mapping;
 
@@ -30,7 +30,7 @@ static bool find_run(hid_t selection, const sb_dataset *set, size_t values, size
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): SB_MOST_VIRTUAL_DEPTH deep */
-static sb_status open_source(const sb_dataset *set, hid_t creation, size_t i, sb_dataset *from, sb_stack **stack,
+static sb_status open_source(const sb_dataset *set, hid_t creation, size_t i, sb_dataset *from, sb_frames **stack,
                              sb_error *err)
 {
     char file_name[PATH_MAX] = "", name[PATH_MAX] = "";
@@ -60,18 +60,19 @@ static sb_status take_mapping(const sb_dataset *set, hid_t creation, size_t i, m
     const size_t frame = set->shape4[2] * set->shape4[3];
     const bool run_here = find_run(here, set, m->values, &m->first_value) && m->first_value % frame == 0;
     sb_dataset from;
-    sb_stack *stack = NULL;
+    sb_frames *stack = NULL;
     SB_TRY(sb_or_lacking(set->source, open_source(set, creation, i, &from, &stack, err), err));
     if (!stack)
         return SB_OK;
     size_t first = 0;
     const bool run_there = find_run(sb_h5_temporary(H5Pget_virtual_srcspace(creation, i)), &from, m->values, &first);
-    m->whole = stack->frames == sb_dataset_frames(&from).frames && m->values <= stack->frames * sb_area(stack->size);
+    m->whole = stack->count == sb_dataset_frames(&from).count && m->values <= stack->count * sb_area(stack->size);
     if (run_here && run_there && first % frame == 0 && m->values % frame == 0 && stack->type == set->type.type &&
         from.shape4[2] == set->shape4[2] && from.shape4[3] == set->shape4[3]) {
         first /= frame;
-        m->part = (sb_stack_part){stack, first, SB_MIN(m->values / frame, stack->frames - SB_MIN(first, stack->frames)),
-                                  0, 0};
+        m->part = (sb_frames_part){.stack = stack,
+                                   .first = first,
+                                   .frames = SB_MIN(m->values / frame, stack->count - SB_MIN(first, stack->count))};
         m->whole = m->part.frames == m->values / frame;
     }
     if (!m->whole)
@@ -85,11 +86,11 @@ static int by_place(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static sb_status assemble(const sb_dataset *set, mapping *mappings, size_t count, sb_stack **stack, sb_error *err)
+static sb_status assemble(const sb_dataset *set, mapping *mappings, size_t count, sb_frames **stack, sb_error *err)
 {
-    const size_t frame = set->shape4[2] * set->shape4[3], frames = sb_dataset_frames(set).frames;
+    const size_t frame = set->shape4[2] * set->shape4[3], frames = sb_dataset_frames(set).count;
     qsort(mappings, count, sizeof *mappings, by_place);
-    sb_stack_part *parts = NULL;
+    sb_frames_part *parts = NULL;
     SB_NEW_IN(parts, &set->source->scope, count, "a reader", err);
     size_t runs = 0, joined = 0, covered = 0;
     bool whole = true;
@@ -105,10 +106,10 @@ static sb_status assemble(const sb_dataset *set, mapping *mappings, size_t count
         return sb_dataset_through_library(set, stack, err);
     if (joined < frames)
         sb_source_lacks(set->source, "part of the virtual data set %s in %s has no source", set->name, set->file.path);
-    return runs ? sb_stack_join(set->source, parts, runs, stack, err) : SB_OK;
+    return runs ? sb_frames_join(&set->source->scope, set->source->file.path, parts, runs, stack, err) : SB_OK;
 }
 
-sb_status sb_dataset_virtual(const sb_dataset *set, hid_t creation, sb_stack **stack, sb_error *err)
+sb_status sb_dataset_virtual(const sb_dataset *set, hid_t creation, sb_frames **stack, sb_error *err)
 {
     size_t count = 0;
     H5Pget_virtual_count(creation, &count);

@@ -4,7 +4,7 @@
 #include "read/source.h"
 
 typedef struct {
-    sb_stack stack;
+    sb_frames stack;
     const char *path;
     sb_flat_layout layout;
 } flat;
@@ -50,7 +50,7 @@ static sb_status read_runs(const flat *f, size_t first, size_t skipped, size_t v
     return status;
 }
 
-static sb_status read_frames(sb_stack *stack, size_t first, size_t frames, void *out, sb_error *err)
+static sb_status read_frames(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
 {
     const flat *f = (flat *)stack;
     if (f->layout.gap_bytes)
@@ -58,28 +58,28 @@ static sb_status read_frames(sb_stack *stack, size_t first, size_t frames, void 
     return read_runs(f, first, 0, frames * sb_area(stack->size), 1, out, err);
 }
 
-static sb_status read_part(sb_stack *stack, size_t first, size_t skipped, size_t values, void *out, sb_error *err)
+static sb_status read_part(sb_frames *stack, size_t first, size_t skipped, size_t values, void *out, sb_error *err)
 {
     return read_runs((flat *)stack, first, skipped, values, 1, out, err);
 }
 
-sb_status sb_stack_flat(sb_source *source, const sb_input *file, const sb_flat_layout *layout, size_t planned,
-                        sb_stack **stack, sb_error *err)
+sb_status sb_frames_flat(sb_source *source, const sb_input *file, const sb_flat_layout *layout, size_t planned,
+                         sb_frames **stack, sb_error *err)
 {
     flat *f = NULL;
     SB_NEW_IN(f, &source->scope, 1, "a reader", err);
-    *f = (flat){{.size = {layout->size[0], layout->size[1]},
-                 .type = layout->type.type,
-                 .read = read_frames,
-                 .read_part = read_part},
-                file->path,
-                *layout};
+    *f = (flat){.stack = {.size = {layout->size[0], layout->size[1]},
+                          .type = layout->type.type,
+                          .read = read_frames,
+                          .read_part = read_part},
+                .path = file->path,
+                .layout = *layout};
     const uint64_t bytes = file->bytes - SB_MIN(file->bytes, layout->offset);
     const uint64_t stride = sb_frame_bytes(&f->stack) + layout->gap_bytes;
     const size_t held = (bytes + layout->gap_bytes) / stride; /* the last frame needs no gap after it */
     if (planned ? held < planned : held * stride < bytes)
         sb_source_lacks(source, "%s is cut short", file->path);
-    f->stack.frames = planned ? SB_MIN(held, planned) : held;
+    f->stack.count = planned ? SB_MIN(held, planned) : held;
     *stack = &f->stack;
     return SB_OK;
 }

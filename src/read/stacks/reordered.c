@@ -33,9 +33,9 @@ static void transpose(const void *in, size_t in_stride, void *out, size_t out_st
 /* ---- The detector's axes first: the file is an image of the scan for each detector pixel ---- */
 
 typedef struct {
-    sb_stack stack;
+    sb_frames stack;
     sb_source *source;
-    sb_stack *stored;
+    sb_frames *stored;
     size_t images_per_frame; /* of the stored stack */
     size_t stored_scan[2];
     bool swap_scan, in_parts;
@@ -50,7 +50,7 @@ static sb_status read_images(const by_pixel *p, size_t pixel, size_t pixels, siz
         return p->stored->read(p->stored, pixel / per_frame, pixels / per_frame, images, err);
     for (size_t i = 0; i < pixels; i++)
         SB_TRY(p->stored->read_part(p->stored, (pixel + i) / per_frame,
-                                    (pixel + i) % per_frame * p->stack.frames + position, positions,
+                                    (pixel + i) % per_frame * p->stack.count + position, positions,
                                     images + i * stride * p->tiles.value_bytes, err));
     return SB_OK;
 }
@@ -63,7 +63,7 @@ static void spread_columns(const by_pixel *p, const uint8_t *images, size_t pixe
     const size_t group = p->tiles.tile[3], bytes = p->tiles.value_bytes;
     for (size_t at = 0; at < SB_MIN(columns, positions); at++) {
         const size_t row = (position + at) / columns, column = (position + at) % columns;
-        transpose(images + (column * rows + row) * bytes, p->stack.frames, out + at * group * bytes, columns * group,
+        transpose(images + (column * rows + row) * bytes, p->stack.count, out + at * group * bytes, columns * group,
                   pixels, sb_div_up(positions - at, columns), bytes);
     }
 }
@@ -76,7 +76,7 @@ static sb_status fetch_tile(void *user, size_t index, void *out, sb_error *err)
                  position = index / sb_tiles_along(t, 3) * t->tile[1];
     const size_t pixels = SB_MIN(t->tile[3], t->shape[3] - pixel),
                  positions = SB_MIN(t->tile[1], t->shape[1] - position);
-    const size_t stride = p->in_parts ? positions + BLOCK : p->stack.frames; /* padded, to spread over the cache */
+    const size_t stride = p->in_parts ? positions + BLOCK : p->stack.count; /* padded, to spread over the cache */
     uint8_t *images = sb_source_borrow(p->source, pixels * stride * t->value_bytes, err);
     if (!images)
         return SB_NO_MEMORY;
@@ -89,18 +89,18 @@ static sb_status fetch_tile(void *user, size_t index, void *out, sb_error *err)
     return sb_source_give_back(p->source, images, status);
 }
 
-static sb_status read_by_pixel(sb_stack *stack, size_t first, size_t frames, void *out, sb_error *err)
+static sb_status read_by_pixel(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
 {
     return sb_tiles_read(&((by_pixel *)stack)->tiles, first, frames, out, err);
 }
 
-sb_status sb_stack_detector_first(sb_source *source, bool swap_scan, sb_stack **stack, sb_error *err)
+sb_status sb_frames_detector_first(sb_source *source, bool swap_scan, sb_frames **stack, sb_error *err)
 {
     by_pixel *p = NULL;
     SB_NEW_IN(p, &source->scope, 1, "a reader", err);
     const size_t *shape = source->shape, columns = source->rank == 4 ? shape[3] : 1;
     *p = (by_pixel){
-        .stack = {.frames = shape[2] * columns,
+        .stack = {.count = shape[2] * columns,
                   .size = {(int)shape[0], (int)shape[1]},
                   .type = source->stack->type,
                   .read = read_by_pixel},
@@ -114,11 +114,11 @@ sb_status sb_stack_detector_first(sb_source *source, bool swap_scan, sb_stack **
     /* Without partial reads each band costs a pass over the file, so it is made as large as is safe. */
     const size_t room_bytes = sb_room_bytes(source->scope.host), pixels = sb_area(p->stack.size);
     const size_t band_bytes = p->in_parts ? SB_MIN(room_bytes / 16, (size_t)256 << 20) : room_bytes / 3;
-    const size_t bands = sb_div_up(p->stack.frames, SB_MAX(1, band_bytes / sb_frame_bytes(&p->stack)));
+    const size_t bands = sb_div_up(p->stack.count, SB_MAX(1, band_bytes / sb_frame_bytes(&p->stack)));
     const size_t value_bytes = sb_type_bytes(p->stack.type);
     const size_t group = sb_round_up(SB_MIN(pixels, 128 / value_bytes), p->in_parts ? 1 : p->images_per_frame);
-    p->tiles = (sb_tiles){.shape = {1, p->stack.frames, 1, pixels},
-                          .tile = {1, sb_div_up(p->stack.frames, bands), 1, group},
+    p->tiles = (sb_tiles){.shape = {1, p->stack.count, 1, pixels},
+                          .tile = {1, sb_div_up(p->stack.count, bands), 1, group},
                           .value_bytes = value_bytes,
                           .fetch = fetch_tile,
                           .user = p};
@@ -129,9 +129,9 @@ sb_status sb_stack_detector_first(sb_source *source, bool swap_scan, sb_stack **
 /* ---- Rows and columns exchanged ---- */
 
 typedef struct {
-    sb_stack stack;
+    sb_frames stack;
     sb_source *source;
-    sb_stack *stored;
+    sb_frames *stored;
     size_t stored_scan[2]; /* 0 if the scan keeps its order */
     bool swap_detector;
 } swapped;
@@ -147,7 +147,7 @@ static sb_status transpose_frames(const swapped *s, uint8_t *frames, size_t coun
     return sb_source_give_back(s->source, copy, SB_OK);
 }
 
-static sb_status read_swapped(sb_stack *stack, size_t first, size_t frames, void *out, sb_error *err)
+static sb_status read_swapped(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
 {
     const swapped *s = (swapped *)stack;
     const size_t columns = s->stored_scan[0];
@@ -159,14 +159,14 @@ static sb_status read_swapped(sb_stack *stack, size_t first, size_t frames, void
     return s->swap_detector ? transpose_frames(s, out, frames, err) : SB_OK;
 }
 
-sb_status sb_stack_swapped(sb_source *source, const size_t *stored_scan, bool swap_detector, sb_stack **stack,
-                           sb_error *err)
+sb_status sb_frames_swapped(sb_source *source, const size_t *stored_scan, bool swap_detector, sb_frames **stack,
+                            sb_error *err)
 {
-    sb_stack *stored = source->stack;
+    sb_frames *stored = source->stack;
     swapped *s = NULL;
     SB_NEW_IN(s, &source->scope, 1, "a reader", err);
     *s = (swapped){
-        .stack = {.frames = stored->frames,
+        .stack = {.count = stored->count,
                   .size = {stored->size[swap_detector], stored->size[!swap_detector]},
                   .type = stored->type,
                   .read = read_swapped},

@@ -1,32 +1,11 @@
-/* Sequences of frames: those of a file, and views that join, thin out or reorder them. All lie in the source's scope,
- * and their calls mean what the reader's do. */
+/* The kinds of sb_frames that formats are built from: frames in a file, and views that join, thin out or reorder
+ * them. All lie in the source's scope. */
 #pragma once
 #include "base/input.h"
 #include "base/numbers.h"
 #include "read/reader.h"
 
 typedef struct sb_source sb_source;
-typedef struct sb_stack sb_stack;
-
-struct sb_stack {
-    size_t frames;
-    int size[2];
-    sb_type type;
-    sb_status (*read)(sb_stack *, size_t first, size_t frames, void *out, sb_error *);
-    /* Optional: a run of values inside one frame, where that costs less than the frame. */
-    sb_status (*read_part)(sb_stack *, size_t frame, size_t first_value, size_t values, void *out, sb_error *);
-
-    sb_packing packing;
-    size_t packed_frame_bytes;
-    sb_status (*read_packed)(sb_stack *, size_t first, size_t frames, uint8_t *bytes, size_t *starts, uint32_t *sizes,
-                             sb_error *);
-    sb_status (*damaged)(sb_stack *, size_t frame, sb_error *);
-};
-
-static inline size_t sb_frame_bytes(const sb_stack *stack)
-{
-    return sb_area(stack->size) * sb_type_bytes(stack->type);
-}
 
 /* ---- Uncompressed frames at even intervals in a file ---- */
 
@@ -37,27 +16,28 @@ typedef struct {
 } sb_flat_layout;
 
 /* `planned` frames or, for 0, as many as there are. A file that is cut is noted with sb_source_lacks(). */
-sb_status sb_stack_flat(sb_source *source, const sb_input *file, const sb_flat_layout *layout, size_t planned,
-                        sb_stack **stack, sb_error *err);
+sb_status sb_frames_flat(sb_source *source, const sb_input *file, const sb_flat_layout *layout, size_t planned,
+                         sb_frames **stack, sb_error *err);
 
 /* ---- Frames of other stacks, one after another ---- */
 
 /* `frames` frames from `first` on; with a `run`, `gap` frames are left out after every `run`. */
 typedef struct {
-    sb_stack *stack;
+    sb_frames *stack;
     size_t first, frames, run, gap;
-} sb_stack_part;
+} sb_frames_part;
 
-/* The parts, which are copied, must agree in size and type. */
-sb_status sb_stack_join(sb_source *source, const sb_stack_part *parts, size_t count, sb_stack **stack, sb_error *err);
+/* The parts, which are copied, must agree in size and type; `path` names them in the error. */
+sb_status sb_frames_join(sb_scope *scope, const char *path, const sb_frames_part *parts, size_t count,
+                         sb_frames **stack, sb_error *err);
 
 /* ---- Other orders of axes ---- */
 
 /* From source->stack, an array whose first two axes are the detector's. `swap_scan` exchanges the other two. */
-sb_status sb_stack_detector_first(sb_source *source, bool swap_scan, sb_stack **stack, sb_error *err);
+sb_status sb_frames_detector_first(sb_source *source, bool swap_scan, sb_frames **stack, sb_error *err);
 /* Transposes each frame of source->stack if `swap_detector`, and the scan if `stored_scan` gives its shape. */
-sb_status sb_stack_swapped(sb_source *source, const size_t *stored_scan, bool swap_detector, sb_stack **stack,
-                           sb_error *err);
+sb_status sb_frames_swapped(sb_source *source, const size_t *stored_scan, bool swap_detector, sb_frames **stack,
+                            sb_error *err);
 
 /* ---- A 4-D array that comes in tiles ---- */
 

@@ -54,10 +54,10 @@ typedef struct {
 static sb_status equip(loader *l, worker_space *w, sb_error *err)
 {
     const char *what = "the frames being read";
-    const sb_feed *feed = l->job->feed;
+    sb_frames *source = l->job->frames;
     sb_scope *scope = &l->scope;
-    SB_TRY(SB_AT_LEVEL(sb_frame_create)(scope, feed->type, feed->detector, &w->frame, err));
-    SB_NEW_IN(w->input, scope, l->read_frames * feed->frame_bytes + SB_SLACK_BYTES, what, err);
+    SB_TRY(SB_AT_LEVEL(sb_frame_create)(scope, source->type, source->size, &w->frame, err));
+    SB_NEW_IN(w->input, scope, l->read_frames * sb_frames_fetch_bytes(source) + SB_SLACK_BYTES, what, err);
     SB_NEW_IN(w->starts, scope, l->read_frames, what, err);
     SB_NEW_IN(w->sizes, scope, l->read_frames, what, err);
     SB_NEW_IN(w->short_sums, scope, w->frame.planes * w->frame.stride, what, err);
@@ -160,16 +160,16 @@ static sb_status keep_frame(loader *l, const sb_frame *frame, size_t index, sb_e
 static sb_status take_frames(loader *l, size_t task, int worker, sb_error *err)
 {
     const sb_load_job *job = l->job;
-    const sb_feed *feed = job->feed;
+    sb_frames *source = job->frames;
     worker_space *w = l->workers[worker];
-    sb_word *pattern = l->patterns[sb_type_is_float(feed->type) ? task : (size_t)worker];
+    sb_word *pattern = l->patterns[sb_type_is_float(source->type) ? task : (size_t)worker];
     const size_t end = SB_MIN((task + 1) * l->task_frames, l->frames), block_start = l->block * SB_GROUP_VALUES;
     for (size_t first = task * l->task_frames; first < end; first += l->read_frames) {
         const size_t count = SB_MIN(l->read_frames, end - first);
-        SB_TRY(feed->read(feed, block_start + first, count, w->input, w->starts, w->sizes, err));
+        SB_TRY(sb_frames_fetch(source, block_start + first, count, w->input, w->starts, w->sizes, err));
         for (size_t i = 0; i < count; i++) {
-            if (!SB_AT_LEVEL(sb_frame_fill)(&w->frame, feed->packing, w->input + w->starts[i], w->sizes[i]))
-                return feed->damaged(feed, block_start + first + i, err);
+            if (!SB_AT_LEVEL(sb_frame_fill)(&w->frame, source->packing, w->input + w->starts[i], w->sizes[i]))
+                return source->damaged(source, block_start + first + i, err);
             SB_AT_LEVEL(sb_frame_repair)(&w->frame, &w->repairer);
             if (job->frame_sums)
                 job->frame_sums[block_start + first + i] = total_frame(w, pattern);
@@ -319,14 +319,14 @@ static size_t pattern_count(const loader *l)
 static sb_status prepare(loader *l, sb_error *err)
 {
     const char *what = "the frames being read";
-    const sb_feed *feed = l->job->feed;
+    sb_frames *source = l->job->frames;
     l->strips = sb_div_up(l->job->kept_count, SB_STRIP_GROUPS);
     l->batch_stride = ((l->strips + 1) | 1) * SB_STRIP_GROUPS; /* with slack, and odd in cache lines */
-    const size_t read_bytes = (size_t)READ_BYTES * (feed->packing == SB_PACKING_NONE ? 1 : 2);
+    const size_t read_bytes = (size_t)READ_BYTES * (source->packing == SB_PACKING_NONE ? 1 : 2);
     for (l->read_frames = SB_GROUP_VALUES / FLOAT_SHARES;
-         l->read_frames > 1 && l->read_frames * feed->frame_bytes > read_bytes;)
+         l->read_frames > 1 && l->read_frames * sb_frames_fetch_bytes(source) > read_bytes;)
         l->read_frames /= 2;
-    l->task_frames = sb_type_is_float(feed->type) ? SB_GROUP_VALUES / FLOAT_SHARES : l->read_frames;
+    l->task_frames = sb_type_is_float(source->type) ? SB_GROUP_VALUES / FLOAT_SHARES : l->read_frames;
     SB_TRY(number_slots(l, err));
     SB_NEW_IN(l->zeros, &l->scope, l->batch_stride, what, err);
     SB_NEW_IN(l->workers, &l->scope, l->host->threads, what, err);
@@ -382,14 +382,14 @@ void SB_AT_LEVEL(sb_release_store)(sb_device *device, sb_store *store)
 
 sb_status SB_AT_LEVEL(sb_load_store)(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err)
 {
-    const sb_feed *feed = job->feed;
+    sb_frames *source = job->frames;
     job->bytes = 0;
     SB_NEW(*store, device->host, 1, "the compressed scan", err);
-    **store = (sb_store){.scan = {feed->scan[0], feed->scan[1]},
-                         .detector = {feed->detector[0], feed->detector[1]},
-                         .type = feed->type,
-                         .planes = (int)sb_type_bytes(feed->type),
-                         .blocks = sb_div_up(sb_area(feed->scan), SB_GROUP_VALUES),
+    **store = (sb_store){.scan = {job->scan[0], job->scan[1]},
+                         .detector = {source->size[0], source->size[1]},
+                         .type = source->type,
+                         .planes = (int)sb_type_bytes(source->type),
+                         .blocks = sb_div_up(source->count, SB_GROUP_VALUES),
                          .memory = {.host = device->host}};
     loader l = {.host = device->host, .job = job, .store = *store, .scope = {.host = device->host}};
     pthread_mutex_init(&l.lock, NULL);

@@ -76,7 +76,7 @@ SB_FN sb_record_shape choose_shape(const staged *in, uint32_t *words)
 
 /* Fills the index, but with strips' starts counted from the end of the slab so far. */
 SB_KERNEL measure(SB_IN(uint32_t) planes, SB_IN(uint2) ranges, int cells, int lanes, int lane_bits, int first_run,
-                  SB_OUT(uint32_t) index, SB_OUT(sb_load_news) news)
+                  SB_OUT(uint32_t) index, SB_OUT(sb_load_status) outcome)
 {
     SB_SHARED uint32_t sizes[SB_STRIP];
     const int run = sb_group() / SB_STRIPS(lanes), strip = sb_group() % SB_STRIPS(lanes);
@@ -93,7 +93,7 @@ SB_KERNEL measure(SB_IN(uint32_t) planes, SB_IN(uint2) ranges, int cells, int la
     index += (first_run + run) * SB_INDEX_WORDS(lanes);
     index[lane] = SB_ENTRY(offset, shape);
     if (sb_thread() == SB_STRIP - 1 || lane == lanes - 1)
-        index[lanes + strip] = sb_atomic_add(&news->words, offset + words);
+        index[lanes + strip] = sb_atomic_add(&outcome->words, offset + words);
 }
 
 /* The patches' places, as they are being written. */
@@ -145,7 +145,8 @@ SB_FN void write_record(const staged *in, sb_record_shape shape, SB_GLOBAL uint3
 }
 
 SB_KERNEL write_records(SB_IN(uint32_t) planes, SB_IN(uint2) ranges, int cells, int lanes, int lane_bits, int first_run,
-                        SB_GLOBAL uint32_t *index, SB_OUT(sb_load_news) news, uint32_t slab_end, SB_OUT(uint32_t) slab)
+                        SB_GLOBAL uint32_t *index, SB_OUT(sb_load_status) outcome, uint32_t slab_end,
+                        SB_OUT(uint32_t) slab)
 {
     const int run = sb_group() / SB_STRIPS(lanes), strip = sb_group() % SB_STRIPS(lanes);
     const int lane = strip * SB_STRIP + sb_thread();
@@ -155,7 +156,7 @@ SB_KERNEL write_records(SB_IN(uint32_t) planes, SB_IN(uint2) ranges, int cells, 
     if (sb_thread() == 0)
         index[lanes + strip] = start;
     if (sb_index() == 0)
-        news->words = 0;
+        outcome->words = 0;
     if (lane >= lanes)
         return;
     const staged in = find_staged(planes, ranges, cells, lanes, lane_bits, run, lane);
