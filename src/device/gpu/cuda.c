@@ -27,7 +27,7 @@ typedef struct {
     } fft;
     CUdevice card;
     CUcontext context;
-    CUstream queue, bus;
+    CUstream queue, copy_queue;
     CUevent sent;
 } cuda;
 
@@ -136,7 +136,7 @@ static sb_status open_cuda(const sb_gpu_request *request, void **state, sb_gpu_t
     SB_TRY(BARE(cuDevicePrimaryCtxRetain, &context, self->card));
     self->context = context;
     SB_TRY(CALL(cuStreamCreate, &self->queue, CU_STREAM_NON_BLOCKING));
-    SB_TRY(CALL(cuStreamCreate, &self->bus, CU_STREAM_NON_BLOCKING));
+    SB_TRY(CALL(cuStreamCreate, &self->copy_queue, CU_STREAM_NON_BLOCKING));
     SB_TRY(CALL(cuEventCreate, &self->sent, CU_EVENT_DISABLE_TIMING));
     size_t total_bytes = 0;
     SB_TRY(CALL(cuMemGetInfo, &traits->memory_bytes, &total_bytes));
@@ -150,8 +150,8 @@ static void close_cuda(void *state)
     cuda *self = state;
     if (self->sent)
         UNCHECKED(CALL(cuEventDestroy, self->sent));
-    if (self->bus)
-        UNCHECKED(CALL(cuStreamDestroy, self->bus));
+    if (self->copy_queue)
+        UNCHECKED(CALL(cuStreamDestroy, self->copy_queue));
     if (self->queue)
         UNCHECKED(CALL(cuStreamDestroy, self->queue));
     if (self->context)
@@ -208,14 +208,14 @@ static void unpin(void *state, void *handle, void *host)
 static sb_status send_pinned(void *state, void *buffer, const void *pinned, size_t bytes, sb_error *err)
 {
     const cuda *self = state;
-    return CALL(cuMemcpyHtoDAsync, address(buffer), pinned, bytes, self->bus);
+    return CALL(cuMemcpyHtoDAsync, address(buffer), pinned, bytes, self->copy_queue);
 }
 
 /* One event serves every time: a stream waits for the event as it was when the wait was queued. */
 static sb_status join(void *state, sb_error *err)
 {
     const cuda *self = state;
-    SB_TRY(CALL(cuEventRecord, self->sent, self->bus));
+    SB_TRY(CALL(cuEventRecord, self->sent, self->copy_queue));
     return CALL(cuStreamWaitEvent, self->queue, self->sent, 0);
 }
 

@@ -53,5 +53,5 @@ extern const sb_gpu_driver sb_cuda_driver, sb_opencl_driver;
 #define SB_FUNCTION_QUOTED(name) #name
 
 /* Loads the first of `files` that exists, for good, and fills `table` with the `symbols`. Both lists end with NULL. */
-sb_status sb_load_library(const char *const *files, const char *const *symbols, void *table, const char *mend,
+sb_status sb_load_library(const char *const *files, const char *const *symbols, void *table, const char *advice,
                           sb_error *err);

@@ -62,7 +62,7 @@ sb_status sb_gpu_open(sb_host *host, const sb_gpu_request *request, sb_device **
     sb_status status = driver->open(request, &gpu->self, &gpu->traits, err);
     if (status == SB_OK) {
         set_budget(gpu, request);
-        status = sb_gpu_open_hatch(gpu, err);
+        status = sb_gpu_open_bounce(gpu, err);
     }
     if (status != SB_OK) {
         if (gpu->self)
@@ -78,7 +78,7 @@ sb_status sb_gpu_open(sb_host *host, const sb_gpu_request *request, sb_device **
 void sb_gpu_close(sb_device *device)
 {
     sb_gpu *gpu = device->state;
-    sb_gpu_unpin(gpu, &gpu->hatch); /* which waits for the queue */
+    sb_gpu_unpin(gpu, &gpu->bounce); /* which waits for the queue */
     sb_gpu_free_kept(gpu);
     for (int i = 0; i < SB_GPU_PLANS; i++)
         if (gpu->plans[i].handle)

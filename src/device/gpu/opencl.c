@@ -135,15 +135,15 @@ static sb_status open_opencl(const sb_gpu_request *request, void **state, sb_gpu
     const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
     CREATE(self->context, clCreateContext, properties, 1, &self->device, NULL, NULL);
     CREATE(self->queue, clCreateCommandQueue, self->context, self->device, 0);
-    CREATE(self->bus, clCreateCommandQueue, self->context, self->device, 0);
+    CREATE(self->copy_queue, clCreateCommandQueue, self->context, self->device, 0);
     return SB_OK;
 }
 
 static void close_opencl(void *state)
 {
     sb_opencl *self = state;
-    if (self->bus)
-        self->api.clReleaseCommandQueue(self->bus);
+    if (self->copy_queue)
+        self->api.clReleaseCommandQueue(self->copy_queue);
     if (self->queue)
         self->api.clReleaseCommandQueue(self->queue);
     if (self->context)
@@ -206,16 +206,16 @@ static void unpin(void *state, void *handle, void *host)
 static sb_status send_pinned(void *state, void *buffer, const void *pinned, size_t bytes, sb_error *err)
 {
     const sb_opencl *self = state;
-    SB_TRY(CALL(clEnqueueWriteBuffer, self->bus, buffer, CL_FALSE, 0, bytes, pinned, 0, NULL, NULL));
-    return CALL(clFlush, self->bus);
+    SB_TRY(CALL(clEnqueueWriteBuffer, self->copy_queue, buffer, CL_FALSE, 0, bytes, pinned, 0, NULL, NULL));
+    return CALL(clFlush, self->copy_queue);
 }
 
 static sb_status join(void *state, sb_error *err)
 {
     const sb_opencl *self = state;
     cl_event sent = NULL;
-    SB_TRY(CALL(clEnqueueMarkerWithWaitList, self->bus, 0, NULL, &sent));
-    sb_status status = CALL(clFlush, self->bus);
+    SB_TRY(CALL(clEnqueueMarkerWithWaitList, self->copy_queue, 0, NULL, &sent));
+    sb_status status = CALL(clFlush, self->copy_queue);
     if (status == SB_OK)
         status = CALL(clEnqueueBarrierWithWaitList, self->queue, 1, &sent, NULL);
     self->api.clReleaseEvent(sent);

@@ -27,7 +27,7 @@ typedef struct {
     } api;
     cl_device_id device;
     cl_context context;
-    cl_command_queue queue, bus;
+    cl_command_queue queue, copy_queue;
     char options[128];       /* for our own kernels */
     char identity[512];      /* of the device and its driver */
     char cache_folder[1024]; /* empty for none */
