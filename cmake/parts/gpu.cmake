@@ -88,3 +88,9 @@ endforeach()
 file(CONFIGURE OUTPUT ${gpu_generated}/all_sources.c CONTENT "#include \"device/gpu/driver.h\"
 ${kernel_declarations}const sb_gpu_source sb_gpu_sources[] = {\n${kernel_rows}{0}};\n")
 target_sources(sideband_objects PRIVATE ${gpu_generated}/all_sources.c)
+
+if(SIDEBAND_TESTS)
+    # cmocka exits with 0 when every test was skipped. A failure would be printed after these last words.
+    get_property(all_tests DIRECTORY PROPERTY TESTS)
+    set_tests_properties(${all_tests} PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 test.*SKIPPED TEST.S.\n$")
+endif()

@@ -19,5 +19,7 @@
 /* Each CPU level, then each GPU back end that works here. Checks that the test frees what it allocates.
  * SIDEBAND_TEST_DEVICES, such as "cpu" or "cuda,opencl", chooses the kinds; one that it names must work. */
 void on_every_device(void (*test)(sb_device *device));
-/* The same for the GPU back ends alone, each opened with this request. */
+/* The same for the GPU back ends alone, each opened with this request. With none, the test is skipped. */
 void on_every_gpu(sb_gpu_request request, void (*test)(sb_device *device));
+/* The same for the one kind that the request names. */
+void on_gpu(sb_gpu_request request, void (*test)(sb_device *device));

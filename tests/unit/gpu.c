@@ -50,7 +50,8 @@ static void kernels_read_what_a_transfer_sent(void **state)
     on_every_gpu((sb_gpu_request){0}, check_transfers);
 }
 
-/* Many times what the hatch holds, in lengths on both sides of its size, from an array that is reused at once. */
+/* Many times what the bounce buffer holds, in lengths on both sides of its size, from an array that is reused at once.
+ */
 static void check_copies(sb_device *device)
 {
     enum { WORDS = 3 << 20 };
@@ -168,28 +169,26 @@ static void transforms_match_the_definition(void **state)
 }
 
 /* A file that is written again gets a new inode, since it replaces the old one by renaming. */
-static void programs_are_cached_and_damage_is_mended(void **state)
+static void programs_are_cached_and_damaged_ones_rebuilt(void **state)
 {
+    on_gpu((sb_gpu_request){.kind = SB_DEVICE_OPENCL}, check_transfers); /* skips before there is a folder to remove */
     char folder[] = "/tmp/sideband-cache-XXXXXX", pattern[64];
     assert_non_null(mkdtemp(folder));
     snprintf(pattern, sizeof pattern, "%s/*", folder);
-    const sb_gpu_request request = {.cache_folder = folder};
-    on_every_gpu(request, check_transfers);
+    const sb_gpu_request request = {.kind = SB_DEVICE_OPENCL, .cache_folder = folder};
+    on_gpu(request, check_transfers);
     glob_t files;
-    if (glob(pattern, 0, NULL, &files) != 0) {
-        rmdir(folder);
-        skip(); /* no OpenCL device was chosen */
-    }
+    assert_int_equal(glob(pattern, 0, NULL, &files), 0);
     assert_int_equal(files.gl_pathc, 1);
     struct stat first, second, mended;
     assert_int_equal(stat(files.gl_pathv[0], &first), 0);
-    on_every_gpu(request, check_transfers);
+    on_gpu(request, check_transfers);
     assert_int_equal(stat(files.gl_pathv[0], &second), 0);
     assert_int_equal(second.st_ino, first.st_ino);
 
     assert_int_equal(truncate(files.gl_pathv[0], 100), 0);
     assert_int_equal(truncate(files.gl_pathv[0], first.st_size), 0);
-    on_every_gpu(request, check_transfers);
+    on_gpu(request, check_transfers);
     assert_int_equal(stat(files.gl_pathv[0], &mended), 0);
     assert_int_not_equal(mended.st_ino, first.st_ino);
     unlink(files.gl_pathv[0]);
@@ -205,7 +204,7 @@ int main(void)
         cmocka_unit_test(a_released_buffer_comes_back_zeroed_and_costs_no_room),
         cmocka_unit_test(a_full_card_refuses_and_keeps_its_work_space),
         cmocka_unit_test(transforms_match_the_definition),
-        cmocka_unit_test(programs_are_cached_and_damage_is_mended),
+        cmocka_unit_test(programs_are_cached_and_damaged_ones_rebuilt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

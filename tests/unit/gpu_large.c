@@ -68,6 +68,8 @@ static void check_far_spectra(sb_device *device, const sb_store *store)
     assert_memory_equal(near, far, sizeof near);
 }
 
+static int devices_checked;
+
 static void check_large(sb_device *device)
 {
     static uint32_t kept[PIXELS];
@@ -75,9 +77,10 @@ static void check_large(sb_device *device)
     static uint64_t markers[PIXELS], wanted[PIXELS];
     static int8_t signs[POSITIONS];
     if (!sb_gpu_traits_of(device)->real && !getenv("SIDEBAND_TEST_LARGE")) {
-        print_message("  left out: it is no GPU\n");
+        print_message("  skipped: it is no GPU, and SIDEBAND_TEST_LARGE is not set\n");
         return;
     }
+    devices_checked++;
     for (uint32_t i = 0; i < PIXELS; i++)
         kept[i] = i;
     sb_error err;
@@ -109,6 +112,8 @@ static void check_large(sb_device *device)
 static void offsets_do_not_wrap(void **state)
 {
     on_every_gpu((sb_gpu_request){0}, check_large);
+    if (!devices_checked)
+        skip();
 }
 
 int main(void)
