@@ -48,52 +48,60 @@ static sb_status finish(sb_counts **counts, sb_status status)
     return status;
 }
 
-/* Loads the pixels marked in `held`, with the totals if `markers` is given. If there is no room, window_pixels becomes
- * a smaller number to try. */
-static sb_status load_held(sb_counts *counts, uint64_t *markers, sb_scope *scope, sb_error *err)
+/* Sets up the job that loads the pixels marked in `held`. */
+static sb_load_job *plan_job(sb_counts *counts, bool with_totals)
 {
-    sb_device *device = counts->device;
-    sb_frames *frames =
-        counts->narrow ? sb_frames_narrowed(counts->frames, counts->repair, &counts->narrowed) : counts->frames;
-    uint32_t *kept = NULL;
-    SB_NEW_IN(kept, scope, counts->pixels, "the list of pixels", err);
-    const size_t free_bytes = device->memory->room_bytes(device);
-    sb_load_job job = {.frames = frames,
-                       .scan = {counts->totals.scan[0], counts->totals.scan[1]},
-                       .kept = kept,
-                       .bad = counts->bad,
-                       .repair = counts->repair,
-                       .room_bytes = SB_MIN(counts->room_bytes, free_bytes - free_bytes / 32),
-                       .stage = markers ? "reading" : "reading again"};
+    const size_t free_bytes = counts->device->memory->room_bytes(counts->device);
+    sb_load_job *job = &counts->job;
+    *job =
+        (sb_load_job){.frames = counts->narrow ? sb_frames_narrowed(counts->frames, counts->repair, &counts->narrowed)
+                                               : counts->frames,
+                      .scan = {counts->totals.scan[0], counts->totals.scan[1]},
+                      .kept = counts->held_list,
+                      .bad = counts->bad,
+                      .repair = counts->repair,
+                      .room_bytes = SB_MIN(counts->room_bytes, free_bytes - free_bytes / 32),
+                      .stage = with_totals ? "reading" : "reading again"};
     for (size_t pixel = 0; pixel < counts->pixels; pixel++)
         if (counts->held[pixel])
-            kept[job.kept_count++] = pixel;
-    if (markers) {
-        job.pattern_sums = memset(counts->pattern_sums, 0, counts->pixels * sizeof(sb_word));
-        job.frame_sums = memset(counts->frame_sums, 0, counts->positions * sizeof(sb_word));
-        job.markers = memset(markers, 0, counts->pixels * sizeof *markers);
+            counts->held_list[job->kept_count++] = pixel;
+    if (with_totals) {
+        job->pattern_sums = memset(counts->pattern_sums, 0, counts->pixels * sizeof(sb_word));
+        job->frame_sums = memset(counts->frame_sums, 0, counts->positions * sizeof(sb_word));
+        job->markers = memset(counts->markers, 0, counts->pixels * sizeof *counts->markers);
     }
-    counts->type = frames->type;
-    const sb_status status = device->counts->load(device, &job, &counts->store, err);
+    counts->type = job->frames->type;
+    return job;
+}
+
+/* Brings the totals up to the first `end` frames. */
+static void note_loaded(sb_counts *counts, size_t end)
+{
+    for (size_t i = 0; i < counts->pixels; i++)
+        counts->mean_pattern[i] = sb_word_value(counts->pattern_sums[i], counts->type) / (double)end;
+    for (size_t i = counts->loaded; i < end; i++)
+        counts->frame_values[i] = sb_word_value(counts->frame_sums[i], counts->type);
+    counts->loaded = end;
+    counts->totals.resident_bytes = counts->job.bytes;
+    counts->last_detector.valid = counts->last_region.valid = counts->last_point.valid = false;
+}
+
+/* Loads every frame. If there is no room, window_pixels becomes a smaller number to try. */
+static sb_status load_held(sb_counts *counts, bool with_totals, sb_error *err)
+{
+    sb_load_job *job = plan_job(counts, with_totals);
+    const sb_status status = sb_store_load(counts->device, job, &counts->store, err);
     if (status == SB_OK)
-        counts->totals.resident_bytes = job.bytes;
-    else
-        counts->store = NULL;
+        counts->totals.resident_bytes = job->bytes;
     if (status == SB_NO_MEMORY) {
-        const double share = job.bytes > job.room_bytes ? 0.94 * (double)job.room_bytes / (double)job.bytes : 0.5;
-        counts->window_pixels = (size_t)(share * (double)job.kept_count);
+        const double share = job->bytes > job->room_bytes ? 0.94 * (double)job->room_bytes / (double)job->bytes : 0.5;
+        counts->window_pixels = (size_t)(share * (double)job->kept_count);
     }
     return status;
 }
 
-static sb_status load(sb_counts *counts, uint64_t *markers, sb_error *err)
-{
-    sb_scope scope = {.host = counts->device->host};
-    return sb_scope_end(&scope, load_held(counts, markers, &scope, err));
-}
-
 /* The first pass holds as many of the kept pixels as fit, even none. */
-static sb_status load_first(sb_counts *counts, uint64_t *markers, sb_error *err)
+static sb_status load_first(sb_counts *counts, sb_error *err)
 {
     counts->window_pixels = counts->pixels;
     for (;;) {
@@ -104,7 +112,7 @@ static sb_status load_first(sb_counts *counts, uint64_t *markers, sb_error *err)
         }
         const size_t tried = counts->window_pixels;
         counts->complete = kept <= tried;
-        const sb_status status = load(counts, markers, err);
+        const sb_status status = load_held(counts, true, err);
         if (status == SB_BAD_INPUT && counts->narrow && counts->narrowed.misfit)
             counts->narrow = false;
         else if (status != SB_NO_MEMORY || counts->window_pixels >= tried)
@@ -112,15 +120,16 @@ static sb_status load_first(sb_counts *counts, uint64_t *markers, sb_error *err)
     }
 }
 
-static sb_status load_all(sb_counts *counts, const sb_load_plan *plan, sb_error *err)
+static sb_status prepare(sb_counts *counts, sb_frames *frames, const sb_load_plan *plan, sb_error *err)
 {
     const char *what = "the scan's totals";
     sb_scope *memory = &counts->memory;
-    uint64_t *markers = NULL;
-    double *mean_pattern = NULL, *frame_sums = NULL;
-    SB_NEW_IN(markers, memory, counts->pixels, what, err);
-    SB_NEW_IN(mean_pattern, memory, counts->pixels, what, err);
-    SB_NEW_IN(frame_sums, memory, counts->positions, what, err);
+    counts->frames = frames;
+    counts->file_type = frames->type;
+    counts->repair = plan->repair;
+    SB_NEW_IN(counts->markers, memory, counts->pixels, what, err);
+    SB_NEW_IN(counts->mean_pattern, memory, counts->pixels, what, err);
+    SB_NEW_IN(counts->frame_values, memory, counts->positions, what, err);
     SB_NEW_IN(counts->pattern_sums, memory, counts->pixels, what, err);
     SB_NEW_IN(counts->frame_sums, memory, counts->positions, what, err);
     SB_NEW_IN(counts->held, memory, counts->pixels, what, err);
@@ -133,14 +142,10 @@ static sb_status load_all(sb_counts *counts, const sb_load_plan *plan, sb_error 
     const size_t spared_bytes = ((size_t)64 << 20) + 250 * counts->positions;
     counts->room_bytes =
         free_bytes - SB_MAX(SB_MIN(spared_bytes, free_bytes / 4 * 3), SB_MIN(plan->spare_bytes, free_bytes / 16 * 15));
-    SB_TRY(load_first(counts, markers, err));
-    for (size_t i = 0; i < counts->pixels; i++)
-        mean_pattern[i] = sb_word_value(counts->pattern_sums[i], counts->type) / (double)counts->positions;
-    for (size_t i = 0; i < counts->positions; i++)
-        frame_sums[i] = sb_word_value(counts->frame_sums[i], counts->type);
-    counts->totals.mean_pattern = mean_pattern;
-    counts->totals.frame_sums = frame_sums;
-    counts->totals.markers = markers;
+    SB_NEW_IN(counts->held_list, memory, counts->pixels, "the list of pixels", err);
+    counts->totals.mean_pattern = counts->mean_pattern;
+    counts->totals.frame_sums = counts->frame_values;
+    counts->totals.markers = counts->markers;
     return SB_OK;
 }
 
@@ -148,10 +153,36 @@ sb_status sb_counts_load(sb_device *device, sb_reader *reader, const sb_load_pla
                          sb_error *err)
 {
     SB_TRY(finish(counts, create(device, reader->info.scan, reader->info.detector, plan->keep, counts, err)));
-    (*counts)->repair = plan->repair;
-    (*counts)->frames = reader->frames;
+    SB_TRY(finish(counts, prepare(*counts, reader->frames, plan, err)));
     (*counts)->narrow = sb_type_may_narrow(reader->info.type);
-    return finish(counts, load_all(*counts, plan, err));
+    SB_TRY(finish(counts, load_first(*counts, err)));
+    note_loaded(*counts, (*counts)->positions);
+    return SB_OK;
+}
+
+sb_status sb_counts_begin(sb_device *device, sb_frames *frames, const int scan[2], const sb_load_plan *plan,
+                          sb_counts **counts, sb_error *err)
+{
+    SB_TRY(finish(counts, create(device, scan, frames->size, plan->keep, counts, err)));
+    SB_TRY(finish(counts, prepare(*counts, frames, plan, err)));
+    memcpy((*counts)->held, (*counts)->keep, (*counts)->pixels);
+    (*counts)->complete = true;
+    return finish(counts, device->counts->begin(device, plan_job(*counts, true), &(*counts)->store, err));
+}
+
+sb_status sb_counts_append(sb_counts *counts, size_t arrived, sb_error *err)
+{
+    const size_t end = arrived >= counts->positions ? counts->positions : arrived - arrived % SB_BLOCK_POSITIONS;
+    if (end <= counts->loaded)
+        return SB_OK;
+    SB_TRY(counts->device->counts->append(counts->device, counts->store, end, err));
+    note_loaded(counts, end);
+    return SB_OK;
+}
+
+size_t sb_counts_loaded(const sb_counts *counts)
+{
+    return (counts->source ? counts->source : counts)->loaded;
 }
 
 static sb_status fill_blanks(sb_counts *view, const uint8_t *blank, sb_error *err)
@@ -247,7 +278,7 @@ static sb_status move_window(const sb_counts *counts, sb_counts *file, const uin
         for (*ready = 0; *ready < count && (*ready < least || held < file->window_pixels); ++*ready)
             held += lacking(counts, file, pixels[*ready], true);
         const size_t tried = file->window_pixels;
-        const sb_status status = load(file, NULL, err);
+        const sb_status status = load_held(file, false, err);
         if (status != SB_NO_MEMORY || *ready <= least || file->window_pixels >= tried)
             return status;
     }
@@ -261,9 +292,11 @@ sb_status sb_counts_hold(sb_counts *counts, const uint32_t *pixels, size_t count
             return sb_fail(err, SB_BAD_OPTION, "detector pixel %u was not loaded; load the whole scan", pixels[i]);
     sb_counts *file = counts->source ? counts->source : counts;
     *ready = count;
+    if (counts->source && (!file->complete || counts->loaded != file->loaded)) {
+        drop_store(counts); /* its view may be of an earlier window, or of fewer frames */
+        counts->loaded = file->loaded;
+    }
     if (!file->complete) {
-        if (counts->source) /* its view may be of an earlier window */
-            drop_store(counts);
         least = SB_MIN(SB_MAX(least, 1), count);
         for (*ready = 0; file->store && *ready < count && !lacking(counts, file, pixels[*ready], false);)
             ++*ready;

@@ -27,16 +27,22 @@ struct sb_counts {
     sb_type type; /* of the store's values: SB_FLOAT32 once shifted */
     uint8_t *keep;
     sb_store *store;
+    size_t loaded; /* the frames in the store; for a view, those that it has seen */
 
     /* Counts from a file. Unless `complete`, the store holds a window of the kept pixels. */
     sb_frames *frames;
-    bool narrow; /* the frames are read through `narrowed` */
+    sb_type file_type; /* which outlasts the frames of a stream */
+    bool narrow;       /* the frames are read through `narrowed` */
     sb_narrowed narrowed;
     uint8_t *bad, *held;
     sb_bad_pixels repair;
     bool complete;
     size_t room_bytes, window_pixels;
     sb_word *pattern_sums, *frame_sums;
+    sb_load_job job;
+    uint32_t *held_list;
+    uint64_t *markers;
+    double *mean_pattern, *frame_values; /* the totals' own */
 
     /* Shifted counts. The store is a view of the source's. */
     sb_counts *source;

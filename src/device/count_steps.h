@@ -23,6 +23,9 @@ typedef enum { SB_BAD_PIXELS_MEDIAN, SB_BAD_PIXELS_ZERO, SB_BAD_PIXELS_NONE } sb
  * smallest square around it that has any, or zero if there is none within this many pixels. */
 enum { SB_REPAIR_REACH = 8 };
 
+/* A store holds each pixel's values for this many consecutive positions together, and grows by such blocks. */
+enum { SB_BLOCK_POSITIONS = 1024 };
+
 typedef struct {
     /* One for each position. The device decides how many to ask for, into which memory, and on which of the host's
      * threads. Signed, float and 8-byte types are slower, and take more room. */
@@ -35,11 +38,13 @@ typedef struct {
     size_t room_bytes; /* for the store, and for any work space that grows with kept_count */
     const char *stage; /* for sb_report() */
 
-    /* Results, over every pixel whether kept or not. They are zeroed host arrays, or all NULL if not wanted. */
+    /* Results, over every pixel whether kept or not, of the frames so far. They are zeroed host arrays, or all NULL if
+     * not wanted. */
     sb_word *pattern_sums; /* for each pixel, of the repaired counts */
     sb_word *frame_sums;   /* for each position, likewise */
     uint64_t *markers;     /* for each pixel, the frames that held a marker, whatever the repair */
-    /* The store's size. If the load fails with SB_NO_MEMORY, an estimate of the room that it would need, or zero. */
+    /* The store's size, once it is whole. If the load fails with SB_NO_MEMORY, an estimate of the room that it would
+     * need, or zero. */
     size_t bytes;
 } sb_load_job;
 
@@ -75,10 +80,23 @@ typedef struct {
     bool moments; /* two more images follow the first: the sums of counts * row and of counts * column */
 } sb_pixel_sum;
 
+/* Pixel k of pattern i goes to float number offset + i * stride + k. Neither list is empty. */
+typedef struct {
+    const uint32_t *positions; /* in any order, and all loaded */
+    size_t count;
+    const uint32_t *pixels; /* quickest if they ascend */
+    size_t pixel_count;
+    size_t offset, stride;
+} sb_pattern_list;
+
 typedef struct sb_count_steps {
-    /* Reads every frame once. Gives up with SB_NO_MEMORY as soon as the frames so far suggest that the store will
-     * outgrow room_bytes; the caller then tries fewer pixels. */
-    sb_status (*load)(sb_device *, sb_load_job *load, sb_store **store, sb_error *);
+    /* Makes a store with no frames in it. The job must stay where it is until the store is whole or released. */
+    sb_status (*begin)(sb_device *, sb_load_job *job, sb_store **store, sb_error *);
+    /* Reads the next frames, once each, up to `end`: a larger multiple of SB_BLOCK_POSITIONS than the last, or all of
+     * them. The other steps may be used between calls, and sums then count the frames still to come as zero; views
+     * must be made anew. Gives up with SB_NO_MEMORY as soon as the frames so far suggest that the store will outgrow
+     * room_bytes. After a failure the store can only be released. */
+    sb_status (*append)(sb_device *, sb_store *, size_t end, sb_error *);
     /* A view of `source`, which must outlive it. Pixel p of the view, at each position, is the source interpolated
      * bilinearly at p + along_rows_px * sb_drift_share(row) + along_columns_px * sb_drift_share(column). Coordinates
      * are clamped to the detector, and pixels that the source lacks count as zero. Every step takes a view. */
@@ -89,9 +107,26 @@ typedef struct sb_count_steps {
      * What a position with sign 0 holds has no effect, even NaN. */
     sb_status (*sum_positions)(sb_device *, const sb_store *, const int8_t *signs, const uint32_t *pixels, size_t count,
                                sb_word *sums, sb_error *);
+    /* Decodes patterns as float32. On the CPU the cost is mostly a visit to each pixel's part of each block that the
+     * list touches, which up to 64 positions share: so runs, or any positions of one block, are several times cheaper
+     * than scattered ones. A view decodes the whole box round the listed pixels. On a GPU each value has a thread,
+     * whatever the order, and a view reads four values for each. */
+    sb_status (*patterns)(sb_device *, const sb_store *, const sb_pattern_list *list, sb_buffer *patterns, sb_error *);
     /* Accepts NULL. */
     void (*release)(sb_device *, sb_store *);
 } sb_count_steps;
+
+/* A whole store at once; NULL after a failure. */
+static inline sb_status sb_store_load(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err)
+{
+    SB_TRY(device->counts->begin(device, job, store, err));
+    const sb_status status = device->counts->append(device, *store, job->frames->count, err);
+    if (status != SB_OK) {
+        device->counts->release(device, *store);
+        *store = NULL;
+    }
+    return status;
+}
 
 static inline bool sb_type_is_float(sb_type type)
 {

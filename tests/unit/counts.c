@@ -122,7 +122,7 @@ static sb_counts *load(sb_device *device, const uint8_t *keep)
 {
     sb_error err;
     sb_counts *counts = NULL;
-    const sb_load_plan plan = {keep, current->bad, current->how.repair, 0};
+    const sb_load_plan plan = {.keep = keep, .bad = current->bad, .repair = current->how.repair};
     assert_ok(sb_counts_load(device, &current->scan->reader, &plan, &counts, &err));
     return counts;
 }
@@ -188,6 +188,39 @@ static void expect_mean_pattern(sb_counts *counts, double (*values)[PIXELS], con
         expect_within(got[pixel], wanted[pixel] / inside, tolerance * fabs(wanted[pixel] / inside));
 }
 
+/* A scattered list with a repeat, a run across the blocks' border that fills more than a tile, and a lone position. The
+ * pixels are those of the mask, and the first and the last change places. */
+static void expect_patterns(sb_counts *counts, double (*values)[PIXELS], const uint8_t *mask, double tolerance)
+{
+    enum { RUN = 150 };
+    sb_error err;
+    sb_device *device = sb_counts_device(counts);
+    static float got[RUN * PIXELS];
+    uint32_t scattered[] = {POSITIONS - 1, 500, 3, 1024, 3, 0}, run[RUN], lone = 1023, pixels[PIXELS] = {0};
+    size_t listed = 0;
+    for (uint32_t i = 0; i < RUN; i++)
+        run[i] = 900 + i;
+    for (uint32_t pixel = 0; pixel < PIXELS; pixel++)
+        if (!mask || mask[pixel])
+            pixels[listed++] = pixel;
+    const uint32_t first = pixels[0];
+    pixels[0] = pixels[listed - 1];
+    pixels[listed - 1] = first;
+    const uint32_t *lists[] = {scattered, run, &lone};
+    const size_t lengths[] = {SB_COUNT(scattered), RUN, 1};
+    for (size_t list = 0; list < SB_COUNT(lists); list++) {
+        sb_buffer buffer;
+        assert_ok(device->memory->allocate(device, lengths[list] * listed * sizeof *got, "patterns", &buffer, &err));
+        assert_ok(sb_counts_patterns(counts, lists[list], lengths[list], pixels, listed, &buffer, &err));
+        assert_ok(device->memory->download(device, &buffer, 0, got, buffer.bytes, &err));
+        assert_int_equal(sb_counts_patterns(counts, &(uint32_t){POSITIONS}, 1, pixels, listed, &buffer, &err),
+                         SB_BAD_OPTION);
+        device->memory->release(device, &buffer);
+        for (size_t i = 0; i < lengths[list] * listed; i++)
+            expect_within(got[i], (float)values[lists[list][i / listed]][pixels[i % listed]], tolerance);
+    }
+}
+
 static void check_round_trip(sb_device *device)
 {
     sb_error err;
@@ -213,9 +246,11 @@ static void check_round_trip(sb_device *device)
     expect_moments(counts, current->repaired, memset(pixels, 1, PIXELS), 0);
     random_mask(pixels, PIXELS, 0.45, &seed);
     expect_detector_sum(counts, pixels);
+    expect_patterns(counts, current->repaired, NULL, 0);
     sb_counts_release(counts);
 
     counts = load(device, pixels);
+    expect_patterns(counts, current->repaired, pixels, 0);
     assert_false(sb_counts_keeps(counts, NULL));
     expect_mean_pattern(counts, current->repaired, NULL, 0);
     expect_moments(counts, current->repaired, pixels, 0);
@@ -301,12 +336,15 @@ static void expect_descan(sb_counts *counts, const sb_drift *drift)
         wanted[500][pixel] = wanted[1023][pixel] = sum / (POSITIONS - 2);
     }
     sb_error err;
-    sb_counts *steady = NULL;
-    assert_ok(sb_counts_descan(counts, drift, blank, NULL, &steady, &err));
+    sb_counts *view = NULL;
+    assert_ok(sb_counts_descan(counts, drift, blank, NULL, &view, &err));
     random_mask(pixels, PIXELS, 0.5, &(uint64_t){3});
-    expect_moments(steady, wanted, pixels, 1e-5); /* float32 weights, on coordinates of up to 23 */
-    expect_mean_pattern(steady, wanted, NULL, 1e-5);
-    sb_counts_release(steady);
+    expect_moments(view, wanted, pixels, 1e-5); /* float32 weights, on coordinates of up to 23 */
+    expect_mean_pattern(view, wanted, NULL, 1e-5);
+    const double rounding = 1e-6 * current->how.largest; /* of a weight, times a neighbour's value */
+    expect_patterns(view, wanted, pixels, rounding);
+    expect_patterns(view, wanted, (uint8_t[PIXELS]){[7 * 23 + 9] = 1, [11 * 23 + 8] = 1}, rounding);
+    sb_counts_release(view);
 }
 
 static void check_descan(sb_device *device)
@@ -343,6 +381,7 @@ static void check_windows(sb_device *device)
     expect_detector_sum(counts, pixels);
     random_mask(positions, POSITIONS, 0.4, &seed);
     expect_mean_pattern(counts, current->repaired, positions, 0);
+    expect_patterns(counts, current->repaired, NULL, 0);
     expect_descan(counts, &DRIFT);
     sb_counts_release(counts);
     device->memory = real;

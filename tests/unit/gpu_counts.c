@@ -84,7 +84,7 @@ static sb_status load(sb_device *device, stored_scan *scan, sb_store **store, sb
                        .repair = SB_BAD_PIXELS_NONE,
                        .room_bytes = device->memory->room_bytes(device),
                        .stage = ""};
-    return device->counts->load(device, &job, store, err);
+    return sb_store_load(device, &job, store, err);
 }
 
 /* Returns whether the last of three frames was accepted, with one byte of its chunk changed. The others are zero, so
@@ -107,7 +107,7 @@ static bool expect_as_on_host(sb_device *device, stored_scan *scan, size_t at, u
     uint8_t *chunk = scan->frames + 2 * scan->source.packed_frame_bytes;
     const uint8_t before = chunk[at];
     chunk[at] = value;
-    const sb_status status = device->counts->load(device, &job, &store, &err);
+    const sb_status status = sb_store_load(device, &job, &store, &err);
     const bool valid = sb_unpack_chunk(scan->source.packing, chunk, scan->sizes[2], 2, wanted, 2 * pixels);
     chunk[at] = before;
     if (status != SB_OK) {
@@ -236,6 +236,21 @@ static void check_slabs(sb_device *device)
     download_pixel_sums(device, store, (sb_pixel_sum){scan.pixels, .count = RISING_PIXELS}, RISING_POSITIONS, got);
     assert_memory_equal(got, frame_sums, sizeof frame_sums);
     expect_spectra(device, store, &scan, got);
+    const uint32_t positions[] = {RISING_POSITIONS - 1, 7, 3000, 2047};
+    float patterns[SB_COUNT(positions)][RISING_PIXELS];
+    sb_buffer buffer;
+    const sb_pattern_list list = {.positions = positions,
+                                  .count = SB_COUNT(positions),
+                                  .pixels = scan.pixels,
+                                  .pixel_count = RISING_PIXELS,
+                                  .stride = RISING_PIXELS};
+    assert_ok(device->memory->allocate(device, sizeof patterns, "patterns", &buffer, &err));
+    assert_ok(device->counts->patterns(device, store, &list, &buffer, &err));
+    assert_ok(device->memory->download(device, &buffer, 0, patterns, sizeof patterns, &err));
+    device->memory->release(device, &buffer);
+    for (size_t i = 0; i < SB_COUNT(positions); i++)
+        for (size_t j = 0; j < RISING_PIXELS; j++)
+            assert_true(patterns[i][j] == values[positions[i]][j]);
     device->counts->release(device, store);
     free_frames(&scan);
 }

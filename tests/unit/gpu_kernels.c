@@ -74,6 +74,10 @@ static void run_counts(sb_device *device, sb_reader *reader, sb_spectra *spectra
         for (size_t i = 0; i < 3; i++)
             narrow(sums[i], POSITIONS, out[MOMENTS] + (3 * (size_t)view + i) * POSITIONS);
     }
+    sb_buffer patterns = buffer_of(device, NULL, sizeof(float[2][3]));
+    assert_ok(
+        sb_counts_patterns(steady, (uint32_t[]){POSITIONS - 1, 5}, 2, (uint32_t[]){3, 23, 40}, 3, &patterns, &err));
+    take(device, &patterns, out[PATTERN] + PIXELS);
     assert_ok(sb_counts_mean_pattern(counts, blank, pattern, &err));
     narrow(pattern, PIXELS, out[PATTERN]);
     make_spectra(device, steady, spectra, out[VIEW]);

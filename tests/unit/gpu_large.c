@@ -96,7 +96,7 @@ static void check_large(sb_device *device)
                        .pattern_sums = pattern_sums,
                        .frame_sums = frame_sums,
                        .markers = markers};
-    assert_ok(device->counts->load(device, &job, &store, &err));
+    assert_ok(sb_store_load(device, &job, &store, &err));
     memset(wanted, 0, sizeof wanted);
     for (size_t i = 0; i < POSITIONS; i++) {
         assert_int_equal(frame_sums[i].whole, lit_value(i));

@@ -21,6 +21,11 @@ typedef struct {
 
 /* End it after a failure too. A round's frames are a power of two, and at least SB_CELL. */
 sb_status sb_frame_upload_start(sb_frame_upload *upload, sb_device *device, sb_frames *source, sb_error *err);
+/* Takes the transfer buffers from the first again. The kernels of every round so far must have run. */
+static inline void sb_frame_upload_rewind(sb_frame_upload *upload)
+{
+    upload->read_rounds = upload->decoded_rounds = 0;
+}
 /* Reads a round. The kernels of the round that last had its transfer buffer must have run. */
 sb_status sb_frame_upload_read(sb_frame_upload *upload, size_t first_frame, size_t frames, sb_error *err);
 /* Starts sending the round that was read last. Decode the one before first, or that will wait for this copy too. */

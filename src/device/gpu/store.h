@@ -19,6 +19,7 @@ struct sb_store {
     sb_buffer slots, index;
     sb_slab slabs[SB_MOST_SLABS];
     int slab_count;
+    struct sb_loader *loader; /* until the last frame is in */
 };
 
 /* As STORE_PARAMETERS in kernels/store.h. */
@@ -27,8 +28,11 @@ struct sb_store {
         SB_ARG_BUFFER(&(slab)->words), SB_ARG_BUFFER(&(store)->blank), SB_ARG_BUFFER(&(store)->fill)
 
 /* As in sb_count_steps. */
-sb_status sb_gpu_load(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err);
+sb_status sb_gpu_begin_store(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err);
+sb_status sb_gpu_append_frames(sb_device *device, sb_store *store, size_t end, sb_error *err);
 void sb_gpu_release_store(sb_device *device, sb_store *store);
+/* Frees what only loading needs. */
+void sb_gpu_end_loader(sb_store *store);
 
 /* An sb_plane_list in a GPU's memory, always with its starts. */
 typedef struct {

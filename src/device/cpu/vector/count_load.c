@@ -5,6 +5,8 @@
 
 #include "device/cpu/vector/count_frame.h"
 
+_Static_assert((int)SB_GROUP_VALUES == (int)SB_BLOCK_POSITIONS, "a block is the positions of one group");
+
 enum {
     READ_BYTES = 1 << 19,
     PAGE_BYTES = 4096,
@@ -32,7 +34,7 @@ typedef struct {
     uint32_t pixel, count;
 } run;
 
-typedef struct {
+typedef struct sb_loader {
     sb_host *host;
     sb_load_job *job;
     sb_store *store;
@@ -51,7 +53,7 @@ typedef struct {
     int planes_in_use;
 } loader;
 
-static sb_status equip(loader *l, worker_space *w, sb_error *err)
+static sb_status allocate_worker(loader *l, worker_space *w, sb_error *err)
 {
     const char *what = "the frames being read";
     sb_frames *source = l->job->frames;
@@ -66,7 +68,7 @@ static sb_status equip(loader *l, worker_space *w, sb_error *err)
     return SB_AT_LEVEL(sb_repairer_create)(scope, &w->frame, l->job->bad, l->job->repair, &w->repairer, err);
 }
 
-static void settle_short_sums(worker_space *w, sb_word *pattern)
+static void flush_short_sums(worker_space *w, sb_word *pattern)
 {
     for (int plane = 0; plane < w->short_planes; plane++) {
         uint16_t *sums = w->short_sums + plane * w->frame.stride;
@@ -114,7 +116,7 @@ static sb_word total_frame(worker_space *w, sb_word *pattern)
         }
     }
     if (++w->short_frames == SHORT_SUM_FRAMES)
-        settle_short_sums(w, pattern);
+        flush_short_sums(w, pattern);
     return sum;
 }
 
@@ -157,7 +159,7 @@ static sb_status keep_frame(loader *l, const sb_frame *frame, size_t index, sb_e
     return SB_OK;
 }
 
-static sb_status take_frames(loader *l, size_t task, int worker, sb_error *err)
+static sb_status read_task(loader *l, size_t task, int worker, sb_error *err)
 {
     const sb_load_job *job = l->job;
     sb_frames *source = job->frames;
@@ -182,11 +184,11 @@ static sb_status take_frames(loader *l, size_t task, int worker, sb_error *err)
 
 /* A fresh huge page can take milliseconds to arrive, which would hold up all threads at the end of the short encoding
  * phase. So the first tasks of the long phase touch the memory that each worker is about to fill. */
-static sb_status warm_or_take(void *argument, size_t task, int worker, sb_error *err)
+static sb_status prefault_or_read(void *argument, size_t task, int worker, sb_error *err)
 {
     loader *l = argument;
     if (task >= (size_t)l->host->threads)
-        return take_frames(l, task - l->host->threads, worker, err);
+        return read_task(l, task - l->host->threads, worker, err);
     const worker_space *w = l->workers[task];
     const size_t soon_bytes = l->block ? w->stored_bytes / l->block * 3 / 2 : 0;
     for (size_t at = 0; at < SB_MIN(soon_bytes, w->slab_left); at += PAGE_BYTES)
@@ -273,7 +275,7 @@ static sb_status load_block(loader *l, sb_error *err)
 {
     sb_load_job *job = l->job;
     l->frames = SB_MIN(SB_GROUP_VALUES, sb_area(l->store->scan) - l->block * SB_GROUP_VALUES);
-    SB_TRY(sb_parallel(l->host, l->host->threads + sb_div_up(l->frames, l->task_frames), warm_or_take, l, err));
+    SB_TRY(sb_parallel(l->host, l->host->threads + sb_div_up(l->frames, l->task_frames), prefault_or_read, l, err));
     if (!job->kept_count)
         return SB_OK;
     l->planes_in_use = 0;
@@ -332,7 +334,7 @@ static sb_status prepare(loader *l, sb_error *err)
     SB_NEW_IN(l->workers, &l->scope, l->host->threads, what, err);
     for (int i = 0; i < l->host->threads; i++) {
         SB_NEW_IN(l->workers[i], &l->scope, 1, what, err);
-        SB_TRY(equip(l, l->workers[i], err));
+        SB_TRY(allocate_worker(l, l->workers[i], err));
     }
     SB_NEW_IN(l->patterns, &l->scope, pattern_count(l), what, err);
     for (size_t i = 0; l->job->frame_sums && i < pattern_count(l); i++)
@@ -344,9 +346,11 @@ static void collect_totals(const loader *l)
 {
     const size_t pixels = sb_area(l->store->detector);
     const bool real = sb_type_is_float(l->store->type);
+    memset(l->job->markers, 0, pixels * sizeof *l->job->markers);
+    memset(l->job->pattern_sums, 0, pixels * sizeof *l->job->pattern_sums);
     for (int i = 0; i < l->host->threads; i++) {
         if (!real)
-            settle_short_sums(l->workers[i], l->patterns[i]);
+            flush_short_sums(l->workers[i], l->patterns[i]);
         for (size_t pixel = 0; pixel < pixels; pixel++)
             l->job->markers[pixel] += l->workers[i]->repairer.markers[pixel];
     }
@@ -360,27 +364,52 @@ static void collect_totals(const loader *l)
     }
 }
 
-static sb_status load_blocks(loader *l, sb_error *err)
+static void end_loader(sb_store *store)
 {
-    SB_TRY(prepare(l, err));
-    for (; l->block < l->store->blocks; l->block++) {
-        SB_TRY(sb_report(l->host, l->job->stage, (double)l->block / (double)l->store->blocks, err));
+    if (!store->loader)
+        return;
+    sb_scope_end(&store->loader->scope, SB_OK);
+    pthread_mutex_destroy(&store->loader->lock);
+    sb_free(store->loader);
+    store->loader = NULL;
+}
+
+sb_status SB_AT_LEVEL(sb_append_frames)(sb_device *device, sb_store *store, size_t end, sb_error *err)
+{
+    loader *l = store->loader;
+    for (; l->block < sb_div_up(end, SB_GROUP_VALUES); l->block++) {
+        SB_TRY(sb_report(l->host, l->job->stage, (double)l->block / (double)store->blocks, err));
         SB_TRY(load_block(l, err));
     }
     if (l->job->frame_sums)
         collect_totals(l);
-    l->job->bytes = expected_bytes(l, l->store->blocks);
+    l->job->bytes = expected_bytes(l, l->block);
+    if (l->block == store->blocks)
+        end_loader(store);
     return SB_OK;
+}
+
+static sb_status start_loader(sb_host *host, sb_load_job *job, sb_store *store, sb_error *err)
+{
+    SB_NEW(store->loader, host, 1, "the frames being read", err);
+    loader *l = store->loader;
+    l->host = l->scope.host = host;
+    l->job = job;
+    l->store = store;
+    pthread_mutex_init(&l->lock, NULL);
+    return prepare(l, err);
 }
 
 void SB_AT_LEVEL(sb_release_store)(sb_device *device, sb_store *store)
 {
-    if (store)
-        sb_scope_end(&store->memory, SB_OK);
+    if (!store)
+        return;
+    end_loader(store);
+    sb_scope_end(&store->memory, SB_OK);
     sb_free(store);
 }
 
-sb_status SB_AT_LEVEL(sb_load_store)(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err)
+sb_status SB_AT_LEVEL(sb_begin_store)(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err)
 {
     sb_frames *source = job->frames;
     job->bytes = 0;
@@ -391,10 +420,7 @@ sb_status SB_AT_LEVEL(sb_load_store)(sb_device *device, sb_load_job *job, sb_sto
                          .planes = (int)sb_type_bytes(source->type),
                          .blocks = sb_div_up(source->count, SB_GROUP_VALUES),
                          .memory = {.host = device->host}};
-    loader l = {.host = device->host, .job = job, .store = *store, .scope = {.host = device->host}};
-    pthread_mutex_init(&l.lock, NULL);
-    const sb_status status = sb_scope_end(&l.scope, load_blocks(&l, err));
-    pthread_mutex_destroy(&l.lock);
+    const sb_status status = start_loader(device->host, job, *store, err);
     if (status != SB_OK) {
         SB_AT_LEVEL(sb_release_store)(device, *store);
         *store = NULL;

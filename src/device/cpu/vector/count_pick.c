@@ -120,9 +120,27 @@ SB_FN bool sum_paired(const uint8_t *body, const sb_few_places *few, int *sum)
 }
 #endif
 
-int SB_AT_LEVEL(sb_sum_few)(const uint8_t *group, const sb_few_places *few)
+SB_FN void pick_values(const uint8_t *group, const int32_t *places, size_t count, uint8_t *values)
 {
     enum { MOST_PICKED = SB_BYTES == 64 ? 5 : SB_FEW_PLACES }; /* up to which looking values up beats decoding */
+    if (count > MOST_PICKED) {
+        SB_AT_LEVEL(sb_decode_group)(group, values);
+        return;
+    }
+    if (sb_group_kind(group) == SB_KIND_PAIRED)
+        pick_paired(sb_group_body(group), places, count, values);
+    else
+        pick_packed(sb_group_kind(group), sb_group_body(group), places, count, values);
+    sb_apply_patches(group, values);
+}
+
+void SB_AT_LEVEL(sb_pick_values)(const uint8_t *group, const int32_t *places, size_t count, uint8_t *values)
+{
+    pick_values(group, places, count, values);
+}
+
+int SB_AT_LEVEL(sb_sum_few)(const uint8_t *group, const sb_few_places *few)
+{
     _Alignas(64) uint8_t values[SB_GROUP_VALUES];
     int sum = 0;
 #if SB_LANES == 16
@@ -130,15 +148,7 @@ int SB_AT_LEVEL(sb_sum_few)(const uint8_t *group, const sb_few_places *few)
         return sum;
     sum = 0;
 #endif
-    if (few->count > MOST_PICKED) {
-        SB_AT_LEVEL(sb_decode_group)(group, values);
-    } else {
-        if (sb_group_kind(group) == SB_KIND_PAIRED)
-            pick_paired(sb_group_body(group), few->places, few->count, values);
-        else
-            pick_packed(sb_group_kind(group), sb_group_body(group), few->places, few->count, values);
-        sb_apply_patches(group, values);
-    }
+    pick_values(group, few->places, few->count, values);
     for (size_t i = 0; i < few->count; i++)
         sum += few->signs[i] * values[few->places[i]];
     return sum;

@@ -128,7 +128,8 @@ static sb_status sum_block(void *argument, size_t block, int worker, sb_error *e
 
 static sb_status sum_pixels(sb_device *device, const sb_store *store, sb_pixel_sum sum, sb_buffer *sums, sb_error *err)
 {
-    return sb_parallel(device->host, store->blocks, sum_block, &(pixel_job){store, sum, sums->handle}, err);
+    return sb_parallel(device->host, store->blocks, sum_block,
+                       &(pixel_job){.store = store, .sum = sum, .images = sums->handle}, err);
 }
 
 /* A block that has any sign. Its masks let bytes be summed with no multiplication: a flipped byte is 255 less it. */
@@ -272,6 +273,7 @@ static sb_status shift(sb_device *device, const sb_store *source, const sb_shift
 {
     SB_NEW(*view, device->host, 1, "the shifted counts", err);
     **view = *source;
+    (*view)->loader = NULL;
     (*view)->memory = (sb_scope){.host = device->host};
     const sb_status status = SB_AT_LEVEL(sb_plan_shift)(*view, how, err);
     if (status != SB_OK) {
@@ -281,5 +283,12 @@ static sb_status shift(sb_device *device, const sb_store *source, const sb_shift
     return status;
 }
 
-const sb_count_steps SB_AT_LEVEL(sb_cpu_count_steps) = {SB_AT_LEVEL(sb_load_store), shift, sum_pixels, sum_positions,
-                                                        SB_AT_LEVEL(sb_release_store)};
+const sb_count_steps SB_AT_LEVEL(sb_cpu_count_steps) = {
+    .begin = SB_AT_LEVEL(sb_begin_store),
+    .append = SB_AT_LEVEL(sb_append_frames),
+    .shift = shift,
+    .sum_pixels = sum_pixels,
+    .sum_positions = sum_positions,
+    .patterns = SB_AT_LEVEL(sb_decode_patterns),
+    .release = SB_AT_LEVEL(sb_release_store),
+};

@@ -30,6 +30,7 @@ struct sb_store {
     uint32_t *slots;        /* each pixel's number among those kept */
     const uint8_t **strips; /* [strip][block][plane]; NULL where all is zero */
     sb_scope memory;
+    struct sb_loader *loader; /* until the last frame is in */
 
     /* Only a shifted view has these. It shares the tables above with its source. */
     sb_span *spans;
@@ -152,11 +153,15 @@ typedef struct {
     size_t count;
 } sb_few_places;
 
-/* count_pick.c. The signed sum of a group's values at a few places. */
+/* count_pick.c. Sets values[place] for each of the places, and may change the rest of a group's worth of `values`. */
+void SB_AT_LEVEL(sb_pick_values)(const uint8_t *group, const int32_t *places, size_t count, uint8_t *values);
+/* The signed sum of a group's values at a few places. */
 int SB_AT_LEVEL(sb_sum_few)(const uint8_t *group, const sb_few_places *few);
 
 /* count_values.c. Puts `count` values, a multiple of 64, together from planes that lie `stride` apart. */
 void SB_AT_LEVEL(sb_join_words)(sb_type type, const uint8_t *planes, size_t stride, size_t count, sb_word *words);
+/* The same as floats, from planes that follow each other. */
+void SB_AT_LEVEL(sb_join_floats)(sb_type type, const uint8_t *planes, size_t count, float *floats);
 /* One slot over one block, unshifted; SB_NO_SLOT gives zeros. Starts fetching the group `ahead` blocks on. */
 void SB_AT_LEVEL(sb_decode_slot)(const sb_store *store, uint32_t slot, size_t block, size_t ahead, sb_decoded *out);
 /* One pixel over one block, as count_steps.h's words. `lines` has a bit for each 64 of them that are wanted. */
@@ -166,6 +171,11 @@ void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t 
 sb_status SB_AT_LEVEL(sb_plan_shift)(sb_store *view, const sb_shift *how, sb_error *err);
 void SB_AT_LEVEL(sb_decode_shifted)(const sb_store *view, uint32_t pixel, size_t block, sb_decoded *out);
 
+/* count_patterns.c */
+sb_status SB_AT_LEVEL(sb_decode_patterns)(sb_device *device, const sb_store *store, const sb_pattern_list *list,
+                                          sb_buffer *patterns, sb_error *err);
+
 /* count_load.c */
-sb_status SB_AT_LEVEL(sb_load_store)(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err);
+sb_status SB_AT_LEVEL(sb_begin_store)(sb_device *device, sb_load_job *job, sb_store **store, sb_error *err);
+sb_status SB_AT_LEVEL(sb_append_frames)(sb_device *device, sb_store *store, size_t end, sb_error *err);
 void SB_AT_LEVEL(sb_release_store)(sb_device *device, sb_store *store);

@@ -58,6 +58,12 @@ static void join_floats(sb_type type, const uint8_t *restrict planes, float *res
     JOIN_ANY(floats[i], floats[i]) /* NOLINT(clang-analyzer-core.UndefinedBinaryOperatorResult): it lacks the sizes */
 }
 
+void SB_AT_LEVEL(sb_join_floats)(sb_type type, const uint8_t *restrict planes, size_t count, float *restrict floats)
+{
+    const size_t stride = count;
+    JOIN_ANY(floats[i], floats[i])
+}
+
 /* High planes of zeros need not be read. */
 SB_FN sb_type narrowest_type(const sb_store *store, uint32_t slot, size_t block)
 {
