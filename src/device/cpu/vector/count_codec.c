@@ -1,5 +1,5 @@
 /* One group of math/codec.h, written and read. */
-#include "device/cpu/vector/count_sieve.h"
+#include "device/cpu/vector/count_compact.h"
 #include "device/cpu/vector/count_store.h"
 
 enum { LINES = SB_GROUP_VALUES / SB_LINE_BYTES, PAIRS = SB_GROUP_VALUES / 2, MASK_BYTES = SB_GROUP_VALUES / 8 };
@@ -151,7 +151,7 @@ static uint8_t *pack_pairs(const uint8_t *values, uint8_t *body)
     for (int i = 0; i < PAIRS; i += SB_LINE_BYTES, body += 8) {
         const uint64_t bits = line_having(pairs + i, 255);
         memcpy(body, &bits, 8);
-        sb_close_up(pairs + i, bits, dense + count);
+        sb_compact_bytes(pairs + i, bits, dense + count);
         count += sb_bit_count(bits);
     }
     memset(dense + count, 0, SB_LINE_BYTES);
@@ -168,7 +168,7 @@ static uint8_t *pack_pairs(const uint8_t *values, uint8_t *body)
         memcpy(body + string_bytes + 8 * line, &seconds[line], 8);
     body += 2 * string_bytes;
     for (size_t line = 0; line < lines; body += sb_bit_count(large[line++]))
-        sb_close_up(dense + line * SB_LINE_BYTES, large[line], body);
+        sb_compact_bytes(dense + line * SB_LINE_BYTES, large[line], body);
     return body;
 }
 
@@ -192,12 +192,12 @@ SB_FN void unpack_pairs(const uint8_t *restrict body, uint8_t *restrict values)
     for (size_t i = 0; i < count; i += SB_BYTES) { /* what lies beyond the count is decoded but not used */
         const uint64_t firsts = read_bits(first_string, i), seconds = read_bits(second_string, i);
         sb_b_put(dense + i,
-                 sb_spread_out(large, ~(firsts | seconds)) | sb_b_where(firsts, 0x01) | sb_b_where(seconds, 0x10));
+                 sb_expand_bytes(large, ~(firsts | seconds)) | sb_b_where(firsts, 0x01) | sb_b_where(seconds, 0x10));
         large += SB_BYTES - sb_bit_count(firsts | seconds);
     }
     SB_UNROLL
     for (int i = 0; i < PAIRS; i += SB_BYTES) {
-        const sb_b both = sb_spread_out(next, read_bits(body, i));
+        const sb_b both = sb_expand_bytes(next, read_bits(body, i));
         next += sb_bit_count(read_bits(body, i));
         sb_b_put(values + i, both & 15);
         sb_b_put(values + PAIRS + i, move_field(both, 4, 4, 0));

@@ -1,4 +1,4 @@
-/* Closing up bytes under a mask, and spreading them out again. AVX-512 has an instruction for each; elsewhere they are
+/* Compacting bytes under a mask, and expanding them again. AVX-512 has an instruction for each; elsewhere they are
  * shuffles. */
 #pragma once
 #include "base/vector_bytes.h"
@@ -6,14 +6,14 @@
 #if SB_BYTES == 64
 
 /* Of 64 bytes, copies those whose bits are set. It may write 64 whatever their number. */
-SB_FN void sb_close_up(const uint8_t *from, uint64_t bits, uint8_t *to)
+SB_FN void sb_compact_bytes(const uint8_t *from, uint64_t bits, uint8_t *to)
 {
     const __m512i x = (__m512i)sb_b_load(from);
     sb_b_put(to, (sb_b)_mm512_mask_compress_epi8(x, bits, x));
 }
 
 /* The reverse for one vector, with zeros where bits are clear. It may read a whole vector. */
-SB_FN sb_b sb_spread_out(const uint8_t *from, uint64_t bits)
+SB_FN sb_b sb_expand_bytes(const uint8_t *from, uint64_t bits)
 {
     const __m512i x = (__m512i)sb_b_load(from); /* on Zen, the zeroing form waits for its register's old value */
     return (sb_b)_mm512_maskz_mov_epi8(bits, _mm512_mask_expand_epi8(x, bits, x));
@@ -38,7 +38,7 @@ SB_FN uint64_t sb_bits_before(uint64_t x)
     return ((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010100U;
 }
 
-SB_FN void sb_close_up(const uint8_t *from, uint64_t bits, uint8_t *to)
+SB_FN void sb_compact_bytes(const uint8_t *from, uint64_t bits, uint8_t *to)
 {
     static const uint64_t places[256] = {SB_PLACES_64(0), SB_PLACES_64(64), SB_PLACES_64(128), SB_PLACES_64(192)};
     const uint64_t before = sb_bits_before(bits);
@@ -66,7 +66,7 @@ SB_FN void sb_close_up(const uint8_t *from, uint64_t bits, uint8_t *to)
 #define SB_MOVE_UP(x, n) ((sb_b)vextq_u8((sb_b){0}, x, 16 - (n)))
 #endif
 
-SB_FN sb_b sb_spread_out(const uint8_t *from, uint64_t bits)
+SB_FN sb_b sb_expand_bytes(const uint8_t *from, uint64_t bits)
 {
     const sb_b set = sb_b_where(bits, 255);
     sb_b order = set; /* summed within each 16 bytes, to minus the number set so far */
