@@ -27,6 +27,8 @@ typedef struct {
 SB_API extern const sb_lens_term sb_lens_terms[SB_LENS_TERMS];
 
 SB_API sb_optics sb_optics_unknown(void);
+/* Sets unknown lens terms, tilt and depth to zero. */
+SB_API void sb_optics_zero_unknown(sb_optics *optics);
 SB_API double sb_wavelength_A(double voltage_kV);
 /* The phase at the aperture's rim that one nanometre of a lens term causes. */
 SB_API double sb_rim_rad_per_nm(const sb_optics *optics, int term);

@@ -20,6 +20,8 @@ typedef enum { SB_METHODS(SB_METHOD_CONSTANT) SB_METHOD_COUNT } sb_method;
 
 /* NULL past the last. */
 SB_API const char *sb_method_name(sb_method method);
+/* Whether it makes its image in one pass. A session draws only these. */
+SB_API bool sb_method_is_direct(sb_method method);
 
 typedef struct {
     sb_optics optics;

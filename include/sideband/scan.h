@@ -43,6 +43,16 @@ SB_API sb_status sb_scan_wrap(sb_context *context, const sb_frame_source *source
 SB_API const sb_scan_info *sb_scan_describe(const sb_scan *scan);
 /* The same and where each value came from, as JSON that the scan owns. */
 SB_API const char *sb_scan_json(const sb_scan *scan);
+
+typedef enum {
+    SB_GUESS_NONE,        /* the file or the options gave the scan's shape */
+    SB_GUESS_CONFIRMED,   /* it was taken to be square, and the patterns agree */
+    SB_GUESS_UNCONFIRMED, /* it was taken to be square, and the patterns cannot tell */
+} sb_shape_guess;
+
+SB_API sb_shape_guess sb_scan_shape_guess(const sb_scan *scan);
+/* Sentences on frames or values in the file that were left out, in turn; NULL past the last. The scan owns them. */
+SB_API const char *sb_scan_note(const sb_scan *scan, size_t index);
 /* Fails now, naming the least memory limit that would do, unless the limit leaves room for a job on this scan. `uses`
  * has SB_FOR_COUNTS for sums, SB_FOR_RECONSTRUCT for fits and sessions, or neither. Those calls check for themselves;
  * this one also counts `own_bytes` of the caller's against the limit, until the scan is closed. */

@@ -20,6 +20,7 @@ typedef struct {
     void *user;
     const char *stage;
     double fraction, polled_s;
+    bool loading; /* a scan's counts are coming from its file */
 } sb_host;
 
 /* Zero stands for every core, and for a safe share of the free memory. */

@@ -90,7 +90,9 @@ static void note_loaded(sb_counts *counts, size_t end)
 static sb_status load_held(sb_counts *counts, bool with_totals, sb_error *err)
 {
     sb_load_job *job = plan_job(counts, with_totals);
+    counts->device->host->loading = true;
     const sb_status status = sb_store_load(counts->device, job, &counts->store, err);
+    counts->device->host->loading = false;
     if (status == SB_OK)
         counts->totals.resident_bytes = job->bytes;
     if (status == SB_NO_MEMORY) {

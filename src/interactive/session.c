@@ -259,8 +259,8 @@ static sb_status check_view(const sb_view *view, sb_error *err)
         return sb_fail(err, SB_BAD_OPTION, "give an upsampling from 1 to %d, or 0 for auto", MOST_UPSAMPLE);
     if (view->pixel_share < 0 || view->pixel_share > MOST_PIXEL_SHARE)
         return sb_fail(err, SB_BAD_OPTION, "give a pixel share from 1 to %d", MOST_PIXEL_SHARE);
-    if ((unsigned)view->method > SB_METHOD_COMPLEX)
-        return sb_fail(err, SB_BAD_OPTION, "there is no method %d; choose ssb, phase or complex", (int)view->method);
+    if (!sb_method_is_direct(view->method))
+        return sb_fail(err, SB_BAD_OPTION, "a session draws only the direct methods; choose ssb, phase or complex");
     return SB_OK;
 }
 

@@ -1,5 +1,8 @@
 #include "methods/method.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #define DECLARATION(constant, name) extern const sb_method_steps sb_##name##_method;
 SB_METHODS(DECLARATION)
 
@@ -8,6 +11,23 @@ const sb_method_steps *sb_method_steps_of(sb_method method)
 #define ADDRESS(constant, name) &sb_##name##_method,
     static const sb_method_steps *const TABLE[] = {SB_METHODS(ADDRESS)};
     return TABLE[method];
+}
+
+bool sb_method_is_direct(sb_method method)
+{
+    return (unsigned)method < SB_METHOD_COUNT && sb_method_steps_of(method)->direct;
+}
+
+void sb_job_warn(sb_job *job, const char *code, const char *format, ...)
+{
+    if (job->warning_count == SB_MOST_JOB_WARNINGS)
+        return;
+    sb_job_warning *warning = &job->warnings[job->warning_count++];
+    warning->code = code;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(warning->message, sizeof warning->message, format, arguments);
+    va_end(arguments);
 }
 
 void sb_job_lap(sb_job *job, const char *stage)

@@ -3,6 +3,13 @@
 #pragma once
 #include "methods/direct/solution.h"
 
+enum { SB_MOST_JOB_WARNINGS = 8 };
+
+typedef struct {
+    const char *code; /* a literal */
+    char message[512];
+} sb_job_warning;
+
 /* One reconstruction. The pipeline measures the detector, runs the method and iCoM, and then judges and records it. */
 typedef struct sb_job {
     sb_scan *scan;
@@ -16,6 +23,9 @@ typedef struct sb_job {
     json_t *record;  /* an object that becomes the record's section of the method's name, unless it stays empty */
     json_t *times_s; /* see sb_job_lap() */
     double clock_s;
+    sb_job_warning warnings[SB_MOST_JOB_WARNINGS]; /* see sb_job_warn() */
+    size_t warning_count;
+    bool trust_withheld; /* the result is then not trusted, whatever the fit says; add a warning that says why */
 } sb_job;
 
 typedef struct {
@@ -25,6 +35,7 @@ typedef struct {
     double (*work_bytes)(const sb_options *options, const sb_optics *optics, const int size[2]);
     sb_status (*run)(sb_job *job, sb_error *err);
     const char *const *saved_images; /* those that are also saved as NAME.tif, ending with NULL */
+    bool direct;                     /* sb_direct_image_make() makes its image, so a session can draw it */
 } sb_method_steps;
 
 const sb_method_steps *sb_method_steps_of(sb_method method);
@@ -33,3 +44,5 @@ extern const sb_method_steps sb_icom_method;
 
 /* Adds the time since the last lap to that of a stage. */
 void sb_job_lap(sb_job *job, const char *stage);
+/* Adds a warning to the result, unless the list is full. The message says what to do about it. */
+void sb_job_warn(sb_job *job, const char *code, const char *format, ...) __attribute__((format(printf, 3, 4)));

@@ -8,8 +8,6 @@ enum { SB_LENS_VALUES = 25 };
 
 /* Fills what *optics does not know from `other`. */
 void sb_optics_fill(sb_optics *optics, const sb_optics *other);
-/* Sets unknown lens terms, tilt and depth to zero. */
-void sb_optics_zero_unknown(sb_optics *optics);
 /* The aperture's radius as a spatial frequency. */
 double sb_aperture_per_A(const sb_optics *optics);
 int sb_auto_upsample(const sb_optics *optics);

@@ -105,6 +105,18 @@ const char *sb_scan_json(const sb_scan *scan)
     return scan->json;
 }
 
+sb_shape_guess sb_scan_shape_guess(const sb_scan *scan)
+{
+    if (!scan->reader->shape_guessed)
+        return SB_GUESS_NONE;
+    return scan->reader->shape_unconfirmed ? SB_GUESS_UNCONFIRMED : SB_GUESS_CONFIRMED;
+}
+
+const char *sb_scan_note(const sb_scan *scan, size_t index)
+{
+    return json_string_value(json_array_get(json_object_get(scan->reader->about, "notes"), index));
+}
+
 void sb_scan_close(sb_scan *scan)
 {
     if (!scan)

@@ -68,6 +68,7 @@ static sb_status finish(source_reader *r, sb_status status, sb_reader **reader)
         .flagged = source->flagged,
         .about = source->about,
         .files = source->files ? source->files : NO_FILES,
+        .shape_guessed = source->shape_guessed,
         .shape_unconfirmed = source->shape_unconfirmed,
         .proven_whole = !source->may_grow && (source->planned || source->scan[0]),
         .frames = source->stack,

@@ -13,6 +13,7 @@ struct sb_reader {
     const uint8_t *flagged;   /* a byte for each detector pixel, non-zero if the file calls it bad; or NULL */
     json_t *about;            /* the format, the files, and where each recorded value came from */
     const char *const *files; /* absolute paths, ending with NULL; the first stands for the set */
+    bool shape_guessed;       /* nothing gave the scan's shape */
     bool shape_unconfirmed;   /* the scan's shape is a guess that its frames could not confirm */
     bool proven_whole;        /* the files themselves say how many frames there should be */
 

@@ -211,6 +211,7 @@ sb_status sb_source_settle(sb_source *source, sb_error *err)
     source->info.scan[1] = (int)stored[!axes.scan_swapped];
     json_object_set_new(json_object_get(source->about, "from"), "scan", sb_json_text(l.from));
     json_object_set_new(source->about, "scan_guessed", json_boolean(l.guessed));
+    source->shape_guessed = l.guessed;
     source->shape_unconfirmed = l.guessed && !l.confirmed;
     if (l.guessed)
         json_object_set_new(source->about, "scan_confirmed", json_boolean(l.confirmed));

@@ -206,6 +206,6 @@ void sb_judge_trust(const sb_job *job, sb_result *result)
     const bool settled = has_signal && check_branch(e, result), trusted = settled && e->fit && !e->fit->problems;
     check_file(e, trusted, result);
     check_inputs(e, result);
-    record_fit(e, trusted, sb_result_section(result, "fit"));
+    record_fit(e, trusted && !job->trust_withheld, sb_result_section(result, "fit"));
     record_image(e, sb_result_section(result, "image"));
 }

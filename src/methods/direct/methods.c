@@ -24,7 +24,9 @@ static sb_status run_complex(sb_job *job, sb_error *err)
     return sb_direct_image_log_amplitude(&job->direct.image, log_amplitude, err);
 }
 
-const sb_method_steps sb_ssb_method = {.work_bytes = work_bytes, .run = run};
-const sb_method_steps sb_phase_method = {.work_bytes = work_bytes, .run = run};
-const sb_method_steps sb_complex_method = {
-    .work_bytes = work_bytes, .run = run_complex, .saved_images = (const char *const[]){"log_amplitude", NULL}};
+const sb_method_steps sb_ssb_method = {.work_bytes = work_bytes, .run = run, .direct = true};
+const sb_method_steps sb_phase_method = {.work_bytes = work_bytes, .run = run, .direct = true};
+const sb_method_steps sb_complex_method = {.work_bytes = work_bytes,
+                                           .run = run_complex,
+                                           .direct = true,
+                                           .saved_images = (const char *const[]){"log_amplitude", NULL}};
