@@ -3,6 +3,7 @@
 #include <sideband.h>
 
 enum { CLI_DONE = 0, CLI_FAILED = 1, CLI_USAGE = 2 };
+enum { CLI_MOST_OWN = 48 };
 
 /* A command line, parsed. */
 typedef struct {
@@ -10,17 +11,18 @@ typedef struct {
     char **argv;
     const char **words; /* what is not an option, ending with NULL */
     int word_count;
-    sb_options *options;  /* the library's options */
-    const sb_option *own; /* the command's own, and for each its value: NULL if absent, "" for a switch */
-    const char *own_values[32];
+    sb_options *options;             /* the library's options */
+    sb_option own[CLI_MOST_OWN + 1]; /* the command's own, and for each its value: NULL if absent, "" for a switch */
+    const char *own_values[CLI_MOST_OWN];
 } cli_call;
 
 typedef struct {
     const char *name, *arguments, *summary;
     const char *examples;
     int least_words, most_words;
-    unsigned uses;        /* which of the library's options it takes: SB_FOR_... */
-    const sb_option *own; /* ends with a row that has no name; "output" is also -o */
+    unsigned uses;                              /* which of the library's options it takes: SB_FOR_... */
+    const sb_option *own;                       /* ends with a row that has no name; "output" is also -o */
+    const sb_option *(*more_own)(size_t index); /* NULL, or further rows in turn */
     sb_status (*run)(const cli_call *call, sb_error *err);
 } cli_command;
 
@@ -37,4 +39,3 @@ typedef sb_status cli_queue_work(const cli_call *call, sb_queue *queue, sb_conte
 /* Runs `work` with a context, and a queue that prints a line for each scan. */
 sb_status cli_with_queue(const cli_call *call, sb_queue_plan plan, cli_queue_work *work, sb_error *err);
 bool cli_interrupted(void);
-sb_status cli_fail(sb_error *err, sb_status status, const char *format, ...) __attribute__((format(printf, 3, 4)));

@@ -1,5 +1,4 @@
 /* Finds the command, parses its line, and turns its status into an exit code. */
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,18 +13,9 @@ static const cli_command *const COMMANDS[] = {
 #include "commands.inc"
     NULL};
 
-sb_status cli_fail(sb_error *err, sb_status status, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(err->message, sizeof err->message, format, arguments);
-    va_end(arguments);
-    return status;
-}
-
 static int own_index(const sb_option *own, const char *name)
 {
-    for (int i = 0; own && own[i].name; i++)
+    for (int i = 0; own[i].name; i++)
         if (strcmp(own[i].name, name) == 0)
             return i;
     return -1;
@@ -54,14 +44,14 @@ static void print_option(const sb_option *option)
     printf("  %-34s %s\n", left, option->help);
 }
 
-static void print_help(const cli_command *command)
+static void print_help(const cli_command *command, const cli_call *call)
 {
     printf("usage: sideband %s %s [options]\n\n%s\n\nOptions:\n", command->name, command->arguments, command->summary);
-    for (const sb_option *option = command->own; option && option->name; option++)
+    for (const sb_option *option = call->own; option->name; option++)
         print_option(option);
     const sb_option *option = NULL;
     for (size_t i = 0; (option = sb_option_at(i)); i++)
-        if (option->uses & command->uses && own_index(command->own, option->name) < 0)
+        if (option->uses & command->uses && own_index(call->own, option->name) < 0)
             print_option(option);
     printf("\nExamples:\n%s", command->examples);
 }
@@ -86,20 +76,20 @@ static sb_status take_option(const cli_command *command, cli_call *call, int *at
     const char *value = strchr(word, '=') ? strchr(word, '=') + 1 : NULL;
     char name[64];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
-    const int own = own_index(command->own, name);
-    const sb_option *option = own >= 0 ? &command->own[own] : library_option(command, name);
+    const int own = own_index(call->own, name);
+    const sb_option *option = own >= 0 ? &call->own[own] : library_option(command, name);
     if (!option || word[1] != '-')
-        return cli_fail(err, SB_BAD_OPTION, "%s has no option %s; see `sideband %s --help`", command->name, word,
-                        command->name);
+        return sb_fail(err, SB_BAD_OPTION, "%s has no option %s; see `sideband %s --help`", command->name, word,
+                       command->name);
     if (option->value && !value) {
         if (*at + 1 == call->argc || strncmp(call->argv[*at + 1], "--", 2) == 0)
-            return cli_fail(err, SB_BAD_OPTION, "--%s needs a value: %s", name, option->value);
+            return sb_fail(err, SB_BAD_OPTION, "--%s needs a value: %s", name, option->value);
         value = call->argv[++*at];
     }
     if (own < 0)
         return sb_options_set(call->options, name, value, err);
     if (value && !option->value)
-        return cli_fail(err, SB_BAD_OPTION, "--%s takes no value; give it alone or leave it out", name);
+        return sb_fail(err, SB_BAD_OPTION, "--%s takes no value; give it alone or leave it out", name);
     call->own_values[own] = value ? value : "";
     return SB_OK;
 }
@@ -115,22 +105,32 @@ static sb_status parse_and_run(const cli_command *command, cli_call *call, sb_er
         } else if (strcmp(word, "--") == 0) {
             only_words = true;
         } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
-            print_help(command);
+            print_help(command, call);
             return SB_OK;
         } else if ((status = take_option(command, call, &at, err)) != SB_OK) {
             return status;
         }
     }
     if (call->word_count < command->least_words || call->word_count > command->most_words)
-        return cli_fail(err, SB_BAD_OPTION, "too %s arguments; the usage is `sideband %s %s [options]`",
-                        call->word_count < command->least_words ? "few" : "many", command->name, command->arguments);
+        return sb_fail(err, SB_BAD_OPTION, "too %s arguments; the usage is `sideband %s %s [options]`",
+                       call->word_count < command->least_words ? "few" : "many", command->name, command->arguments);
     return command->run(call, err);
+}
+
+static void list_own(const cli_command *command, cli_call *call)
+{
+    size_t count = 0;
+    for (const sb_option *option = command->own; option && option->name && count < CLI_MOST_OWN; option++)
+        call->own[count++] = *option;
+    for (size_t i = 0; command->more_own && command->more_own(i) && count < CLI_MOST_OWN; i++)
+        call->own[count++] = *command->more_own(i);
 }
 
 static int run(const cli_command *command, int argc, char **argv)
 {
     sb_error err = {"no memory is left; close other programs"};
-    cli_call call = {.argc = argc, .argv = argv, .words = calloc((size_t)argc, sizeof(char *)), .own = command->own};
+    cli_call call = {.argc = argc, .argv = argv, .words = calloc((size_t)argc, sizeof(char *))};
+    list_own(command, &call);
     sb_status status = call.words ? sb_options_create(NULL, &call.options, &err) : SB_NO_MEMORY;
     if (status == SB_OK)
         status = parse_and_run(command, &call, &err);

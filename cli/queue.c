@@ -1,33 +1,31 @@
 /* A queue on the command line, with a line for each scan. */
-#include <jansson.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cli.h"
 
-static double number_at(const json_t *object, const char *section, const char *key)
+static void print_result(const sb_queue_item *item)
 {
-    return json_number_value(json_object_get(json_object_get(object, section), key));
-}
-
-static void print_result(const char *folder, const json_t *scan)
-{
-    const json_t *result = json_object_get(scan, "calibration"), *warnings = json_object_get(result, "warnings");
-    const bool trusted = json_is_true(json_object_get(json_object_get(result, "fit"), "trusted"));
-    printf("%s: %s, C10 %.3g nm, C12 %.3g nm, agreement %.3g, in %.2f s\n", folder, trusted ? "trusted" : "NOT TRUSTED",
-           number_at(result, "aberrations", "C10_nm"), number_at(result, "aberrations", "C12_nm"),
-           number_at(result, "fit", "agreement"), json_number_value(json_object_get(scan, "took_s")));
-    fflush(stdout);
-    for (size_t i = 0; i < json_array_size(warnings); i++) {
-        const char *code = "", *message = "";
-        json_unpack(json_array_get(warnings, i), "{ssss}", "code", &code, "message", &message);
-        fprintf(stderr, "warning (%s): %s: %s\n", code, folder, message);
+    char path[sizeof item->folder + sizeof "/calibration.json"];
+    sb_result *result = NULL;
+    sb_error why;
+    snprintf(path, sizeof path, "%s/calibration.json", item->folder);
+    if (sb_result_load_calibration(path, &result, &why) != SB_OK) {
+        fprintf(stderr, "warning: %s\n", why.message);
+        return;
     }
+    const double *lens_nm = sb_result_optics(result)->lens_nm;
+    printf("%s: %s, C10 %.3g nm, C12 %.3g nm, agreement %.3g, in %.2f s\n", item->folder,
+           sb_result_trusted(result) ? "trusted" : "NOT TRUSTED", lens_nm[0], lens_nm[1],
+           sb_result_quality(result)->agreement, item->took_s);
+    fflush(stdout);
+    sb_warning warning;
+    for (size_t i = 0; (warning = sb_result_warning(result, i)).code; i++)
+        fprintf(stderr, "warning (%s): %s: %s\n", warning.code, item->folder, warning.message);
+    sb_result_destroy(result);
 }
 
 static void print_news(void *user, const sb_queue_item *item, const char *facts)
 {
-    json_t *scan = json_loads(facts, 0, NULL);
     cli_clear_progress();
     if (item->state != SB_QUEUE_DONE)
         fprintf(stderr, "%s: %s: %s\n", item->state == SB_QUEUE_FAILED ? "failed" : "waiting", item->path,
@@ -35,9 +33,8 @@ static void print_news(void *user, const sb_queue_item *item, const char *facts)
     else if (item->skipped)
         printf("%s: finished before\n", item->folder);
     else
-        print_result(item->folder, scan);
+        print_result(item);
     fflush(stdout);
-    json_decref(scan);
 }
 
 sb_status cli_with_queue(const cli_call *call, sb_queue_plan plan, cli_queue_work *work, sb_error *err)

@@ -24,7 +24,7 @@ int main(int argc, char **argv)
     if (status == SB_OK)
         status = sb_reconstruct(scan, options, &result, &err);
     if (status == SB_OK)
-        status = sb_result_save(result, argv[2], false, &err);
+        status = sb_result_save_in(context, result, argv[2], false, &err);
 
     if (status == SB_OK) {
         const sb_image *phase = sb_result_image(result, "phase");

@@ -141,8 +141,14 @@ export function opticsSections(store) {
 export function imageSection(store) {
     /** @type {(changes: Partial<import("./types.js").Focus>) => void} */
     const change = (changes) => store.state.focus && store.setFocus({ ...store.state.focus, ...changes });
-    const method = select("Method", [["ssb", "ssb"], ["phase", "phase (radians)"], ["complex", "complex (radians)"]],
-        (value) => change({ method: value }));
+    const method = select("Method", [], (value) => change({ method: value }));
+    store.watch(["scan"], () => {
+        const { scan, focus } = store.state;
+        if (!scan) return;
+        method.replaceChildren(...scan.methods.map(({ name, in_radians }) =>
+            html("option", { value: name }, in_radians ? `${name} (radians)` : name)));
+        if (focus) method.value = focus.method;
+    });
     const upsample = select("Upsampling", [0, 1, 2, 3, 4, 5, 6, 7, 8].map((n) => [`${n}`, n ? `${n}×` : "auto"]),
         (value) => change({ upsample: Number(value) }));
     const previews = select("Previews", [["quick", "coarser if slow"], ["whole", "always in full"]],

@@ -71,7 +71,7 @@
  *
  * @typedef {object} News
  * @property {{title: string, folder: string, scan: Pair, detector: Pair, dtype: string, start: Focus,
- *     recorded: Calibration}} scan
+ *     recorded: Calibration, methods: {name: string, in_radians: boolean}[]}} scan
  * @property {{center: Pair, radius: number, bright: Shape, dark: Shape}} disk
  * @property {{plan: string, rim_rad_per_nm: number[]}} session
  * @property {Fit} fit

@@ -20,7 +20,7 @@ static sb_status reconstruct(sb_bench *bench, bool save, sb_error *err)
     sb_result *result = NULL;
     SB_TRY(sb_reconstruct(bench->scan, &bench->options, &result, err));
     bench->optics = *sb_result_optics(result);
-    const sb_status status = save ? sb_result_save(result, bench->plan->scratch, true, err) : SB_OK;
+    const sb_status status = save ? sb_result_save_in(bench->context, result, bench->plan->scratch, true, err) : SB_OK;
     sb_result_destroy(result);
     return status;
 }

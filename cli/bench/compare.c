@@ -16,9 +16,8 @@ sb_status bench_allow(const json_t *baseline, const char *list, sb_error *err)
         const double share = item[length] ? strtod(item + length + 1, &end) : NAN;
         if (!end || end == item + length + 1 || !(share >= 0) || (*end && *end != ',') ||
             json_object_set_new(json_object_get(stages, name), "tolerance", json_real(share)) != 0)
-            return cli_fail(err, SB_BAD_OPTION,
-                            "--tolerance %s: give stages of the baseline and shares, as spectra=0.3,load_all=0.5",
-                            list);
+            return sb_fail(err, SB_BAD_OPTION,
+                           "--tolerance %s: give stages of the baseline and shares, as spectra=0.3,load_all=0.5", list);
         item = end + (*end == ',');
     }
     return SB_OK;
@@ -76,7 +75,7 @@ sb_status bench_compare(const json_t *report, const json_t *baseline, sb_error *
     bench_print_warnings(baseline, " (baseline)");
     bench_print_warnings(report, "");
     return *faults
-               ? cli_fail(err, SB_BAD_INPUT,
-                          "worse than the baseline:%s. Run again on a quiet machine; if it stays, profile them", faults)
+               ? sb_fail(err, SB_BAD_INPUT,
+                         "worse than the baseline:%s. Run again on a quiet machine; if it stays, profile them", faults)
                : SB_OK;
 }

@@ -33,16 +33,16 @@ sb_status bench_merge(json_t *const *reports, size_t count, sb_error *err)
     json_t *objects[MOST] = {0}, *stage = NULL;
     double values[MOST];
     if (count > MOST)
-        return cli_fail(err, SB_BAD_OPTION, "give at most %d reports", MOST);
+        return sb_fail(err, SB_BAD_OPTION, "give at most %d reports", MOST);
     for (size_t i = 1; i < count; i++) {
         const sb_status status = bench_check_alike(reports[0], reports[i], err);
         if (status != SB_OK)
             return status;
         if (bench_changed_fit(reports[0], reports[i]))
-            return cli_fail(err, SB_BAD_INPUT,
-                            "the fits of reports 1 and %zu differ in %s, so they timed different work; "
-                            "run them again with one build",
-                            i + 1, bench_changed_fit(reports[0], reports[i]));
+            return sb_fail(err, SB_BAD_INPUT,
+                           "the fits of reports 1 and %zu differ in %s, so they timed different work; "
+                           "run them again with one build",
+                           i + 1, bench_changed_fit(reports[0], reports[i]));
         json_object_update_missing(json_object_get(reports[0], "stages"), json_object_get(reports[i], "stages"));
         json_t *warnings = json_object_get(reports[i], "warnings"); /* those of the most disturbed run stand for all */
         if (json_array_size(warnings) > json_array_size(json_object_get(reports[0], "warnings")))

@@ -29,8 +29,8 @@ sb_status bench_load(const char *path, json_t **report, sb_error *err)
     if (whole)
         return SB_OK;
     const sb_status status =
-        cli_fail(err, SB_BAD_INPUT, "%s is no benchmark report (%s); make one with `sideband bench run --out`", path,
-                 *report ? "it has no timed stages" : why.text);
+        sb_fail(err, SB_BAD_INPUT, "%s is no benchmark report (%s); make one with `sideband bench run --out`", path,
+                *report ? "it has no timed stages" : why.text);
     json_decref(*report);
     *report = NULL;
     return status;
@@ -40,7 +40,7 @@ sb_status bench_save(const json_t *report, const sb_target *target, sb_error *er
 {
     char *dump = json_dumps(report, JSON_INDENT(1) | JSON_REAL_PRECISION(9));
     if (!dump)
-        return cli_fail(err, SB_NO_MEMORY, "no memory is left for the report; close other programs");
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left for the report; close other programs");
     const size_t length = strlen(dump);
     dump[length] = '\n';
     const sb_status status = sb_save_bytes(dump, length + 1, target, err);
@@ -96,10 +96,10 @@ sb_status bench_check_alike(const json_t *a, const json_t *b, sb_error *err)
     for (int i = 0; i < 2; i++) {
         const char *key = i ? "device" : "processor";
         if (strcmp(text(machines[0], key), text(machines[1], key)) != 0)
-            return cli_fail(err, SB_BAD_INPUT,
-                            "the reports are from different hardware, %s and %s; record a baseline on "
-                            "this one with --save-baseline",
-                            text(machines[0], key), text(machines[1], key));
+            return sb_fail(err, SB_BAD_INPUT,
+                           "the reports are from different hardware, %s and %s; record a baseline on "
+                           "this one with --save-baseline",
+                           text(machines[0], key), text(machines[1], key));
     }
     const json_t *scans[2] = {json_object_get(a, "scan"), json_object_get(b, "scan")};
     bool same =
@@ -108,8 +108,8 @@ sb_status bench_check_alike(const json_t *a, const json_t *b, sb_error *err)
     for (int i = 0; i < 3; i++)
         same = same && json_equal(json_object_get(scans[0], keys[i]), json_object_get(scans[1], keys[i]));
     return same ? SB_OK
-                : cli_fail(err, SB_BAD_INPUT,
-                           "the reports are of different scans; run both on the same file or --preset");
+                : sb_fail(err, SB_BAD_INPUT,
+                          "the reports are of different scans; run both on the same file or --preset");
 }
 
 /* The name of the first fitted value that differs by more than rounding could explain, or NULL. */

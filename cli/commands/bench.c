@@ -38,7 +38,7 @@ static sb_status measure(const cli_call *call, const char *folder, json_t **repo
     const char *repeats = cli_value(call, "repeats");
     const long count = strtol(repeats ? repeats : "5", &end, 10);
     if (*end || count < 1 || count > 100)
-        return cli_fail(err, SB_BAD_OPTION, "--repeats %s: give a whole number from 1 to 100", repeats);
+        return sb_fail(err, SB_BAD_OPTION, "--repeats %s: give a whole number from 1 to 100", repeats);
     const sb_bench_plan plan = {call->word_count > 1 ? call->words[1] : scan, cli_value(call, "only"), result,
                                 (int)count};
     sb_status status = call->word_count > 1 ? SB_OK : simulate(call, scan, err);
@@ -57,7 +57,7 @@ static sb_status run_stages(const cli_call *call, json_t **report, sb_error *err
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/sideband-bench-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     if (!mkdtemp(folder))
-        return cli_fail(err, SB_IO, "cannot make %s: %s; set TMPDIR to a folder with room", folder, strerror(errno));
+        return sb_fail(err, SB_IO, "cannot make %s: %s; set TMPDIR to a folder with room", folder, strerror(errno));
     const sb_status status = measure(call, folder, report, err);
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     return status;
@@ -93,9 +93,9 @@ static sb_status compare(const cli_call *call, json_t **reports, sb_error *err)
         return status;
     find_baseline(call->words[2], reports[0], path);
     if (strcmp(path, call->words[2]) != 0 && access(path, F_OK) != 0)
-        return cli_fail(
-            err, SB_BAD_INPUT,
-            "this hardware has no baseline %s yet; record one with `make bench BENCH_FLAGS=--save-baseline`", path);
+        return sb_fail(err, SB_BAD_INPUT,
+                       "this hardware has no baseline %s yet; record one with `make bench BENCH_FLAGS=--save-baseline`",
+                       path);
     if ((status = bench_load(path, &reports[1], err)) == SB_OK)
         status = allow(call, reports[1], err);
     return status == SB_OK ? bench_compare(reports[0], reports[1], err) : status;
@@ -118,7 +118,7 @@ static sb_status check_output(const sb_target *out, sb_error *err)
     if (status != SB_OK || stat(out->path, &about) != 0 || about.st_size == 0)
         return status;
     if (bench_load(out->path, &earlier, err) != SB_OK)
-        return cli_fail(err, SB_BAD_INPUT, "%s is not an earlier report, so it stays; give another --out", out->path);
+        return sb_fail(err, SB_BAD_INPUT, "%s is not an earlier report, so it stays; give another --out", out->path);
     json_decref(earlier);
     return SB_OK;
 }
@@ -129,7 +129,7 @@ static sb_status make_report(const cli_call *call, bool merging, json_t **report
     const sb_target out = {cli_value(call, "out"), cli_value(call, "overwrite") != NULL, call->words + 1};
     struct stat about;
     if (baselines && stat(baselines, &about) != 0)
-        return cli_fail(err, SB_BAD_OPTION, "--save-baseline writes into %s; run it in the project's root", baselines);
+        return sb_fail(err, SB_BAD_OPTION, "--save-baseline writes into %s; run it in the project's root", baselines);
     sb_status status = out.path ? check_output(&out, err) : SB_OK;
     if (status != SB_OK || (status = (merging ? merge : run_stages)(call, reports, err)) != SB_OK)
         return status;
@@ -158,8 +158,8 @@ static sb_status run(const cli_call *call, sb_error *err)
     else if (strcmp(action, "compare") == 0 && call->word_count == 3)
         status = compare(call, reports, err);
     else
-        status = cli_fail(err, SB_BAD_OPTION,
-                          "give `run [FILE]`, `compare REPORT BASELINE` or `merge REPORT...` after bench");
+        status = sb_fail(err, SB_BAD_OPTION,
+                         "give `run [FILE]`, `compare REPORT BASELINE` or `merge REPORT...` after bench");
     for (int i = 0; i < MOST_WORDS; i++)
         json_decref(reports[i]);
     return status;

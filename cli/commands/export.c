@@ -1,4 +1,3 @@
-#include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -7,17 +6,18 @@
 
 static void warn_if_untrusted(const char *path)
 {
-    json_t *root = json_load_file(path, 0, NULL);
-    if (json_is_false(json_object_get(json_object_get(root, "fit"), "trusted")))
+    sb_result *result = NULL;
+    sb_error no_verdict; /* a calibration that was written by hand has none */
+    if (sb_result_load_calibration(path, &result, &no_verdict) == SB_OK && !sb_result_trusted(result))
         fprintf(stderr, "warning: these optics are not trusted; see the warnings in %s\n", path);
-    json_decref(root);
+    sb_result_destroy(result);
 }
 
 static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *program = cli_value(call, "for"), *given = call->words[0];
     if (!program)
-        return cli_fail(err, SB_BAD_OPTION, "name the program with --for quantem, --for py4dstem or --for abtem");
+        return sb_fail(err, SB_BAD_OPTION, "name the program with --for quantem, --for py4dstem or --for abtem");
     char path[PATH_MAX];
     struct stat about;
     snprintf(path, sizeof path, stat(given, &about) == 0 && S_ISDIR(about.st_mode) ? "%s/calibration.json" : "%s",
@@ -32,7 +32,7 @@ static sb_status run(const cli_call *call, sb_error *err)
     warn_if_untrusted(path);
     const bool written = fputs(text.data, stdout) >= 0 && fflush(stdout) == 0;
     sb_bytes_free(&text);
-    return written ? SB_OK : cli_fail(err, SB_IO, "cannot write to the standard output; free some space");
+    return written ? SB_OK : sb_fail(err, SB_IO, "cannot write to the standard output; free some space");
 }
 
 static const sb_option OWN[] = {{"for", "quantem|py4dstem|abtem", "the program that is to read them", 0}, {0}};

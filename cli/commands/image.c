@@ -13,8 +13,8 @@ static const sb_option OPTIONS[] = {
     {"mask", "M.npy", "sum the detector pixels of a boolean mask", 0},
     {"disk", "R[mrad]", "sum a disk of this radius, in pixels or mrad", 0},
     {"annulus", "R0:R1[mrad]", "sum the pixels beyond R0, up to R1", 0},
-    {"bf", NULL, "sum the bright-field disk", 0},
-    {"adf", NULL, "sum all that lies clear of the bright-field disk", 0},
+    {"bf", NULL, "sum the bright-field disk with its edge, as in bright_field.tif", 0},
+    {"adf", NULL, "sum all the rest, as in dark_field.tif", 0},
     {"com", "row|column", "the centre of mass on one detector axis, in pixels", 0},
     {"scan-mask", "M.npy", "the mean pattern of the positions in a boolean mask", 0},
     {"position", "ROW,COL", "one position's pattern", 0},
@@ -68,7 +68,7 @@ static sb_status parse_pair(const char *name, const char *text, double pair[2], 
     const char *at = text;
     if (!take_number(&at, ',', &pair[0], NULL) || !take_number(&at, '\0', &pair[1], NULL) ||
         fabs(pair[0]) + fabs(pair[1]) > 1e9)
-        return cli_fail(err, SB_BAD_OPTION, "--%s %s: give a row and a column, as 40,60", name, text);
+        return sb_fail(err, SB_BAD_OPTION, "--%s %s: give a row and a column, as 40,60", name, text);
     return SB_OK;
 }
 
@@ -82,9 +82,9 @@ static sb_status parse_radii(job *j, sb_error *err)
         (j->kind == DISK || take_number(&at, strchr(at, ':') ? ':' : ',', &shape->inner_radius, &inner_unit)) &&
         take_number(&at, '\0', &shape->radius, &unit);
     if (!read || (inner_unit && inner_unit != unit) || shape->inner_radius < 0 || shape->radius <= shape->inner_radius)
-        return cli_fail(err, SB_BAD_OPTION, "--%s %s: give %s", OPTIONS[j->kind].name, j->value,
-                        j->kind == DISK ? "a positive radius, as 20 for pixels or 15mrad"
-                                        : "the inner and then the outer radius, as 30:60 for pixels or 40:80mrad");
+        return sb_fail(err, SB_BAD_OPTION, "--%s %s: give %s", OPTIONS[j->kind].name, j->value,
+                       j->kind == DISK ? "a positive radius, as 20 for pixels or 15mrad"
+                                       : "the inner and then the outer radius, as 30:60 for pixels or 40:80mrad");
     j->in_mrad = unit == 2;
     return SB_OK;
 }
@@ -93,33 +93,33 @@ static sb_status parse(const cli_call *call, job *j, sb_error *err)
 {
     for (image_kind kind = MASK; kind < KINDS; kind++) {
         if (call->own_values[kind] && j->value)
-            return cli_fail(err, SB_BAD_OPTION, "--%s and --%s ask for different images; give one of them",
-                            OPTIONS[j->kind].name, OPTIONS[kind].name);
+            return sb_fail(err, SB_BAD_OPTION, "--%s and --%s ask for different images; give one of them",
+                           OPTIONS[j->kind].name, OPTIONS[kind].name);
         if (call->own_values[kind])
             *j = (job){.kind = kind, .value = call->own_values[kind], .shape.center = {NAN, NAN}};
     }
     if (!j->value)
-        return cli_fail(err, SB_BAD_OPTION,
-                        "say which image to make: --bf, --adf, --disk, --annulus, --mask, --com, "
-                        "--mean, --position or --scan-mask");
+        return sb_fail(err, SB_BAD_OPTION,
+                       "say which image to make: --bf, --adf, --disk, --annulus, --mask, --com, "
+                       "--mean, --position or --scan-mask");
     const char *output = cli_value(call, "output"), *center = cli_value(call, "center");
     j->ending = output && strrchr(output, '.') ? strrchr(output, '.') + 1 : "";
     if (strcasecmp(j->ending, "npy") != 0 && strcasecmp(j->ending, "tif") != 0 && strcasecmp(j->ending, "tiff") != 0 &&
         strcasecmp(j->ending, "png") != 0)
-        return cli_fail(err, SB_BAD_OPTION, "give -o a file name that ends in .npy, .tif or .png");
+        return sb_fail(err, SB_BAD_OPTION, "give -o a file name that ends in .npy, .tif or .png");
     if (j->kind == DISK || j->kind == ANNULUS) {
         if (center && parse_pair("center", center, j->shape.center, err) != SB_OK)
             return SB_BAD_OPTION;
         return parse_radii(j, err);
     }
     if (center)
-        return cli_fail(err, SB_BAD_OPTION, "--center goes with --disk or --annulus only; leave it out");
+        return sb_fail(err, SB_BAD_OPTION, "--center goes with --disk or --annulus only; leave it out");
     if (j->kind == COM && strcmp(j->value, "row") != 0 && strcmp(j->value, "column") != 0)
-        return cli_fail(err, SB_BAD_OPTION, "--com %s: give row or column", j->value);
+        return sb_fail(err, SB_BAD_OPTION, "--com %s: give row or column", j->value);
     double *at = j->shape.center;
     if (j->kind == POSITION &&
         (parse_pair("position", j->value, at, err) != SB_OK || at[0] != floor(at[0]) || at[1] != floor(at[1])))
-        return cli_fail(err, SB_BAD_OPTION, "--position %s: give a whole row and column, as 40,60", j->value);
+        return sb_fail(err, SB_BAD_OPTION, "--position %s: give a whole row and column, as 40,60", j->value);
     return SB_OK;
 }
 
@@ -129,19 +129,17 @@ static sb_status shape_mask(job *j, sb_error *err)
     const int *detector = sb_scan_describe(j->scan)->detector;
     const bool is_field = j->kind == BF || j->kind == ADF;
     sb_shape *shape = &j->shape;
-    const sb_status status = is_field ? sb_scan_find_disk(j->scan, shape->center, &shape->radius, err)
+    const sb_status status = is_field ? sb_scan_field_shape(j->scan, j->kind == ADF, shape, err)
                                       : sb_scan_place_shape(j->scan, j->options, j->in_mrad, shape, err);
     if (status != SB_OK)
         return status;
-    if (is_field)
-        *shape = sb_shape_of_field(shape->center, shape->radius, detector, j->kind == ADF);
-    const size_t pixels = sb_shape_mask(shape, detector, j->mask);
+    const size_t pixels = sb_scan_shape_mask(j->scan, shape, j->mask);
     if (!pixels)
-        return cli_fail(err, SB_BAD_OPTION,
-                        "--%s covers no pixel of the %d x %d detector (radii %.1f to %.1f px about %.1f,%.1f); "
-                        "choose another detector",
-                        OPTIONS[j->kind].name, detector[0], detector[1], shape->inner_radius, shape->radius,
-                        shape->center[0], shape->center[1]);
+        return sb_fail(err, SB_BAD_OPTION,
+                       "--%s covers no pixel of the %d x %d detector (radii %.1f to %.1f px about %.1f,%.1f); "
+                       "choose another detector",
+                       OPTIONS[j->kind].name, detector[0], detector[1], shape->inner_radius, shape->radius,
+                       shape->center[0], shape->center[1]);
     cli_clear_progress();
     fprintf(stderr, "detector: %zu pixels, radii %.2f to %.2f px about %.2f,%.2f\n", pixels, shape->inner_radius,
             shape->radius, shape->center[0], shape->center[1]);
@@ -182,7 +180,7 @@ static sb_status make_image(job *j, sb_error *err)
     j->floats = calloc(area(size), sizeof *j->floats);
     j->mask = calloc(area(j->kind < SCAN_MASK ? info->detector : info->scan), 1);
     if (!j->values || !j->floats || !j->mask)
-        return cli_fail(err, SB_NO_MEMORY, "no memory is left for the image; close other programs");
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left for the image; close other programs");
     j->array = (sb_array){j->values, SB_FLOAT64, 2, {size[0], size[1]}};
     switch (j->kind) {
     case COM:
@@ -195,8 +193,7 @@ static sb_status make_image(job *j, sb_error *err)
     case SCAN_MASK: {
         const sb_status status = sb_mask_load(j->context, j->value, info->scan, j->mask, err);
         if (status == SB_OK && !memchr(j->mask, 1, area(info->scan)))
-            return cli_fail(err, SB_BAD_INPUT, "%s marks no position, so there is no mean; mark at least one",
-                            j->value);
+            return sb_fail(err, SB_BAD_INPUT, "%s marks no position, so there is no mean; mark at least one", j->value);
         return status == SB_OK ? sb_scan_mean_pattern(j->scan, j->mask, j->values, err) : status;
     }
     default:
@@ -227,7 +224,7 @@ static sb_status work(const cli_call *call, job *j, sb_error *err)
     while (files[count])
         count++;
     if (!(j->inputs = calloc(count + 2, sizeof *j->inputs)))
-        return cli_fail(err, SB_NO_MEMORY, "no memory is left; close other programs");
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left; close other programs");
     memcpy(j->inputs, files, count * sizeof *files);
     j->inputs[count] = j->kind == MASK || j->kind == SCAN_MASK ? j->value : NULL;
     const sb_target target = {cli_value(call, "output"), cli_value(call, "overwrite"), j->inputs};

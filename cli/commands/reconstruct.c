@@ -4,13 +4,10 @@
 
 #include "cli.h"
 
-static sb_status reconstruct(const cli_call *call, sb_result **result, sb_error *err)
+static sb_status reconstruct(const cli_call *call, sb_context *context, sb_result **result, sb_error *err)
 {
-    sb_context *context = NULL;
     sb_scan *scan = NULL;
-    sb_status status = cli_context(call, &context, err);
-    if (status == SB_OK)
-        status = sb_scan_open(context, call->words[0], call->options, &scan, err);
+    sb_status status = sb_scan_open(context, call->words[0], call->options, &scan, err);
     if (status == SB_OK) {
         cli_print_notes(scan);
         status = sb_reconstruct(scan, call->options, result, err);
@@ -19,17 +16,17 @@ static sb_status reconstruct(const cli_call *call, sb_result **result, sb_error 
     if (status == SB_OK)
         fprintf(stderr, "device: %s\n", sb_context_device_note(context));
     sb_scan_close(scan);
-    sb_context_destroy(context);
-    return status == SB_OK && cli_interrupted() ? cli_fail(err, SB_CANCELLED, "cancelled") : status;
+    return status == SB_OK && cli_interrupted() ? sb_fail(err, SB_CANCELLED, "cancelled") : status;
 }
 
-static sb_status save_and_tell(const sb_result *result, const sb_target *folder, sb_error *err)
+static sb_status save_and_tell(sb_context *context, const sb_result *result, const sb_target *folder, sb_error *err)
 {
     const double start_s = sb_now_s();
     sb_bytes summary = {0};
     sb_status status = sb_result_summary(result, &summary, err);
     if (status == SB_OK)
-        status = sb_result_save(result, folder->path, folder->overwrite, err);
+        status = sb_result_save_in(context, result, folder->path, folder->overwrite, err);
+    cli_clear_progress();
     if (status == SB_OK) {
         printf("%sSaved to %s in %.2f s; open report.html there to see it all.\n", summary.data, folder->path,
                sb_now_s() - start_s);
@@ -53,10 +50,10 @@ static sb_status count_outcomes(sb_queue *queue, const char *out, sb_error *err)
         failed += item.state == SB_QUEUE_FAILED;
     }
     if (done + failed == 0)
-        return cli_fail(err, SB_BAD_INPUT, "found no scan; name scans' files, or folders that hold them");
+        return sb_fail(err, SB_BAD_INPUT, "found no scan; name scans' files, or folders that hold them");
     if (failed)
-        return cli_fail(err, SB_BAD_INPUT, "%zu of %zu scans failed; %s/summary.csv gives each reason", failed,
-                        done + failed, out);
+        return sb_fail(err, SB_BAD_INPUT, "%zu of %zu scans failed; %s/summary.csv gives each reason", failed,
+                       done + failed, out);
     printf("%zu done. See %s/summary.csv and contact_sheet.html.\n", done, out);
     return SB_OK;
 }
@@ -79,10 +76,12 @@ static bool is_batch(const cli_call *call)
 static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *calibration = cli_value(call, "calibration");
-    const sb_target folder = {cli_value(call, "output"), cli_value(call, "overwrite") != NULL,
-                              (const char *[]){call->words[0], calibration, NULL}};
+    const sb_target folder = {.path = cli_value(call, "output"),
+                              .overwrite = cli_value(call, "overwrite") != NULL,
+                              .inputs = (const char *[]){call->words[0], calibration, NULL}};
     if (!folder.path)
-        return cli_fail(err, SB_BAD_OPTION, "name a folder for the result with -o DIR");
+        return sb_fail(err, SB_BAD_OPTION, "name a folder for the result with -o DIR");
+    sb_context *context = NULL;
     sb_result *result = NULL;
     sb_status status = calibration ? sb_options_set(call->options, "calibration", calibration, err) : SB_OK;
     if (status == SB_OK && is_batch(call))
@@ -90,10 +89,13 @@ static sb_status run(const cli_call *call, sb_error *err)
     if (status == SB_OK)
         status = sb_result_check_folder(&folder, err);
     if (status == SB_OK)
-        status = reconstruct(call, &result, err);
+        status = cli_context(call, &context, err);
     if (status == SB_OK)
-        status = save_and_tell(result, &folder, err);
+        status = reconstruct(call, context, &result, err);
+    if (status == SB_OK)
+        status = save_and_tell(context, result, &folder, err);
     sb_result_destroy(result);
+    sb_context_destroy(context);
     return status;
 }
 

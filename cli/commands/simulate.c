@@ -4,42 +4,21 @@
 
 #include "cli.h"
 
-/* The command's own three come first. The rest apply in this order, so each wins over the calibration. */
-enum { FIRST_SETTING = 3 };
 static const sb_option OWN[] = {
     {"preset", "small|medium|standard", "64x64 of 48x48 (default), 256x256 of 96x96, 512x512 of 192x192", 0},
     {"phase", "FILE.tif", "also save the specimen's true phase, a pixel a scan step", 0},
     {"overwrite", NULL, "replace an earlier scan of that name", 0},
-    {"calibration", "FILE", "the optics, as in calibration.json", 0},
-    {"scan", "RxC", "scan positions", 0},
-    {"detector", "RxC", "detector pixels", 0},
-    {"kv", "KV", "accelerating voltage", 0},
-    {"semiangle", "MRAD", "convergence semiangle", 0},
-    {"step", "A[,A]", "scan step in angstroms", 0},
-    {"rotation", "DEG", "angle from detector to scan", 0},
-    {"flip", NULL, "mirror the detector", 0},
-    {"hold", "TERMS", "set lens terms, as C10=-8nm,C12=3nm,phi12=40", 0},
-    {"specimen", "KIND", "crystal, amorphous, particles or vacuum", 0},
-    {"peak", "RAD", "phase of the heaviest column of atoms", 0},
-    {"depth", "NM", "specimen thickness", 0},
-    {"tilt", "MRAD,MRAD", "lean of the columns along scan rows and columns", 0},
-    {"electrons", "N", "electrons in a pattern", 0},
-    {"background", "N", "stray counts in every pixel", 0},
-    {"drift", "PX,PX,PX,PX", "descan: the disk's move over the scan's rows, then over its columns", 0},
-    {"flagged", "N", "bad pixels that the file's mask flags", 0},
-    {"stuck", "N", "bad pixels that nothing flags", 0},
-    {"dtype", "uint8|uint16|uint32", "type of the counts", 0},
-    {"tile", "N", "repeat the specimen every N steps, with fresh noise; 0 for never", 0},
-    {"seed", "N", "chooses the specimen and the noise", 0},
     {0},
 };
 
 static sb_status configure(const cli_call *call, sb_simulation *simulation, sb_error *err)
 {
     sb_status status = sb_simulation_preset(cli_value(call, "preset"), simulation, err);
-    for (int at = FIRST_SETTING; OWN[at].name && status == SB_OK; at++)
-        if (call->own_values[at])
-            status = sb_simulation_set(simulation, OWN[at].name, OWN[at].value ? call->own_values[at] : NULL, err);
+    const sb_option *option = NULL;
+    for (size_t i = 0; status == SB_OK && (option = sb_simulation_option_at(i)); i++)
+        if (cli_value(call, option->name))
+            status =
+                sb_simulation_set(simulation, option->name, option->value ? cli_value(call, option->name) : NULL, err);
     return status;
 }
 
@@ -47,9 +26,11 @@ static sb_status save_phase(sb_context *context, const sb_simulation *s, const s
 {
     float *phase = calloc((size_t)s->scan[0] * (size_t)s->scan[1], sizeof *phase);
     if (!phase)
-        return cli_fail(err, SB_NO_MEMORY, "no memory is left for --phase; close other programs");
-    const sb_image image = {
-        "phase", phase, {s->scan[0], s->scan[1]}, {s->optics.scan_step_A[0], s->optics.scan_step_A[1]}};
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left for --phase; close other programs");
+    const sb_image image = {.name = "phase",
+                            .values = phase,
+                            .size = {s->scan[0], s->scan[1]},
+                            .pixel_A = {s->optics.scan_step_A[0], s->optics.scan_step_A[1]}};
     sb_status status = sb_simulate_phase(context, s, 1, phase, err);
     if (status == SB_OK)
         status = sb_save_tiff(&image, target, err);
@@ -62,7 +43,7 @@ static sb_status run(const cli_call *call, sb_error *err)
     const char *path = call->words[0];
     const bool overwrite = cli_value(call, "overwrite");
     const char *const kept[] = {path, cli_value(call, "calibration"), NULL};
-    const sb_target phase = {cli_value(call, "phase"), overwrite, kept};
+    const sb_target phase = {.path = cli_value(call, "phase"), .overwrite = overwrite, .inputs = kept};
     sb_simulation s;
     sb_context *context = NULL;
     sb_status status = configure(call, &s, err);
@@ -71,7 +52,8 @@ static sb_status run(const cli_call *call, sb_error *err)
     if (status == SB_OK)
         status = cli_context(call, &context, err);
     if (status == SB_OK)
-        status = sb_simulate_file(context, &s, &(sb_target){path, overwrite, kept + 1}, err);
+        status =
+            sb_simulate_file(context, &s, &(sb_target){.path = path, .overwrite = overwrite, .inputs = kept + 1}, err);
     if (status == SB_OK && phase.path)
         status = save_phase(context, &s, &phase, err);
     sb_context_destroy(context);
@@ -100,5 +82,6 @@ const cli_command cli_simulate = {
     .most_words = 1,
     .uses = SB_FOR_CONTEXT,
     .own = OWN,
+    .more_own = sb_simulation_option_at,
     .run = run,
 };

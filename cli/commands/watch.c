@@ -1,9 +1,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #include "cli.h"
 #include "dashboard/dashboard.h"
@@ -39,17 +36,14 @@ static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *settle = cli_value(call, "settle") ? cli_value(call, "settle") : "5";
     char *end = NULL;
-    const sb_queue_plan plan = {(const char *[]){call->words[0], NULL}, cli_value(call, "output"), .watch = true,
+    const sb_queue_plan plan = {.paths = (const char *[]){call->words[0], NULL},
+                                .out = cli_value(call, "output"),
+                                .watch = true,
                                 .settle_s = strtod(settle, &end)};
     if (!plan.out)
-        return cli_fail(err, SB_BAD_OPTION, "name a folder for the results with -o DIR");
+        return sb_fail(err, SB_BAD_OPTION, "name a folder for the results with -o DIR");
     if (end == settle || *end || !(plan.settle_s >= 0 && plan.settle_s <= 86400))
-        return cli_fail(err, SB_BAD_OPTION, "--settle %s: give seconds from 0 to 86400, such as 2.5", settle);
-#ifdef __GLIBC__
-    /* The server's threads hold all of malloc's arenas, so each new thread of a save would take the next in turn, and
-     * leave megabytes in it. */
-    mallopt(M_ARENA_MAX, 1);
-#endif
+        return sb_fail(err, SB_BAD_OPTION, "--settle %s: give seconds from 0 to 86400, such as 2.5", settle);
     return cli_with_queue(call, plan, serve, err);
 }
 

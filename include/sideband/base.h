@@ -31,6 +31,20 @@ typedef struct {
     char message[1024]; /* the cause and its mend */
 } sb_error;
 
+/* For a caller's own failures, such as a callback's. The arguments may quote the old message, and err may be NULL. */
+SB_API void sb_explain(sb_error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Fills err and yields the status. A macro, so that static analysis sees which status comes back. */
+#define sb_fail(err, status, ...) (sb_explain(err, __VA_ARGS__), (status))
+
+/* Returns a failure from the calling function. */
+#define SB_TRY(call)                     \
+    do {                                 \
+        const sb_status tried_ = (call); \
+        if (tried_ != SB_OK)             \
+            return tried_;               \
+    } while (0)
+
 typedef enum {
     SB_UINT8,
     SB_UINT16,

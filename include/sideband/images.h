@@ -42,14 +42,20 @@ SB_API sb_status sb_encode_tiff(const sb_image *image, sb_bytes *bytes, sb_error
 SB_API sb_status sb_save_png(const sb_image *image, const sb_target *target, sb_error *err);
 SB_API sb_status sb_encode_png(const sb_image *image, sb_bytes *bytes, sb_error *err);
 
-/* ---- Figures. The caller owns each until sb_figure_free(). ---- */
+/* ---- Figures. The caller owns each until sb_figure_free(). A call that ends in _in works on a context's threads,
+ * within its limits, and can be cancelled. Its twin, or a NULL context, uses the calling thread and has no limit. ----
+ */
 
 /* The logarithm of the image's power spectrum, averaged over windowed tiles of up to `most_side` pixels. Zero frequency
  * is at size / 2, and the edges are at the image's Nyquist frequency. */
 SB_API sb_status sb_figure_spectrum(const sb_image *image, int most_side, sb_image *figure, sb_error *err);
+SB_API sb_status sb_figure_spectrum_in(sb_context *context, const sb_image *image, int most_side, sb_image *figure,
+                                       sb_error *err);
 /* The probe's intensity at the specimen's mid-depth, in scan axes, with a peak of 1. The field of view fits the probe.
  * `side` is 32 to 4096 pixels. The optics need a voltage and a semiangle. */
 SB_API sb_status sb_figure_probe(const sb_optics *optics, int side, sb_image *figure, sb_error *err);
+SB_API sb_status sb_figure_probe_in(sb_context *context, const sb_optics *optics, int side, sb_image *figure,
+                                    sb_error *err);
 /* The lens phase in radians, not wrapped, over an aperture that fills the figure; NaN outside it. */
 SB_API sb_status sb_figure_phase_plate(const sb_optics *optics, int side, sb_image *figure, sb_error *err);
 SB_API void sb_figure_free(sb_image *figure);

@@ -47,6 +47,7 @@ typedef struct {
     bool skipped;                  /* it was done already */
     char path[4096], folder[4096]; /* the folder is empty until it has one */
     sb_error reason;               /* why it waits or failed */
+    double took_s;                 /* of its last run */
 } sb_queue_item;
 
 typedef struct {

@@ -36,8 +36,8 @@ SB_API sb_settings sb_scan_settings(const sb_scan *scan, const sb_options *optio
  * without, they are used exactly as they are. */
 SB_API void sb_options_set_settings(sb_options *options, const sb_settings *settings, bool fit);
 
-/* Measures the beam, fits the optics and makes the images. An untrusted fit is still SB_OK: see sb_result_trusted().
- * The caller owns *result, which outlives the scan and the context. */
+/* Measures the bright-field disk, fits the optics and makes the images. An untrusted fit is still SB_OK: see
+ * sb_result_trusted(). The caller owns *result, which outlives the scan and the context. */
 SB_API sb_status sb_reconstruct(sb_scan *scan, const sb_options *options, sb_result **result, sb_error *err);
 
 #ifdef __cplusplus

@@ -10,7 +10,7 @@ extern "C" {
 
 typedef struct sb_session sb_session;
 
-/* Measures the beam and makes the spectra of the options' region resident, as far as the memory limit allows. The
+/* Measures the disk and makes the spectra of the options' region resident, as far as the memory limit allows. The
  * scan must outlive the session. */
 SB_API sb_status sb_session_open(sb_scan *scan, const sb_options *options, sb_session **session, sb_error *err);
 /* Complete optics to start from: the options', the file's and the measured disk, with zero for the rest. */

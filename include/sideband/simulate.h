@@ -27,7 +27,9 @@ typedef struct {
 
 /* "small" (or NULL), "medium" or "standard". */
 SB_API sb_status sb_simulation_preset(const char *name, sb_simulation *simulation, sb_error *err);
-/* Takes an option of `sideband simulate`, by its name without the dashes. */
+/* Describes the settings in turn; NULL past the last. Set them in this order, so that each wins over a calibration. */
+SB_API const sb_option *sb_simulation_option_at(size_t index);
+/* Takes one of those, which are options of `sideband simulate`, by its name without the dashes. */
 SB_API sb_status sb_simulation_set(sb_simulation *simulation, const char *name, const char *value, sb_error *err);
 /* The true optics, complete. */
 SB_API sb_optics sb_simulation_optics(const sb_simulation *simulation);

@@ -43,8 +43,12 @@ SB_API sb_status sb_scan_place_shape(sb_scan *scan, const sb_options *options, b
                                      sb_error *err);
 /* Reads a 2-D .npy of booleans, or of zeros and ones, which must have the given size. */
 SB_API sb_status sb_mask_load(sb_context *context, const char *path, const int size[2], uint8_t *mask, sb_error *err);
-/* The bright-field detector for a beam's disk, or the dark-field one: all that lies clear of the disk's edge. */
-SB_API sb_shape sb_shape_of_field(const double center_px[2], double radius_px, const int detector[2], bool dark);
+/* The detector of a result's "bright_field", which is the disk with its blurred edge, or of its "dark_field", which is
+ * all the rest. */
+SB_API sb_status sb_scan_field_shape(sb_scan *scan, bool dark, sb_shape *shape, sb_error *err);
+/* As sb_shape_mask(), on the scan's detector. Those two shapes, while they are unchanged, also follow the disk's drift
+ * over the scan, so that they hold exactly the result's pixels. */
+SB_API size_t sb_scan_shape_mask(const sb_scan *scan, const sb_shape *shape, uint8_t *mask);
 
 #ifdef __cplusplus
 }

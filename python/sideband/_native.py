@@ -1,6 +1,7 @@
 """The shared library and its calls. ctypes releases the GIL around each. A test compares them with the headers."""
 
 import ctypes
+import itertools
 import os
 from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_double, c_int, c_size_t
@@ -15,9 +16,8 @@ Path = str | os.PathLike[str]
 
 lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libsideband_python.so"))
 
-# sb_type and sb_method, in order.
+# sb_type, in order.
 TYPES = ("uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64", "float32", "float64")
-METHODS = ("ssb", "phase", "complex")
 
 _made = POINTER(address)
 _optics, _bytes, _image, _target = POINTER(s.sb_optics), POINTER(s.sb_bytes), POINTER(s.sb_image), POINTER(s.sb_target)
@@ -40,6 +40,7 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "sb_scan_center_of_mass": (address, address, address, address),
     "sb_scan_find_disk": (address, address, POINTER(c_double)),
     "sb_scan_place_shape": (address, address, c_bool, _shape),
+    "sb_scan_field_shape": (address, c_bool, _shape),
     "sb_mask_load": (address, text, address, address),
     "sb_reconstruct": (address, address, _made),
     "sb_session_open": (address, address, _made),
@@ -52,7 +53,7 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "sb_result_summary": (address, _bytes),
     "sb_result_report": (address, _bytes),
     "sb_result_check_folder": (_target,),
-    "sb_result_save": (address, text, c_bool),
+    "sb_result_save_in": (address, address, text, c_bool),
     "sb_result_load": (text, _made),
     "sb_save_tiff": (_image, _target),
     "sb_save_png": (_image, _target),
@@ -83,6 +84,8 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
 # The result, then the arguments.
 PLAIN: dict[str, tuple[Any, ...]] = {
     "sb_version": (text,),
+    "sb_method_name": (text, c_int),
+    "sb_simulation_option_at": (POINTER(s.sb_option), c_size_t),
     "sb_option_at": (POINTER(s.sb_option), c_size_t),
     "sb_options_set_calibration": (None, address, _optics),
     "sb_options_set_settings": (None, address, POINTER(s.sb_settings), c_bool),
@@ -92,14 +95,18 @@ PLAIN: dict[str, tuple[Any, ...]] = {
     "sb_context_destroy": (None, address),
     "sb_optics_other_branch": (s.sb_optics, _optics),
     "sb_scan_json": (text, address),
+    "sb_scan_shape_guess": (c_int, address),
+    "sb_scan_note": (text, address, c_size_t),
     "sb_scan_settings": (s.sb_settings, address, address),
     "sb_scan_close": (None, address),
     "sb_shape_mask": (c_size_t, _shape, address, address),
-    "sb_shape_of_field": (s.sb_shape, address, c_double, address, c_bool),
+    "sb_scan_shape_mask": (c_size_t, address, _shape, address),
     "sb_session_optics": (_optics, address),
     "sb_session_plan": (text, address),
     "sb_session_close": (None, address),
     "sb_result_trusted": (c_bool, address),
+    "sb_result_verdict": (text, address),
+    "sb_result_fact": (c_bool, address, c_size_t, POINTER(s.sb_fact)),
     "sb_result_json": (text, address),
     "sb_result_record": (text, address),
     "sb_result_image_at": (_image, address, c_size_t),
@@ -123,6 +130,9 @@ SIGNATURES = PLAIN | {name: (c_int, *arguments, POINTER(s.sb_error)) for name, a
 for _name, (_result, *_arguments) in SIGNATURES.items():
     getattr(lib, _name).restype = _result
     getattr(lib, _name).argtypes = _arguments
+
+# sb_method, in order.
+METHODS = tuple(name.decode() for name in itertools.takewhile(bool, map(lib.sb_method_name, itertools.count())))
 
 
 def call(function: Callable[..., int], *arguments: object) -> None:

@@ -10,12 +10,14 @@ import os
 import pathlib
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ._context import kept_context
 from ._errors import warn
 from ._images import Floats, Pair, copy_of, export
 from ._native import Path, call, call_for_bytes, encode, lib
+from ._structs import sb_fact
 
 _CARD = """<div style="display:flex;flex-wrap:wrap;gap:16px;align-items:flex-start">
 <img alt="The phase" style="width:min(100%,440px);margin:0" src="data:image/png;base64,{picture}">
@@ -23,14 +25,14 @@ _CARD = """<div style="display:flex;flex-wrap:wrap;gap:16px;align-items:flex-sta
 <table style="margin:6px 0;table-layout:auto">{rows}</table></div></div>"""
 _CELL = 'style="text-align:left;padding:2px 8px"'
 _ROW = f"<tr><th {_CELL}>{{}}</th><td {_CELL}>{{}}</td></tr>"
-_LABEL_COLUMNS = 19  # in the library's summary
 
 
 class Result:
     """Images, optics and their provenance. It needs neither its scan nor its file, and can be pickled."""
 
-    def __init__(self, make: Callable[[ctypes.c_void_p], None]) -> None:
+    def __init__(self, make: Callable[[ctypes.c_void_p], None], context_keywords: Mapping[str, Any]) -> None:
         """Use `Scan.reconstruct` or `sideband.load`."""
+        self._context_keywords = context_keywords  # the threads and limits to save with
         self._handle = ctypes.c_void_p()
         weakref.finalize(self, lib.sb_result_destroy, self._handle).atexit = False
         make(self._handle)
@@ -77,7 +79,8 @@ class Result:
 
     def save(self, folder: Path, *, overwrite: bool = False) -> None:
         """Writes what `sideband reconstruct` does: all of the files, or none."""
-        call(lib.sb_result_save, self._handle, encode(folder), overwrite)
+        context = kept_context(self._context_keywords)
+        context.run(lib.sb_result_save_in, context.handle, self._handle, encode(folder), overwrite)
 
     def export(self, program: str) -> dict[str, Any]:
         """The optics in the names, units and signs of "quantem", "py4dstem" or "abtem"."""
@@ -92,12 +95,19 @@ class Result:
     def __repr__(self) -> str:
         return call_for_bytes(lib.sb_result_summary, self._handle).decode().rstrip()
 
+    def _facts(self) -> Iterator[tuple[str, str]]:
+        fact = sb_fact()
+        for index in itertools.count():
+            if not lib.sb_result_fact(self._handle, index, fact):
+                return
+            yield fact.label.decode(errors="replace"), fact.text.decode(errors="replace")
+
     def _repr_html_(self) -> str:
         picture = base64.b64encode(call_for_bytes(lib.sb_encode_png, self._images["phase"])).decode()
-        verdict, *lines = repr(self).split("\n")
+        verdict = lib.sb_result_verdict(self._handle).decode()
         facts = [(warning["code"], warning["message"]) for warning in self.warnings]
-        facts += [(line[:_LABEL_COLUMNS], line[_LABEL_COLUMNS:]) for line in lines]
-        rows = "".join(_ROW.format(*(html.escape(text.strip()) for text in fact)) for fact in facts)
+        facts += self._facts()
+        rows = "".join(_ROW.format(*(html.escape(text) for text in fact)) for fact in facts)
         return _CARD.format(picture=picture, verdict=html.escape(verdict), rows=rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -114,4 +124,4 @@ def _unpickle(data: bytes) -> Result:
 
 def load(folder: Path) -> Result:
     """Reads a saved result, from its folder or its result.h5."""
-    return Result(functools.partial(call, lib.sb_result_load, encode(folder)))
+    return Result(functools.partial(call, lib.sb_result_load, encode(folder)), {})

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import json
 import math
 import os
@@ -147,17 +148,23 @@ class Scan:
         self._run(lib.sb_scan_detector_sum, inside.ctypes.data, image.ctypes.data)
         return image
 
+    def _detector_mask(self, shape: sb_shape) -> Mask:
+        mask, (context, handle) = np.empty(self.shape[2:], np.bool_), self._usable()
+        with context:
+            lib.sb_scan_shape_mask(handle, shape, mask.ctypes.data)
+        return mask
+
     def _field(self, dark: bool) -> NDArray[Any]:
-        (center, radius), size = self.find_disk(), self.shape[2:]
-        shape = lib.sb_shape_of_field((ctypes.c_double * 2)(*center), radius, (ctypes.c_int * 2)(*size), dark)
-        return self.image(shape_mask(shape, size))
+        shape = sb_shape()
+        self._run(lib.sb_scan_field_shape, dark, shape)
+        return self.image(self._detector_mask(shape))
 
     def bright_field(self) -> NDArray[Any]:
-        """The sum over the bright-field disk."""
+        """The sum over the bright-field disk and its edge: the pixels of a result's "bright_field"."""
         return self._field(dark=False)
 
     def dark_field(self) -> NDArray[Any]:
-        """The sum over all that lies clear of the bright-field disk."""
+        """The sum over all the other pixels, as a result's "dark_field"."""
         return self._field(dark=True)
 
     def center_of_mass(self, mask: ArrayLike | Path | None = None) -> Doubles:
@@ -185,7 +192,7 @@ class Scan:
 
     @documents(IMAGING)
     def reconstruct(self, *, output: Path | None = None, overwrite: bool = False, **options: Any) -> Result:
-        """Measures the beam, fits the optics and makes the images; with `output`, saves them in that folder.
+        """Measures the disk, fits the optics and makes the images; with `output`, saves them in that folder.
 
         Options win over those of `sideband.open`. Giving one of its own, such as `device`, reads the scan again.
         `calibration` is a dict, a result or a file. A fit that is not trusted is returned too, with warnings.
@@ -199,7 +206,7 @@ class Scan:
         return warned(result)
 
     def _reconstruct(self, options: Options) -> Result:
-        return Result(functools.partial(self._run, lib.sb_reconstruct, options))
+        return Result(functools.partial(self._run, lib.sb_reconstruct, options), only(Use.CONTEXT, self._keywords))
 
     def fit(self, **options: Any) -> dict[str, Any]:
         """The calibration that `reconstruct` finds. To refit a part, give a `region` and the whole's `calibration`."""
@@ -273,8 +280,8 @@ def open(source: Any, *, progress: Progress = None, **options: Any) -> Scan:
     `progress` is True, False or a function of (stage, fraction); by default a terminal or notebook gets a bar.
     """
     scan = Scan(source, checked(OPENING | IMAGING, options), progress)
-    if scan.info.get("scan_guessed"):
+    if lib.sb_scan_shape_guess(scan._handle):
         warn("no scan shape is recorded; {} x {} is a guess, which scan=(rows, columns) overrides".format(*scan.shape))
-    for note in scan.info.get("notes", ()):
-        warn(note)
+    for note in itertools.takewhile(bool, (lib.sb_scan_note(scan._handle, index) for index in itertools.count())):
+        warn(note.decode())
     return scan

@@ -83,6 +83,10 @@ class sb_image(Structure):
     _fields_ = _fields(name=c_char_p, values=c_void_p, size=_ints, pixel_A=_doubles)
 
 
+class sb_fact(Structure):
+    _fields_ = _fields(label=c_char * 32, text=c_char * 192)
+
+
 class sb_view(Structure):
     _fields_ = _fields(
         optics=sb_optics,

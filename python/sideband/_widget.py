@@ -167,12 +167,10 @@ class Viewer(anywidget.AnyWidget):
             raise RuntimeError(f"the viewer has no {name} until it has loaded the scan; try again when it shows")
         return shape
 
-    def _mask(self, name: str, size: tuple[int, ...]) -> Mask:
+    def _outline(self, name: str) -> sb_shape:
         shape = self._shape(name)
-        if shape["kind"] == "all":
-            return np.ones(size, np.bool_)
         sizes = tuple(shape["center"]), shape["radius"], shape["inner_radius"], tuple(shape["half_size"])
-        return shape_mask(sb_shape(SHAPES.index(shape["kind"]), *sizes), size)
+        return sb_shape(SHAPES.index(shape["kind"]), *sizes)
 
     @property
     def detector(self) -> dict[str, Any]:
@@ -182,12 +180,14 @@ class Viewer(anywidget.AnyWidget):
     @property
     def detector_mask(self) -> Mask:
         """That detector, for `Scan.image`."""
-        return self._mask("detector", self._scan.shape[2:])
+        return self._scan._detector_mask(self._outline("detector"))
 
     @property
     def scan_mask(self) -> Mask:
         """The Explore tab's chosen positions, for `Scan.mean_pattern`."""
-        return self._mask("positions", self._scan.shape[:2])
+        if self._shape("positions")["kind"] == "all":
+            return np.ones(self._scan.shape[:2], np.bool_)
+        return shape_mask(self._outline("positions"), self._scan.shape[:2])
 
     def reconstruct(self) -> Result:
         """The whole result for the Focus tab's settings as they are, with no fit."""

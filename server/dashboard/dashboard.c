@@ -90,11 +90,11 @@ static sb_status open_viewing(opening *o, viewing *next, sb_error *err)
 {
     char path[sizeof o->item->folder + 32];
     snprintf(path, sizeof path, "%s/calibration.json", o->item->folder);
-    VIEWER_TRY(sb_queue_options(o->dashboard->queue, &o->options, err));
-    VIEWER_TRY(sb_context_create(o->options, &next->context, err));
-    VIEWER_TRY(sb_scan_open(next->context, o->item->path, o->options, &next->scan, err));
+    SB_TRY(sb_queue_options(o->dashboard->queue, &o->options, err));
+    SB_TRY(sb_context_create(o->options, &next->context, err));
+    SB_TRY(sb_scan_open(next->context, o->item->path, o->options, &next->scan, err));
     sb_settings settings = sb_scan_settings(next->scan, o->options);
-    VIEWER_TRY(sb_calibration_load(path, &settings.optics, err));
+    SB_TRY(sb_calibration_load(path, &settings.optics, err));
     sb_options_set_settings(o->options, &settings, true);
     snprintf(path, sizeof path, "%s/viewer", o->item->folder);
     return sb_viewer_open(next->context, next->scan, o->options, strrchr(o->item->folder, '/') + 1, path, &next->viewer,

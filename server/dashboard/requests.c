@@ -21,9 +21,9 @@ sb_status dashboard_parse_changes(const sb_request *request, dashboard_changes *
     }
     if (json_is_object(changes->body) && changes->count == json_object_size(changes->body))
         return SB_OK;
-    return viewer_fail(err, SB_BAD_OPTION,
-                       "Send a JSON object with any of kv, semiangle, step, step-factor, scan and rotation, each as "
-                       "text, a number or null.");
+    return sb_fail(err, SB_BAD_OPTION,
+                   "Send a JSON object with any of kv, semiangle, step, step-factor, scan and rotation, each as "
+                   "text, a number or null.");
 }
 
 uint64_t dashboard_parse_since(const sb_request *request)

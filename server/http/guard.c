@@ -10,7 +10,7 @@ sb_status server_make_token(char token[TOKEN_LETTERS + 1], sb_error *err)
 {
     unsigned char random[TOKEN_LETTERS / 2];
     if (getentropy(random, sizeof random) != 0)
-        return viewer_fail(err, SB_IO, "the system gives no random numbers for a token; check its sandbox");
+        return sb_fail(err, SB_IO, "the system gives no random numbers for a token; check its sandbox");
     for (size_t i = 0; i < sizeof random; i++)
         snprintf(token + 2 * i, 3, "%02x", random[i]);
     return SB_OK;

@@ -75,11 +75,11 @@ static sb_status choose_endpoint(const sb_server_plan *plan, sb_server *server, 
     const char *address = plan->address ? plan->address : "127.0.0.1", *port = plan->port ? plan->port : "0";
     struct in_addr parsed;
     if (inet_pton(AF_INET, address, &parsed) != 1 || parsed.s_addr == INADDR_ANY)
-        return viewer_fail(err, SB_BAD_OPTION, "--listen %s: give one IPv4 address of this machine", address);
+        return sb_fail(err, SB_BAD_OPTION, "--listen %s: give one IPv4 address of this machine", address);
     char *end = NULL;
     const long number = strtol(port, &end, 10);
     if (end == port || *end || number < 0 || number > 65535)
-        return viewer_fail(err, SB_BAD_OPTION, "--port %s: give a whole number up to 65535, or 0 for any", port);
+        return sb_fail(err, SB_BAD_OPTION, "--port %s: give a whole number up to 65535, or 0 for any", port);
     inet_ntop(AF_INET, &parsed, server->address, sizeof server->address);
     snprintf(endpoint, 32, "%s:%ld", server->address, number);
     return SB_OK;
@@ -93,9 +93,9 @@ static int stay_silent(const struct mg_connection *connection, const char *messa
 static sb_status listen_on(const sb_server_plan *plan, sb_server *server, sb_error *err)
 {
     char endpoint[32];
-    VIEWER_TRY(choose_endpoint(plan, server, endpoint, err));
-    VIEWER_TRY(server_make_token(server->token, err));
-    VIEWER_TRY(server_make_token(server->ticket, err));
+    SB_TRY(choose_endpoint(plan, server, endpoint, err));
+    SB_TRY(server_make_token(server->token, err));
+    SB_TRY(server_make_token(server->ticket, err));
     /* Each socket keeps a thread. Pings find the pages whose tunnel has died, within a minute. */
     const char *options[][2] = {
         {"listening_ports", endpoint},         {"num_threads", "40"},
@@ -106,7 +106,7 @@ static sb_status listen_on(const sb_server_plan *plan, sb_server *server, sb_err
     server->civetweb = mg_start(&callbacks, server, (const char **)options);
     struct mg_server_port bound;
     if (!server->civetweb || mg_get_server_ports(server->civetweb, 1, &bound) != 1)
-        return viewer_fail(err, SB_IO, "cannot listen on %s; choose another --port, or none for a free one", endpoint);
+        return sb_fail(err, SB_IO, "cannot listen on %s; choose another --port, or none for a free one", endpoint);
     server_accept_sockets(server);
     snprintf(server->origin, sizeof server->origin, "http://%s:%hu", server->address, (unsigned short)bound.port);
     snprintf(server->url, sizeof server->url, "%s/?token=%s", server->origin, server->token);

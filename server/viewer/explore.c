@@ -41,21 +41,24 @@ sb_status viewer_load(sb_viewer *viewer, sb_error *err)
 {
     const int *size = viewer->info.detector;
     double center[2], radius = 0;
-    VIEWER_TRY(sb_scan_load(viewer->scan, err));
+    SB_TRY(sb_scan_load(viewer->scan, err));
     const sb_status found = sb_scan_find_disk(viewer->scan, center, &radius, err);
-    if (found != SB_OK && found != SB_BAD_INPUT)
-        return found;
-    if (found != SB_OK) { /* a scan without a disk can still be explored */
-        center[0] = (size[0] - 1) / 2.0;
-        center[1] = (size[1] - 1) / 2.0;
+    if (found == SB_BAD_INPUT) { /* a scan without a disk can still be explored */
         radius = fmin(size[0], size[1]) / 4;
+        const sb_shape middle = with_spare_sizes(
+            (sb_shape){.kind = SB_SHAPE_DISK, .center = {(size[0] - 1) / 2.0, (size[1] - 1) / 2.0}, .radius = radius},
+            radius);
+        return set_first_shapes(viewer, &middle, err);
     }
-    const sb_shape bright = with_spare_sizes(sb_shape_of_field(center, radius, size, false), radius);
-    const sb_shape dark = with_spare_sizes(sb_shape_of_field(center, radius, size, true), radius);
-    if (found == SB_OK)
-        viewer_publish(viewer, CHANNEL_DISK,
-                       json_pack("{s:[ff],s:f,s:o,s:o}", "center", center[0], center[1], "radius", radius, "bright",
-                                 viewer_shape_json(&bright), "dark", viewer_shape_json(&dark)));
+    SB_TRY(found);
+    sb_shape bright, dark;
+    SB_TRY(sb_scan_field_shape(viewer->scan, false, &bright, err));
+    SB_TRY(sb_scan_field_shape(viewer->scan, true, &dark, err));
+    bright = with_spare_sizes(bright, radius);
+    dark = with_spare_sizes(dark, radius);
+    viewer_publish(viewer, CHANNEL_DISK,
+                   json_pack("{s:[ff],s:f,s:o,s:o}", "center", center[0], center[1], "radius", radius, "bright",
+                             viewer_shape_json(&bright), "dark", viewer_shape_json(&dark)));
     return set_first_shapes(viewer, &bright, err);
 }
 
@@ -69,13 +72,13 @@ sb_status viewer_draw_image(sb_viewer *viewer, sb_error *err)
 {
     viewer_worker *worker = &viewer->worker;
     const sb_scan_info *info = &viewer->info;
-    const size_t count = sb_shape_mask(&worker->inputs.detector, info->detector, worker->mask);
-    VIEWER_TRY(sb_scan_detector_sum(viewer->scan, worker->mask, worker->sums, err));
+    const size_t count = sb_scan_shape_mask(viewer->scan, &worker->inputs.detector, worker->mask);
+    SB_TRY(sb_scan_detector_sum(viewer->scan, worker->mask, worker->sums, err));
     for (size_t i = 0; i < area(info->scan); i++)
         worker->values[i] = info->type >= SB_FLOAT32 ? (float)((const double *)worker->sums)[i]
                             : info->type >= SB_INT8  ? (float)((const int64_t *)worker->sums)[i]
                                                      : (float)((const uint64_t *)worker->sums)[i];
-    const sb_image image = {NULL, worker->values, {info->scan[0], info->scan[1]}, {NAN, NAN}};
+    const sb_image image = {.values = worker->values, .size = {info->scan[0], info->scan[1]}, .pixel_A = {NAN, NAN}};
     publish(viewer, CHANNEL_IMAGE, &image, count);
     return SB_OK;
 }
@@ -89,13 +92,14 @@ sb_status viewer_draw_pattern(sb_viewer *viewer, sb_error *err)
     double *pattern = worker->sums;
     if (count == 1 && !all) {
         const int at = (int)((uint8_t *)memchr(worker->mask, 1, area(info->scan)) - worker->mask);
-        VIEWER_TRY(sb_scan_pattern(viewer->scan, at / info->scan[1], at % info->scan[1], pattern, err));
+        SB_TRY(sb_scan_pattern(viewer->scan, at / info->scan[1], at % info->scan[1], pattern, err));
     } else {
-        VIEWER_TRY(sb_scan_mean_pattern(viewer->scan, all ? NULL : worker->mask, pattern, err));
+        SB_TRY(sb_scan_mean_pattern(viewer->scan, all ? NULL : worker->mask, pattern, err));
     }
     for (size_t i = 0; i < area(info->detector); i++)
         worker->values[i] = (float)pattern[i];
-    const sb_image image = {NULL, worker->values, {info->detector[0], info->detector[1]}, {NAN, NAN}};
+    const sb_image image = {
+        .values = worker->values, .size = {info->detector[0], info->detector[1]}, .pixel_A = {NAN, NAN}};
     publish(viewer, CHANNEL_PATTERN, &image, count);
     return SB_OK;
 }

@@ -38,7 +38,7 @@ static void describe_session(sb_viewer *viewer)
     const sb_session *session = viewer->worker.session;
     json_t *strengths = json_array();
     for (int term = 0; term < SB_LENS_TERMS; term++)
-        json_array_append_new(strengths, viewer_number(sb_rim_rad_per_nm(sb_session_optics(session), term)));
+        json_array_append_new(strengths, sb_json_number(sb_rim_rad_per_nm(sb_session_optics(session), term)));
     viewer_publish(viewer, CHANNEL_SESSION,
                    json_pack("{s:s,s:o}", "plan", sb_session_plan(session), "rim_rad_per_nm", strengths));
 }
@@ -49,7 +49,7 @@ static sb_status open_session(sb_viewer *viewer, sb_error *err)
     const sb_settings whole = {.optics = viewer_shown_optics(&worker->inputs.focus.optics)};
     sb_options *options = NULL;
     viewer_close_session(viewer);
-    VIEWER_TRY(sb_options_create(viewer->options, &options, err));
+    SB_TRY(sb_options_create(viewer->options, &options, err));
     sb_options_set_settings(options, &whole, false);
     const sb_status status = sb_session_open(viewer->scan, options, &worker->session, err);
     sb_options_destroy(options);
@@ -64,11 +64,11 @@ sb_status viewer_prepare_session(sb_viewer *viewer, sb_error *err)
     viewer_worker *worker = &viewer->worker;
     const sb_region *region = &worker->inputs.focus.region;
     if (!worker->session || !session_serves(worker, &worker->inputs.focus.optics))
-        VIEWER_TRY(open_session(viewer, err));
+        SB_TRY(open_session(viewer, err));
     if (memcmp(region, &worker->crop, sizeof *region) != 0) {
         worker->ready = false;
         worker->crop.size[0] = -1; /* unknown, should this fail */
-        VIEWER_TRY(sb_session_crop(worker->session, region->size[0] ? region : NULL, err));
+        SB_TRY(sb_session_crop(worker->session, region->size[0] ? region : NULL, err));
         worker->crop = *region;
     }
     worker->ready = true;
@@ -85,7 +85,7 @@ static json_t *header(const sb_view *view, const double step[2])
 static sb_status publish_fft(sb_viewer *viewer, const sb_view *view, const sb_image *phase, sb_error *err)
 {
     sb_image fft;
-    VIEWER_TRY(sb_figure_spectrum(phase, view->preview ? PREVIEW_FFT_SIDE : EXACT_FFT_SIDE, &fft, err));
+    SB_TRY(sb_figure_spectrum_in(viewer->context, phase, view->preview ? PREVIEW_FFT_SIDE : EXACT_FFT_SIDE, &fft, err));
     float *values = (float *)fft.values;
     for (int i = 0; i < fft.size[0] * fft.size[1]; i++)
         values[i] = expf(values[i] / 2);
@@ -98,10 +98,10 @@ static sb_status publish_fft(sb_viewer *viewer, const sb_view *view, const sb_im
 static sb_status publish_lens(sb_viewer *viewer, const sb_view *view, sb_error *err)
 {
     sb_image probe, plate;
-    VIEWER_TRY(sb_figure_probe(&view->optics, LENS_SIDE, &probe, err));
+    SB_TRY(sb_figure_probe_in(viewer->context, &view->optics, LENS_SIDE, &probe, err));
     viewer_publish_picture(viewer, CHANNEL_PROBE, &probe, header(view, probe.pixel_A));
     sb_figure_free(&probe);
-    VIEWER_TRY(sb_figure_phase_plate(&view->optics, LENS_SIDE, &plate, err));
+    SB_TRY(sb_figure_phase_plate(&view->optics, LENS_SIDE, &plate, err));
     float *values = (float *)plate.values;
     for (int i = 0; i < LENS_SIDE * LENS_SIDE; i++)
         values[i] -= (float)(TURN_RAD * rint(values[i] / TURN_RAD));
@@ -129,7 +129,7 @@ static sb_status publish_phase(sb_viewer *viewer, const sb_view *view, const sb_
     viewer_publish_picture(viewer, CHANNEL_PHASE, phase, about);
     json_decref(viewer->worker.exact_of);
     viewer->worker.exact_of = NULL;
-    VIEWER_TRY(publish_fft(viewer, view, phase, err));
+    SB_TRY(publish_fft(viewer, view, phase, err));
     return publish_lens(viewer, view, err);
 }
 
@@ -165,8 +165,8 @@ sb_status viewer_draw_preview(sb_viewer *viewer, sb_error *err)
     view.upsample = coarseness ? 1 : view.upsample;
     view.pixel_share = coarseness ? 1 << (coarseness - 1) : 1;
     sb_drawing drawing;
-    VIEWER_TRY(sb_session_draw(worker->session, &view, &drawing, err));
-    VIEWER_TRY(publish_phase(viewer, &view, &drawing.phase, err));
+    SB_TRY(sb_session_draw(worker->session, &view, &drawing, err));
+    SB_TRY(publish_phase(viewer, &view, &drawing.phase, err));
     if (worker->inputs.moving && !worker->inputs.whole_previews)
         keep_pace(worker, sb_now_s() - start_s);
     return SB_OK;
@@ -176,7 +176,7 @@ static void publish_scores(sb_viewer *viewer, const sb_drawing *drawing)
 {
     viewer_publish(viewer, CHANNEL_SCORES,
                    json_pack("{s:O?,s:o,s:o}", "of", viewer->worker.setting, "agreement",
-                             viewer_number(drawing->agreement), "loss", viewer_number(drawing->loss)));
+                             sb_json_number(drawing->agreement), "loss", sb_json_number(drawing->loss)));
 }
 
 sb_status viewer_draw_exact(sb_viewer *viewer, sb_error *err)
@@ -187,8 +187,8 @@ sb_status viewer_draw_exact(sb_viewer *viewer, sb_error *err)
     const double start_s = sb_now_s();
     const sb_view view = view_of(worker);
     sb_drawing drawing;
-    VIEWER_TRY(sb_session_draw(worker->session, &view, &drawing, err));
-    VIEWER_TRY(publish_phase(viewer, &view, &drawing.phase, err));
+    SB_TRY(sb_session_draw(worker->session, &view, &drawing, err));
+    SB_TRY(publish_phase(viewer, &view, &drawing.phase, err));
     publish_scores(viewer, &drawing);
     worker->exact_s = sb_now_s() - start_s;
     worker->exact_growth = pow(view.optics.scan_step_A[0] / drawing.phase.pixel_A[0], 2);
@@ -208,7 +208,7 @@ sb_status viewer_score_loss(sb_viewer *viewer, sb_error *err)
     view.upsample = 1;
     view.loss = true;
     sb_drawing drawing;
-    VIEWER_TRY(sb_session_draw(worker->session, &view, &drawing, err));
+    SB_TRY(sb_session_draw(worker->session, &view, &drawing, err));
     publish_scores(viewer, &drawing);
     worker->loss_due = false;
     return SB_OK;

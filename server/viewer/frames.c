@@ -55,5 +55,5 @@ void viewer_publish(sb_viewer *viewer, viewer_channel channel, json_t *header)
 
 json_t *viewer_notice(bool error, const char *message)
 {
-    return json_pack("{s:b,s:o}", "error", error, "message", viewer_text(message));
+    return json_pack("{s:b,s:o}", "error", error, "message", sb_json_text(message));
 }

@@ -5,8 +5,6 @@
 #include "state.h"
 
 static const char *const KINDS[] = {"point", "disk", "annulus", "rectangle", "all", NULL};
-#define METHOD_NAME(constant, name) #name,
-static const char *const METHODS[] = {SB_METHODS(METHOD_NAME) NULL};
 static const char *const TABS[] = {"explore", "focus", NULL};
 static const char *const PREVIEWS[] = {"quick", "whole", NULL};
 static const char *const LINED[] = {"pattern", "image", "phase", "fft", NULL};
@@ -17,13 +15,13 @@ static sb_status choose(const char *text, const char *const *choices, int *choic
     for (*choice = 0; text && choices[*choice]; ++*choice)
         if (strcmp(text, choices[*choice]) == 0)
             return SB_OK;
-    return viewer_fail(err, SB_BAD_OPTION, "a setting is malformed (a name such as \"%s\" is needed); reload the page",
-                       choices[0]);
+    return sb_fail(err, SB_BAD_OPTION, "a setting is malformed (a name such as \"%s\" is needed); reload the page",
+                   choices[0]);
 }
 
 static sb_status malformed(const json_error_t *why, sb_error *err)
 {
-    return viewer_fail(err, SB_BAD_OPTION, "a setting is malformed (%s); reload the page", why->text);
+    return sb_fail(err, SB_BAD_OPTION, "a setting is malformed (%s); reload the page", why->text);
 }
 
 static bool is_whole(double value, double low, double high)
@@ -40,14 +38,14 @@ static sb_status parse_shape(json_t *value, const int size[2], sb_shape *shape, 
                        &shape->center[0], &shape->center[1], "radius", &shape->radius, "inner_radius",
                        &shape->inner_radius, "half_size", &shape->half_size[0], &shape->half_size[1]))
         return malformed(&why, err);
-    VIEWER_TRY(choose(name, KINDS, &kind, err));
+    SB_TRY(choose(name, KINDS, &kind, err));
     const double lengths[] = {shape->radius, shape->inner_radius, shape->half_size[0], shape->half_size[1]};
     bool sound = all || kind != KIND_ALL;
     for (int i = 0; i < 4; i++)
         sound &= lengths[i] >= 0 && lengths[i] <= 1e6 && shape->center[i % 2] >= 0 &&
                  shape->center[i % 2] <= size[i % 2] - 1;
     if (!sound)
-        return viewer_fail(err, SB_BAD_OPTION, "a shape needs a centre on its picture, and sizes from 0 to 1e6");
+        return sb_fail(err, SB_BAD_OPTION, "a shape needs a centre on its picture, and sizes from 0 to 1e6");
     if (all)
         *all = kind == KIND_ALL;
     shape->kind = kind == KIND_ALL ? SB_SHAPE_POINT : (sb_shape_kind)kind;
@@ -75,7 +73,7 @@ static sb_status parse_line(json_t *value, viewer_inputs *inputs, sb_error *err)
         return malformed(&why, err);
     for (int i = 0; i < 4; i++)
         line[i / 2][i % 2] = fmin(fmax(line[i / 2][i % 2], 0), 1);
-    VIEWER_TRY(choose(name, LINED, &picture, err));
+    SB_TRY(choose(name, LINED, &picture, err));
     inputs->line_on = (viewer_channel)(CHANNEL_PATTERN + picture);
     return SB_OK;
 }
@@ -88,7 +86,7 @@ sb_status viewer_parse_region(const sb_viewer *viewer, json_t *value, sb_region 
     for (int axis = 0; axis < 2 && sound; axis++)
         sound = is_whole(ends[axis][0], 0, scan[axis]) && is_whole(ends[axis][1], ends[axis][0] + 1, scan[axis]);
     if (!sound)
-        return viewer_fail(err, SB_BAD_OPTION, "a region must lie within the scan's 0:%d,0:%d", scan[0], scan[1]);
+        return sb_fail(err, SB_BAD_OPTION, "a region must lie within the scan's 0:%d,0:%d", scan[0], scan[1]);
     for (int axis = 0; axis < 2; axis++) {
         region->first[axis] = (int)ends[axis][0];
         region->size[axis] = (int)(ends[axis][1] - ends[axis][0]);
@@ -116,10 +114,28 @@ json_t *viewer_optics_json(const sb_optics *optics)
     return calibration;
 }
 
+json_t *viewer_methods_json(void)
+{
+    json_t *methods = json_array();
+    for (sb_method method = 0; sb_method_name(method); method++)
+        if (sb_method_is_direct(method))
+            json_array_append_new(
+                methods, json_pack("{s:s,s:b}", "name", sb_method_name(method), "in_radians", method != SB_METHOD_SSB));
+    return methods;
+}
+
+static sb_status choose_method(const char *name, sb_method *method, sb_error *err)
+{
+    for (*method = 0; sb_method_name(*method); ++*method)
+        if (sb_method_is_direct(*method) && strcmp(name, sb_method_name(*method)) == 0)
+            return SB_OK;
+    return sb_fail(err, SB_BAD_OPTION, "a setting is malformed (a method such as \"ssb\" is needed); reload the page");
+}
+
 json_t *viewer_focus_json(const sb_settings *focus)
 {
     return json_pack("{s:o,s:s,s:f,s:o}", "calibration", viewer_optics_json(&focus->optics), "method",
-                     METHODS[focus->method], "upsample", (double)focus->upsample, "region",
+                     sb_method_name(focus->method), "upsample", (double)focus->upsample, "region",
                      viewer_region_json(&focus->region));
 }
 
@@ -128,17 +144,17 @@ static sb_status parse_focus(const sb_viewer *viewer, json_t *value, sb_settings
     json_t *calibration = NULL, *region = NULL;
     const char *name = NULL;
     double upsample = 0;
-    int method = 0;
+    sb_method method = SB_METHOD_SSB;
     json_error_t why;
     if (json_unpack_ex(value, &why, JSON_STRICT, "{s:o,s:s,s:F,s:o}", "calibration", &calibration, "method", &name,
                        "upsample", &upsample, "region", &region))
         return malformed(&why, err);
-    VIEWER_TRY(choose(name, METHODS, &method, err));
+    SB_TRY(choose_method(name, &method, err));
     if (!is_whole(upsample, 0, MOST_UPSAMPLE))
-        return viewer_fail(err, SB_BAD_OPTION, "upsampling must be 1 to %d, or 0 for auto", MOST_UPSAMPLE);
-    *focus = (sb_settings){.method = (sb_method)method, .upsample = (int)upsample};
+        return sb_fail(err, SB_BAD_OPTION, "upsampling must be 1 to %d, or 0 for auto", MOST_UPSAMPLE);
+    *focus = (sb_settings){.method = method, .upsample = (int)upsample};
     if (!json_is_null(region))
-        VIEWER_TRY(viewer_parse_region(viewer, region, &focus->region, err));
+        SB_TRY(viewer_parse_region(viewer, region, &focus->region, err));
     char *text = json_dumps(calibration, JSON_COMPACT | JSON_ENCODE_ANY);
     const sb_status status =
         text ? sb_calibration_parse(text, strlen(text), "that value was not taken", &focus->optics, err)
@@ -153,11 +169,11 @@ static sb_status parse(const sb_viewer *viewer, viewer_channel setting, json_t *
     int choice = 0;
     switch (setting) {
     case SETTING_TAB:
-        VIEWER_TRY(choose(json_string_value(value), TABS, &choice, err));
+        SB_TRY(choose(json_string_value(value), TABS, &choice, err));
         inputs->focus_shown = choice;
         return SB_OK;
     case SETTING_PREVIEWS:
-        VIEWER_TRY(choose(json_string_value(value), PREVIEWS, &choice, err));
+        SB_TRY(choose(json_string_value(value), PREVIEWS, &choice, err));
         inputs->whole_previews = choice;
         return SB_OK;
     case SETTING_DETECTOR:
@@ -173,23 +189,12 @@ static sb_status parse(const sb_viewer *viewer, viewer_channel setting, json_t *
     }
 }
 
-static double known_or_zero(double value)
-{
-    return isnan(value) ? 0 : value;
-}
-
 sb_optics viewer_shown_optics(const sb_optics *given)
 {
     sb_optics optics = *given;
     optics.flip = optics.flip > 0;
-    optics.rotation_deg = known_or_zero(optics.rotation_deg);
-    optics.depth_nm = known_or_zero(optics.depth_nm);
-    for (int axis = 0; axis < 2; axis++)
-        optics.tilt_mrad[axis] = known_or_zero(optics.tilt_mrad[axis]);
-    for (int term = 0; term < SB_LENS_TERMS; term++) {
-        optics.lens_nm[term] = known_or_zero(optics.lens_nm[term]);
-        optics.lens_deg[term] = known_or_zero(optics.lens_deg[term]);
-    }
+    optics.rotation_deg = isnan(optics.rotation_deg) ? 0 : optics.rotation_deg;
+    sb_optics_zero_unknown(&optics);
     return optics;
 }
 
@@ -212,7 +217,7 @@ sb_status viewer_set(sb_viewer *viewer, viewer_channel setting, json_t *value, s
     viewer_inputs inputs = viewer->inputs;
     if (!value)
         return viewer_no_memory(err);
-    VIEWER_TRY(parse(viewer, setting, value, &inputs, err));
+    SB_TRY(parse(viewer, setting, value, &inputs, err));
     viewer->inputs = inputs;
     json_decref(viewer->settings[setting]);
     viewer->settings[setting] = json_deep_copy(value);

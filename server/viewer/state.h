@@ -172,6 +172,8 @@ json_t *viewer_optics_json(const sb_optics *optics);
 json_t *viewer_focus_json(const sb_settings *focus);
 /* With zero for the unknown rotation, lens terms, tilt and depth, as the sliders show them. */
 sb_optics viewer_shown_optics(const sb_optics *given);
+/* The methods that a session can draw. */
+json_t *viewer_methods_json(void);
 /* Whether the voltage, semiangle and step are known. */
 bool viewer_can_focus(const sb_optics *optics);
 

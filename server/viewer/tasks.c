@@ -10,7 +10,7 @@ static sb_status reconstruct(sb_viewer *viewer, const sb_settings *settings, boo
                              sb_error *err)
 {
     sb_options *options = NULL;
-    VIEWER_TRY(sb_options_create(viewer->options, &options, err));
+    SB_TRY(sb_options_create(viewer->options, &options, err));
     sb_options_set_settings(options, settings, fit);
     sb_status status = sb_reconstruct(viewer->scan, options, result, err);
     if (status == SB_NO_MEMORY && viewer->worker.session) {
@@ -54,7 +54,7 @@ static sb_status fit_shown(sb_viewer *viewer, sb_error *err)
     viewer_worker *worker = &viewer->worker;
     const sb_settings start = fit_start(viewer, &worker->inputs.focus.region);
     sb_result *fit = NULL;
-    VIEWER_TRY(reconstruct(viewer, &start, true, &fit, err));
+    SB_TRY(reconstruct(viewer, &start, true, &fit, err));
     const sb_settings focus = fitted_settings(start, fit);
     if (!focus.region.size[0])
         worker->trusted = sb_result_trusted(fit) ? focus.optics : sb_optics_unknown();
@@ -82,7 +82,7 @@ static sb_status fit_boxes(sb_viewer *viewer, sb_error *err)
         status = reconstruct(viewer, &start, true, &fit, err);
         if (status == SB_CANCELLED)
             break;
-        json_t *outcome = fit ? fit_json(&start, fit) : viewer_text(err->message);
+        json_t *outcome = fit ? fit_json(&start, fit) : sb_json_text(err->message);
         json_array_append_new(
             rows, json_pack("{s:o,s:o}", "region", viewer_region_json(&start.region), fit ? "fit" : "error", outcome));
         sb_result_destroy(fit);
@@ -106,7 +106,7 @@ static sb_status reconstruct_shown(sb_viewer *viewer, sb_result **result, sb_err
     if (is_same_member(worker->setting, worker->fit_focus, "calibration") &&
         is_same_member(worker->setting, worker->fit_focus, "region")) {
         settings.optics = worker->fit_start;
-        VIEWER_TRY(reconstruct(viewer, &settings, true, result, err));
+        SB_TRY(reconstruct(viewer, &settings, true, result, err));
         json_t *again = viewer_optics_json(sb_result_optics(*result));
         const bool repeated = json_equal(again, json_object_get(worker->setting, "calibration"));
         json_decref(again);
@@ -124,7 +124,7 @@ static sb_status choose_path(const char *folder, bool whole, char path[PATH_MAX]
     struct stat found;
     for (int number = 1;; number++) {
         if (snprintf(path, PATH_MAX, whole ? "%s/result-%d" : "%s/calibration-%d.json", folder, number) >= PATH_MAX)
-            return viewer_fail(err, SB_IO, "the output folder's path is too long; start with another");
+            return sb_fail(err, SB_IO, "the output folder's path is too long; start with another");
         if (lstat(path, &found) != 0)
             return SB_OK;
     }
@@ -133,11 +133,11 @@ static sb_status choose_path(const char *folder, bool whole, char path[PATH_MAX]
 static sb_status write_result(sb_viewer *viewer, const sb_result *result, bool whole, sb_error *err)
 {
     char path[PATH_MAX], message[PATH_MAX + 16];
-    VIEWER_TRY(choose_path(viewer->folder, whole, path, err));
+    SB_TRY(choose_path(viewer->folder, whole, path, err));
     const char *text = sb_result_json(result);
     mkdir(viewer->folder, 0777); /* if this fails, the write says why */
-    VIEWER_TRY(whole ? sb_result_save(result, path, false, err)
-                     : sb_save_bytes(text, strlen(text), &(sb_target){.path = path}, err));
+    SB_TRY(whole ? sb_result_save_in(viewer->context, result, path, false, err)
+                 : sb_save_bytes(text, strlen(text), &(sb_target){.path = path}, err));
     snprintf(message, sizeof message, "Saved %s", path);
     viewer_publish(viewer, CHANNEL_NOTICE, viewer_notice(false, message));
     return SB_OK;
@@ -148,7 +148,7 @@ static sb_status save(sb_viewer *viewer, bool whole, sb_error *err)
     if (json_equal(viewer->worker.setting, viewer->worker.fit_focus))
         return write_result(viewer, viewer->worker.fit, whole, err);
     sb_result *result = NULL;
-    VIEWER_TRY(reconstruct_shown(viewer, &result, err));
+    SB_TRY(reconstruct_shown(viewer, &result, err));
     const sb_status status = write_result(viewer, result, whole, err);
     sb_result_destroy(result);
     return status;

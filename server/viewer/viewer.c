@@ -59,10 +59,11 @@ static sb_status describe(sb_viewer *viewer, const char *title, sb_error *err)
 {
     const sb_scan_info *info = &viewer->info;
     viewer_publish(viewer, CHANNEL_SCAN,
-                   json_pack("{s:o,s:o,s:[ii],s:[ii],s:s,s:o,s:o}", "title", viewer_text(title), "folder",
-                             viewer_text(viewer->folder), "scan", info->scan[0], info->scan[1], "detector",
+                   json_pack("{s:o,s:o,s:[ii],s:[ii],s:s,s:o,s:o,s:o}", "title", sb_json_text(title), "folder",
+                             sb_json_text(viewer->folder), "scan", info->scan[0], info->scan[1], "detector",
                              info->detector[0], info->detector[1], "dtype", sb_type_name(info->type), "start",
-                             viewer_focus_json(&viewer->start), "recorded", viewer_optics_json(&info->recorded)));
+                             viewer_focus_json(&viewer->start), "recorded", viewer_optics_json(&info->recorded),
+                             "methods", viewer_methods_json()));
     return viewer_set_focus(viewer, &viewer->start, err);
 }
 
@@ -83,6 +84,8 @@ sb_status sb_viewer_open(sb_context *context, sb_scan *scan, const sb_options *o
         .inputs.line_on = CHANNELS,
         .wanted = 1U << JOB_LOAD,
     };
+    if (!sb_method_is_direct(viewer->start.method)) /* the scan may have been opened for any method */
+        viewer->start.method = SB_METHOD_SSB;
     pthread_mutex_init(&viewer->lock, NULL);
     pthread_cond_init(&viewer->work, NULL);
     pthread_cond_init(&viewer->news, NULL);

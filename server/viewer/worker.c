@@ -25,8 +25,8 @@ static void put_status(sb_viewer *viewer, const char *stage, double fraction)
     viewer_worker *worker = &viewer->worker;
     const bool task = worker->job == JOB_TASK;
     const char *label = task ? TASK_LABELS[worker->inputs.task] : JOB_TABLE[worker->job].label;
-    json_t *status = json_pack("{s:s,s:s,s:o,s:b}", "label", label, "stage", stage, "fraction", viewer_number(fraction),
-                               "task", task);
+    json_t *status = json_pack("{s:s,s:s,s:o,s:b}", "label", label, "stage", stage, "fraction",
+                               sb_json_number(fraction), "task", task);
     viewer_put(viewer, CHANNEL_STATUS, viewer_pack("status", status, NULL, 0));
     worker->status_shown = true;
     worker->quiet_until_s = sb_now_s() + 0.1;
@@ -69,7 +69,8 @@ static void tell_outcome(sb_viewer *viewer, sb_status status, const sb_error *er
     } else if (worker->job == JOB_TASK && status == SB_CANCELLED && viewer->cancelled) {
         viewer_put(viewer, CHANNEL_NOTICE, viewer_pack("notice", viewer_notice(false, "Cancelled."), NULL, 0));
     } else if (failed || (status == SB_OK && worker->problem == worker->job)) {
-        viewer_put(viewer, CHANNEL_PROBLEM, viewer_pack("problem", failed ? viewer_text(err->message) : NULL, NULL, 0));
+        viewer_put(viewer, CHANNEL_PROBLEM,
+                   viewer_pack("problem", failed ? sb_json_text(err->message) : NULL, NULL, 0));
         worker->problem = failed ? worker->job : JOBS;
     }
 }

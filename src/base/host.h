@@ -9,6 +9,7 @@ typedef struct sb_pool sb_pool;
 typedef struct {
     int threads;
     sb_pool *pool; /* started on first use */
+    bool sharing;  /* the pool is at work on a batch */
     size_t limit_bytes;
     atomic_size_t used_bytes, peak_bytes;
     bool cache_grows; /* a reader's cache takes up to half of any higher limit */
@@ -39,5 +40,5 @@ sb_status sb_poll_in_task(sb_host *host, sb_error *err);
 typedef sb_status (*sb_task)(void *job, size_t index, int worker, sb_error *err);
 
 /* Runs tasks 0 to count - 1, started in that order, and polls for cancellation between them. If several fail, the error
- * is the lowest one's. Tasks must not call it themselves. */
+ * is the lowest one's. Called from a task, it runs all of its own on that thread, as worker 0. */
 sb_status sb_parallel(sb_host *host, size_t count, sb_task task, void *job, sb_error *err);

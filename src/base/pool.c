@@ -155,10 +155,10 @@ static void share(sb_pool *pool, batch *b, sb_host *host)
 
 sb_status sb_parallel(sb_host *host, size_t count, sb_task task, void *job, sb_error *err)
 {
-    if (count < 2 || host->threads < 2) {
+    if (count < 2 || host->threads < 2 || host->sharing) {
         for (size_t index = 0; index < count; index++) {
             SB_TRY(task(job, index, 0, err));
-            SB_TRY(sb_poll(host, err));
+            SB_TRY(host->sharing ? sb_poll_in_task(host, err) : sb_poll(host, err));
         }
         return SB_OK;
     }
@@ -169,6 +169,8 @@ sb_status sb_parallel(sb_host *host, size_t count, sb_task task, void *job, sb_e
             return sb_fail(err, SB_NO_MEMORY, "no memory is left to start threads; close other programs");
     }
     batch b = {.task = task, .job = job, .count = count};
+    host->sharing = true;
     share(host->pool, &b, host);
+    host->sharing = false;
     return b.status == SB_OK ? SB_OK : sb_fail(err, b.status, "%s", b.error.message);
 }

@@ -26,15 +26,3 @@ size_t sb_shape_mask(const sb_shape *shape, const int size[2], uint8_t *mask)
             count += *mask++ = inside(shape, row - shape->center[0], column - shape->center[1]);
     return count;
 }
-
-sb_shape sb_shape_of_field(const double center_px[2], double radius_px, const int detector[2], bool dark)
-{
-    sb_shape shape = {.kind = SB_SHAPE_DISK, .center = {center_px[0], center_px[1]}, .radius = radius_px};
-    if (dark) {
-        shape.kind = SB_SHAPE_ANNULUS;
-        shape.inner_radius = fmax(1.1 * radius_px, radius_px + 1.5); /* the edge is blurred, and drifts a little */
-        shape.radius = fmax(shape.inner_radius, 1 + hypot(fmax(center_px[0], detector[0] - 1 - center_px[0]),
-                                                          fmax(center_px[1], detector[1] - 1 - center_px[1])));
-    }
-    return shape;
-}

@@ -75,6 +75,56 @@ sb_status sb_scan_place_shape(sb_scan *scan, const sb_options *options, bool in_
     return SB_OK;
 }
 
+static sb_shape field_shape(const sb_scan *scan, bool dark)
+{
+    const sb_footprint *window = &scan->survey.window;
+    const double *center_px = window->path.middle_px;
+    const int *size = scan->reader->info.detector;
+    sb_shape shape = {.kind = SB_SHAPE_DISK, .center = {center_px[0], center_px[1]}, .radius = window->radius_px};
+    if (dark) {
+        const double corner_px =
+            hypot(fmax(center_px[0], size[0] - 1 - center_px[0]), fmax(center_px[1], size[1] - 1 - center_px[1]));
+        shape.kind = SB_SHAPE_ANNULUS;
+        shape.inner_radius = window->radius_px;
+        shape.radius = fmax(window->radius_px, corner_px + 1);
+    }
+    return shape;
+}
+
+sb_status sb_scan_field_shape(sb_scan *scan, bool dark, sb_shape *shape, sb_error *err)
+{
+    double center_px[2], radius_px = 0;
+    SB_TRY(sb_scan_find_disk(scan, center_px, &radius_px, err));
+    *shape = field_shape(scan, dark);
+    return SB_OK;
+}
+
+static bool is_same_ring(const sb_shape *a, const sb_shape *b)
+{
+    const double rounding_px = 1e-6; /* a shape may have travelled as text */
+    const double apart_px = hypot(a->center[0] - b->center[0], a->center[1] - b->center[1]) +
+                            fabs(a->radius - b->radius) +
+                            (a->kind == SB_SHAPE_ANNULUS ? fabs(a->inner_radius - b->inner_radius) : 0);
+    return a->kind == b->kind && apart_px < rounding_px;
+}
+
+size_t sb_scan_shape_mask(const sb_scan *scan, const sb_shape *shape, uint8_t *mask)
+{
+    const int *size = scan->reader->info.detector;
+    const bool dark = shape->kind == SB_SHAPE_ANNULUS;
+    const sb_shape field = field_shape(scan, dark);
+    if (scan->survey.window.radius_px == 0 || !is_same_ring(shape, &field))
+        return sb_shape_mask(shape, size, mask);
+    memset(mask, 0, sb_area(size));
+    sb_footprint_mark(&scan->survey.window, size, mask);
+    size_t count = 0;
+    for (size_t at = 0; at < sb_area(size); at++) {
+        mask[at] = mask[at] != dark;
+        count += mask[at];
+    }
+    return count;
+}
+
 sb_status sb_mask_load(sb_context *context, const char *path, const int size[2], uint8_t *mask, sb_error *err)
 {
     sb_scope scope = {.host = &context->host};

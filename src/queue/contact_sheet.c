@@ -46,13 +46,13 @@ static sb_status save_thumbnail(const sb_image *phase, const char *folder, sb_er
     return status;
 }
 
-sb_status sb_save_glances(const sb_result *result, const char *folder, sb_error *err)
+sb_status sb_save_thumbnails(sb_context *context, const sb_result *result, const char *folder, sb_error *err)
 {
     const sb_image *phase = sb_result_image(result, "phase");
     sb_image spectrum;
     float black = 0, white = 0;
     SB_TRY(save_thumbnail(phase, folder, err));
-    SB_TRY(sb_figure_spectrum(phase, SPECTRUM_SIDE, &spectrum, err));
+    SB_TRY(sb_figure_spectrum_in(context, phase, SPECTRUM_SIDE, &spectrum, err));
     sb_spectrum_contrast(&spectrum, &black, &white);
     spectrum.name = "fft";
     const sb_status status = save_picture(&spectrum, black, white, 1, folder, err);

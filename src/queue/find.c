@@ -8,7 +8,7 @@
 #include "read/reader.h"
 #include "runtime/context.h"
 
-static sb_status meet(sb_poller *s, const char *path, bool named, sb_error *err)
+static sb_status add_scan(sb_poller *s, const char *path, bool named, sb_error *err)
 {
     sb_queue *queue = s->queue;
     const json_t *id = json_object_get(s->ids, path);
@@ -34,7 +34,7 @@ static sb_status meet(sb_poller *s, const char *path, bool named, sb_error *err)
 }
 
 /* An Arina's files stand for their master, which need not exist yet; any other file stands for itself. */
-static const char *lead_of(const sb_listing *listing, const char *path, char master[PATH_MAX])
+static const char *main_file_of(const sb_listing *listing, const char *path, char master[PATH_MAX])
 {
     static const char DATA[] = "_data_000001.h5";
     if (!sb_path_ends(path, ".h5") || sb_path_ends(path, SB_MASTER))
@@ -46,18 +46,18 @@ static const char *lead_of(const sb_listing *listing, const char *path, char mas
 }
 
 /* Any file of a set names the set, and *.h5 names it several times. */
-static sb_status meet_named(sb_poller *s, const char *path, sb_error *err)
+static sb_status add_named(sb_poller *s, const char *path, sb_error *err)
 {
     char lead[PATH_MAX];
     sb_scan *scan = NULL;
     if (sb_file_role_of(path) != SB_FILE_PART)
-        return meet(s, path, true, err);
+        return add_scan(s, path, true, err);
     if (sb_scan_open(s->context, path, &s->options, &scan, err) != SB_OK)
-        return meet(s, lead_of(NULL, path, lead), true, err);
+        return add_scan(s, main_file_of(NULL, path, lead), true, err);
     const sb_status status = sb_queue_path(lead, err, "%.*s%s", (int)(sb_path_name(path) - path), path,
                                            sb_path_name(sb_scan_files(scan)[0]));
     sb_scan_close(scan);
-    return status == SB_OK ? meet(s, lead, true, err) : status;
+    return status == SB_OK ? add_scan(s, lead, true, err) : status;
 }
 
 /* Content decides, and is read once for each state of a file. A scan's usual ending counts too, so that one that is
@@ -76,14 +76,14 @@ static bool may_be_scan(const sb_poller *s, const sb_listing *earlier, sb_listed
                known && known->stamp.hash == file->stamp.hash ? known->is_scan : sb_reader_reads(file->path);
 }
 
-static sb_status meet_all(sb_poller *s, const sb_listing *earlier, sb_error *err)
+static sb_status add_all(sb_poller *s, const sb_listing *earlier, sb_error *err)
 {
     sb_queue *queue = s->queue;
     for (const char *const *path = queue->plan.paths; *path; path++) {
         struct stat about;
         const bool is_folder = queue->plan.watch || (stat(*path, &about) == 0 && S_ISDIR(about.st_mode));
         SB_TRY(is_folder ? sb_listing_add(&s->listing, *path, queue->plan.out, &queue->stopping, err)
-                         : meet_named(s, *path, err));
+                         : add_named(s, *path, err));
     }
     sb_listing_sort(&s->listing);
     for (size_t i = 0; i < s->listing.files.count; i++) {
@@ -91,7 +91,7 @@ static sb_status meet_all(sb_poller *s, const sb_listing *earlier, sb_error *err
         char master[PATH_MAX];
         SB_TRY(sb_poll(&s->context->host, err));
         if (may_be_scan(s, earlier, file))
-            SB_TRY(meet(s, lead_of(&s->listing, file->path, master), false, err));
+            SB_TRY(add_scan(s, main_file_of(&s->listing, file->path, master), false, err));
     }
     return SB_OK;
 }
@@ -102,7 +102,7 @@ sb_status sb_find_scans(sb_poller *s, sb_error *err)
     s->listing = (sb_listing){0};
     for (size_t i = 0; i < s->queue->count; i++)
         s->queue->entries[i]->present = false;
-    const sb_status status = meet_all(s, &earlier, err);
+    const sb_status status = add_all(s, &earlier, err);
     sb_listing_clear(&earlier);
     if (status != SB_OK)
         sb_listing_clear(&s->listing);

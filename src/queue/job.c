@@ -11,10 +11,10 @@
 
 #include "base/numbers.h"
 #include "base/output.h"
+#include "optics/calibration.h"
 #include "queue/contact_sheet.h"
 #include "queue/index.h"
 #include "queue/listing.h"
-#include "result/record.h"
 #include "runtime/context.h"
 #include "runtime/options.h"
 
@@ -58,7 +58,7 @@ static json_t *origin_of(const sb_scan *scan, const sb_options *options)
                      options ? option_stamp(scan, options) : NULL);
 }
 
-static bool holds(const char *folder, const json_t *origin)
+static bool holds_result(const char *folder, const json_t *origin)
 {
     static const char *const NEEDED[] = {"calibration.json", "result.h5", "phase.tif", "phase.png", "report.html"};
     char path[PATH_MAX];
@@ -78,7 +78,7 @@ static bool holds(const char *folder, const json_t *origin)
 bool sb_queue_is_finished(const sb_scan *scan, const sb_options *options, const char *folder)
 {
     json_t *origin = origin_of(scan, options);
-    const bool finished = holds(folder, origin);
+    const bool finished = holds_result(folder, origin);
     json_decref(origin);
     return finished;
 }
@@ -94,25 +94,26 @@ static sb_status set_aside(const char *folder, sb_error *err)
 }
 
 /* Another process may have finished the same scan meanwhile, and then its result stands. */
-static sb_status publish(const sb_result *result, const json_t *origin, const char *staged, const char *folder,
-                         sb_error *err)
+static sb_status publish(sb_context *context, const sb_result *result, const json_t *origin, const char *staged,
+                         const char *folder, sb_error *err)
 {
     char path[PATH_MAX];
-    SB_TRY(sb_result_save(result, staged, false, err));
-    SB_TRY(sb_save_glances(result, staged, err));
+    SB_TRY(sb_result_save_in(context, result, staged, false, err));
+    SB_TRY(sb_save_thumbnails(context, result, staged, err));
     SB_TRY(sb_queue_path(path, err, "%s/" SB_MADE_FROM, staged));
     SB_TRY(sb_write_to_file(sb_write_json, origin, &(sb_target){.path = path}, err));
     while (rename(staged, folder) != 0) {
         if (errno != ENOTEMPTY && errno != EEXIST)
             return sb_write_failed(folder, err);
-        if (holds(folder, origin))
+        if (holds_result(folder, origin))
             break;
         SB_TRY(set_aside(folder, err));
     }
     return SB_OK;
 }
 
-static sb_status store(const sb_result *result, const json_t *origin, const sb_job *job, sb_error *err)
+static sb_status store(sb_context *context, const sb_result *result, const json_t *origin, const sb_queue_job *job,
+                       sb_error *err)
 {
     char all[PATH_MAX], work[PATH_MAX], staged[PATH_MAX];
     SB_TRY(sb_index_path(job->folder, ".work", all, err));
@@ -123,7 +124,7 @@ static sb_status store(const sb_result *result, const json_t *origin, const sb_j
         return sb_write_failed(job->folder, err);
     sb_status status = sb_queue_path(staged, err, "%s/result", work);
     if (status == SB_OK)
-        status = publish(result, origin, staged, job->folder, err);
+        status = publish(context, result, origin, staged, job->folder, err);
     sb_remove_tree(AT_FDCWD, work);
     rmdir(all);
     return status;
@@ -138,7 +139,7 @@ static void start_from(sb_options *options, sb_optics earlier)
     sb_options_set_calibration(options, &earlier);
 }
 
-/* After a large change a warm start can end on a lesser hill, so one that raises doubts does not stand. */
+/* After a large change a warm start can end on a local optimum, so one that is not trusted is done again. */
 static sb_status reconstruct(sb_scan *scan, const sb_options *options, const sb_optics *earlier, sb_result **result,
                              sb_error *err)
 {
@@ -147,13 +148,13 @@ static sb_status reconstruct(sb_scan *scan, const sb_options *options, const sb_
     sb_options warm = *options;
     start_from(&warm, *earlier);
     SB_TRY(sb_reconstruct(scan, &warm, result, err));
-    if (sb_result_trusted(*result) || strcmp(json_string_value(sb_record_at(*result, "fit.start")), "search") == 0)
+    if (sb_result_trusted(*result) || sb_result_quality(*result)->start == SB_START_SEARCH)
         return SB_OK;
     sb_result_destroy(*result);
     return sb_reconstruct(scan, options, result, err);
 }
 
-static sb_status process(sb_scan *scan, const sb_job *job, sb_error *err)
+static sb_status process(sb_context *context, sb_scan *scan, const sb_queue_job *job, sb_error *err)
 {
     sb_options chosen = for_many(job->options);
     json_t *origin = origin_of(scan, &chosen);
@@ -163,7 +164,7 @@ static sb_status process(sb_scan *scan, const sb_job *job, sb_error *err)
     if (status != SB_CANCELLED && !json_equal(after, json_object_get(origin, "files")))
         status = sb_fail(err, SB_INCOMPLETE, "%s changed while it was read; wait until it is whole", job->path);
     if (status == SB_OK)
-        status = store(result, origin, job, err);
+        status = store(context, result, origin, job, err);
     if (status == SB_OK && job->trusted && sb_result_trusted(result))
         *job->trusted = *sb_result_optics(result);
     json_decref(origin);
@@ -172,7 +173,7 @@ static sb_status process(sb_scan *scan, const sb_job *job, sb_error *err)
     return status;
 }
 
-sb_status sb_job_run(sb_context *context, const sb_job *job, bool *skipped, sb_error *err)
+sb_status sb_queue_job_run(sb_context *context, const sb_queue_job *job, bool *skipped, sb_error *err)
 {
     sb_scan *scan = NULL;
     sb_status status = sb_scan_open(context, job->path, job->options, &scan, err);
@@ -180,7 +181,7 @@ sb_status sb_job_run(sb_context *context, const sb_job *job, bool *skipped, sb_e
     if (status == SB_OK && job->stamp && job->stamp != sb_stamp_files(NULL, sb_scan_files(scan)).hash)
         status = sb_fail(err, SB_INCOMPLETE, "%s changed in the queue; wait until it is whole", job->path);
     if (status == SB_OK && !*skipped)
-        status = process(scan, job, err);
+        status = process(context, scan, job, err);
     sb_scan_close(scan);
     return status;
 }
@@ -189,13 +190,13 @@ sb_status sb_queue_run(sb_context *context, const char *path, const sb_options *
                        bool *skipped, sb_error *err)
 {
     const sb_options chosen = sb_options_or_defaults(options);
-    sb_job job = {.path = path, .folder = folder, .options = &chosen};
+    sb_queue_job job = {.path = path, .folder = folder, .options = &chosen};
     *skipped = false;
     while (!sb_index_lock(folder, false, &job.lock)) {
         SB_TRY(sb_report(&context->host, "waiting", 0, err));
         usleep(20000);
     }
-    sb_status status = sb_job_run(context, &job, skipped, err);
+    sb_status status = sb_queue_job_run(context, &job, skipped, err);
     if (status == SB_OK)
         status = sb_queue_note_failure(folder, NULL, err);
     else if (status != SB_CANCELLED)

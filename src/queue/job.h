@@ -8,10 +8,10 @@ typedef struct {
     uint64_t stamp;     /* of the files when they were judged whole, or 0 */
     int lock;           /* from sb_index_lock() */
     sb_optics *trusted; /* NULL, or the last trusted fit, which this one starts from and may replace */
-} sb_job;
+} sb_queue_job;
 
 /* Whether the folder holds a whole result, made from the scan's files as they are now and with these options, or with
  * any for NULL. The device, threads and memory do not count. */
 bool sb_queue_is_finished(const sb_scan *scan, const sb_options *options, const char *folder);
 /* Reconstructs the scan into its folder unless it is finished. Files that change meanwhile give SB_INCOMPLETE. */
-sb_status sb_job_run(sb_context *context, const sb_job *job, bool *skipped, sb_error *err);
+sb_status sb_queue_job_run(sb_context *context, const sb_queue_job *job, bool *skipped, sb_error *err);

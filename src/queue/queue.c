@@ -113,6 +113,7 @@ static void describe(const sb_entry *entry, sb_queue_item *item)
     *item = (sb_queue_item){.state = entry->scan_status.state, .skipped = entry->scan_status.skipped};
     snprintf(item->path, sizeof item->path, "%s", entry->path);
     snprintf(item->folder, sizeof item->folder, "%s", entry->folder ? entry->folder : "");
+    item->took_s = entry->took_s;
     sb_explain(&item->reason, "%s", entry->scan_status.reason);
 }
 

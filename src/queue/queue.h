@@ -41,6 +41,7 @@ struct sb_queue {
     atomic_bool stopping;
     _Atomic(const char *) stage;
     atomic_int percent;
+    atomic_bool computing; /* a scan is running, and has been read */
     pthread_mutex_t lock;
     /* Under the lock. Only the poller adds entries, and none is ever removed. */
     sb_options options;

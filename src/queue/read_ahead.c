@@ -1,6 +1,5 @@
 /* Brings the next scan into the system's file cache while the running one is computed. */
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
@@ -12,8 +11,7 @@ enum { PIECE_BYTES = 256 << 10 };
 /* Not before the running scan has been read, or the two would share the disk. */
 static const sb_entry *next_to_read(sb_queue *queue, uint64_t *stamp)
 {
-    const char *stage = queue->stage;
-    if (!*stage || strncmp(stage, "reading", strlen("reading")) == 0)
+    if (!queue->computing)
         return NULL;
     pthread_mutex_lock(&queue->lock);
     const size_t next = sb_queue_next(queue);
@@ -30,7 +28,7 @@ bool sb_read_ahead(sb_queue *queue, sb_ahead *ahead)
     if (!entry || !entry->files)
         return false;
     if (entry != ahead->entry || stamp != ahead->stamp)
-        *ahead = (sb_ahead){entry, stamp, .room_bytes = sb_free_memory_bytes() / 2};
+        *ahead = (sb_ahead){.entry = entry, .stamp = stamp, .room_bytes = sb_free_memory_bytes() / 2};
     const char *path = entry->files[ahead->file];
     if (!path || ahead->room_bytes < PIECE_BYTES)
         return false;

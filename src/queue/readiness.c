@@ -31,7 +31,7 @@ static bool has_blank_frames(sb_scan *scan)
 }
 
 /* Why more may be to come of a scan that opens; NULL if nothing suggests so. */
-static const char *doubt_about(const sb_poller *s, sb_entry *entry, sb_scan *scan)
+static const char *why_not_proven_whole(const sb_poller *s, sb_entry *entry, sb_scan *scan)
 {
     const sb_settings settings = sb_scan_settings(scan, &s->options);
     entry->preallocated = entry->preallocated || has_blank_frames(scan);
@@ -119,13 +119,14 @@ static void check_opened(sb_poller *s, sb_entry *entry, sb_scan_status *scan_sta
         return;
     /* The same files with new contents are being written over, in an order that nothing shows. */
     entry->preallocated |= scan_status->state == SB_QUEUE_DONE && scan_status->stamp.hash != earlier;
-    const char *doubt = settled ? NULL : doubt_about(s, entry, scan);
+    const char *unproven = settled ? NULL : why_not_proven_whole(s, entry, scan);
     char reason[256] = "";
-    if (doubt)
-        snprintf(reason, sizeof reason, "%s, so it starts once it has been unchanged for %g s", doubt, plan->settle_s);
+    if (unproven)
+        snprintf(reason, sizeof reason, "%s, so it starts once it has been unchanged for %g s", unproven,
+                 plan->settle_s);
     else
         s->steps_are_recorded = !isnan(sb_scan_describe(scan)->recorded.scan_step_A[0]);
-    sb_set_status(scan_status, doubt ? SB_QUEUE_WAITING : SB_QUEUE_QUEUED, reason);
+    sb_set_status(scan_status, unproven ? SB_QUEUE_WAITING : SB_QUEUE_QUEUED, reason);
 }
 
 /* An EMPAD's .raw is a scan until its XML comes. */

@@ -22,12 +22,14 @@ static bool report(void *user, const char *stage, double fraction)
 {
     const worker *w = user;
     w->queue->stage = stage;
+    w->queue->computing = !w->context->host.loading;
     w->queue->percent = (int)(100 * fraction);
     return !w->progress || w->progress(w->user, stage, fraction);
 }
 
 /* A full disk or a lack of memory may pass, so those are tried again, ever more seldom. */
-static void stand_after(const sb_queue_plan *plan, sb_status status, const char *reason, sb_scan_status *scan_status)
+static void set_status_after(const sb_queue_plan *plan, sb_status status, const char *reason,
+                             sb_scan_status *scan_status)
 {
     const bool may_pass = status == SB_IO || status == SB_NO_MEMORY || status == SB_DEVICE || status == SB_INCOMPLETE;
     if (status == SB_OK)
@@ -49,7 +51,13 @@ static sb_status run_entry(worker *w, sb_entry *entry, sb_error *err)
     const sb_options options = queue->options;
     sb_scan_status scan_status = entry->scan_status;
     scan_status.failed_with = scan_status.stamp.hash + queue->generation;
-    sb_job job = {entry->path, entry->folder, &options, queue->plan.watch, scan_status.stamp.hash, -1, &w->trusted};
+    sb_queue_job job = {.path = entry->path,
+                        .folder = entry->folder,
+                        .options = &options,
+                        .any_options = queue->plan.watch,
+                        .stamp = scan_status.stamp.hash,
+                        .lock = -1,
+                        .trusted = &w->trusted};
     pthread_mutex_unlock(&queue->lock);
     if (!sb_index_lock(job.folder, false, &job.lock)) {
         sb_set_status(&scan_status, SB_QUEUE_WAITING, "another sideband is working on it");
@@ -60,12 +68,14 @@ static sb_status run_entry(worker *w, sb_entry *entry, sb_error *err)
     const double start_s = sb_now_s();
     sb_error why = {""};
     w->context->host.stage = "reading";
-    const sb_status status = sb_job_run(w->context, &job, &scan_status.skipped, &why);
+    w->context->host.loading = true; /* opening and surveying read the file too */
+    const sb_status status = sb_queue_job_run(w->context, &job, &scan_status.skipped, &why);
     queue->stage = "";
+    queue->computing = w->context->host.loading = false;
     pthread_mutex_lock(&queue->lock);
     entry->took_s = sb_now_s() - start_s;
     pthread_mutex_unlock(&queue->lock);
-    stand_after(&queue->plan, status, why.message, &scan_status);
+    set_status_after(&queue->plan, status, why.message, &scan_status);
     sb_entry_update(queue, entry, &scan_status, NULL);
     if (job.lock >= 0)
         close(job.lock);
@@ -162,7 +172,11 @@ static sb_status work_warm(worker *w, sb_error *err)
 
 sb_status sb_queue_work(sb_queue *queue, sb_context *context, sb_error *err)
 {
-    worker w = {queue, context, context->host.progress, context->host.user, .trusted = sb_optics_unknown()};
+    worker w = {.queue = queue,
+                .context = context,
+                .progress = context->host.progress,
+                .user = context->host.user,
+                .trusted = sb_optics_unknown()};
     pthread_t helpers[2];
     size_t started = 0;
     pthread_attr_t roomy; /* macOS would give them 512 KiB, and the poller opens HDF5 files */

@@ -4,11 +4,13 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/cpu/cpu.h"
 #include "device/cpu/fourier.h"
 #include "optics/optics.h"
+#include "result/figures.h"
+#include "runtime/context.h"
+#include "runtime/options.h"
 
-/* One thread, and memory that ends with the figure's making. */
+/* A figure in the making, with scratch memory that ends when it is made. */
 typedef struct {
     sb_scope scope;
     sb_device *cpu;
@@ -18,20 +20,37 @@ typedef struct {
 
 typedef sb_status (*painter)(canvas *, const void *subject, sb_error *);
 
-static sb_status paint(const char *name, int rows, int columns, painter draw, const void *subject, sb_image *figure,
-                       sb_error *err)
+sb_status sb_context_create_serial(sb_context **context, sb_error *err)
 {
-    sb_host host;
-    sb_host_init(&host, 1, SIZE_MAX);
-    canvas c = {{.host = &host}, NULL, figure, calloc((size_t)rows * (size_t)columns, sizeof(float))};
-    *figure = (sb_image){name, c.values, {rows, columns}, {NAN, NAN}};
-    sb_status status = c.values ? sb_cpu_open(&host, SB_CPU_AVX512, &c.cpu, err)
-                                : sb_fail(err, SB_NO_MEMORY, "no memory is left for a figure; close other programs");
-    if (status == SB_OK) {
-        status = sb_scope_end(&c.scope, draw(&c, subject, err));
-        c.cpu->memory->close(c.cpu);
+    sb_options options = sb_options_or_defaults(NULL);
+    options.threads = 1;
+    options.memory_bytes = SIZE_MAX;
+    return sb_context_create(&options, context, err);
+}
+
+/* Outside any context's budget, since a figure outlives it. */
+static sb_status allocate(const char *name, int rows, int columns, sb_image *figure, float **values, sb_error *err)
+{
+    if (!(*values = calloc((size_t)rows * (size_t)columns, sizeof **values)))
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left for a figure; close other programs");
+    *figure = (sb_image){.name = name, .values = *values, .size = {rows, columns}, .pixel_A = {NAN, NAN}};
+    return SB_OK;
+}
+
+static sb_status paint(sb_context *context, const char *name, int rows, int columns, painter draw, const void *subject,
+                       sb_image *figure, sb_error *err)
+{
+    sb_context *own = NULL;
+    *figure = (sb_image){0};
+    if (!context) {
+        SB_TRY(sb_context_create_serial(&own, err));
+        context = own;
     }
-    sb_host_finish(&host);
+    canvas c = {.scope = {.host = &context->host}, .cpu = context->cpu, .figure = figure};
+    sb_status status = allocate(name, rows, columns, figure, &c.values, err);
+    if (status == SB_OK)
+        status = sb_scope_end(&c.scope, draw(&c, subject, err));
+    sb_context_destroy(own);
     if (status != SB_OK)
         sb_figure_free(figure);
     return status;
@@ -113,12 +132,18 @@ static sb_status draw_spectrum(canvas *c, const void *subject, sb_error *err)
     return SB_OK;
 }
 
-sb_status sb_figure_spectrum(const sb_image *image, int most_side, sb_image *figure, sb_error *err)
+sb_status sb_figure_spectrum_in(sb_context *context, const sb_image *image, int most_side, sb_image *figure,
+                                sb_error *err)
 {
     if (most_side < 1 || image->size[0] < 1 || image->size[1] < 1)
         return sb_fail(err, SB_BAD_OPTION, "a spectrum needs an image and a size of at least one pixel");
-    return paint("spectrum", SB_MIN(image->size[0], most_side), SB_MIN(image->size[1], most_side), draw_spectrum, image,
-                 figure, err);
+    return paint(context, "spectrum", SB_MIN(image->size[0], most_side), SB_MIN(image->size[1], most_side),
+                 draw_spectrum, image, figure, err);
+}
+
+sb_status sb_figure_spectrum(const sb_image *image, int most_side, sb_image *figure, sb_error *err)
+{
+    return sb_figure_spectrum_in(NULL, image, most_side, figure, err);
 }
 
 /* ---- The probe. Lengths are in wavelengths over the semiangle, and the aperture's radius is 1. ---- */
@@ -136,7 +161,7 @@ static void trace(const sb_probe *probe, double row, double column, double spot[
     spot[1] = scale * (sb_lens_phase_rad(probe, row, column + h) - sb_lens_phase_rad(probe, row, column - h));
 }
 
-static double field_width(const sb_probe *probe)
+static double view_width(const sb_probe *probe)
 {
     double reach = 0, spot[2];
     for (int ring = 1; ring <= 4; ring++)
@@ -189,7 +214,7 @@ static sb_status draw_probe(canvas *c, const void *subject, sb_error *err)
 {
     const lens *l = subject;
     const int side = c->figure->size[0];
-    const double width = field_width(&l->probe);
+    const double width = view_width(&l->probe);
     c->figure->pixel_A[0] = c->figure->pixel_A[1] = width * l->unit_A / side;
     if (width < side / 2.0 - 2)
         SB_TRY(add_waves(c, &l->probe, width, err));
@@ -203,35 +228,38 @@ static sb_status draw_probe(canvas *c, const void *subject, sb_error *err)
     return SB_OK;
 }
 
-static sb_status draw_phase_plate(canvas *c, const void *subject, sb_error *err)
-{
-    const lens *l = subject;
-    const int side = c->figure->size[0];
-    for (int row = 0; row < side; row++)
-        for (int column = 0; column < side; column++) {
-            const double y = (2.0 * row + 1) / side - 1, x = (2.0 * column + 1) / side - 1;
-            c->values[row * side + column] = y * y + x * x <= 1 ? (float)sb_lens_phase_rad(&l->probe, y, x) : NAN;
-        }
-    return SB_OK;
-}
-
-static sb_status paint_lens(const char *name, painter draw, const sb_optics *given, int side, sb_image *figure,
-                            sb_error *err)
+static sb_status lens_from(const sb_optics *given, int side, lens *l, sb_error *err)
 {
     if (side < 32 || side > 4096 || !(given->voltage_kV > 0) || !(given->semiangle_mrad > 0))
         return sb_fail(err, SB_BAD_OPTION, "to draw the probe, give a voltage, a semiangle and 32 to 4096 pixels");
     sb_optics optics = *given;
     sb_optics_fill(&optics, &(sb_optics){.scan_step_A = {1, 1}, .detector_step_mrad = 1});
-    const lens l = {sb_probe_from(&optics, (int[]){1, 1}), 1 / sb_aperture_per_A(&optics)};
-    return paint(name, side, side, draw, &l, figure, err);
+    *l = (lens){.probe = sb_probe_from(&optics, (int[]){1, 1}), .unit_A = 1 / sb_aperture_per_A(&optics)};
+    return SB_OK;
+}
+
+sb_status sb_figure_probe_in(sb_context *context, const sb_optics *optics, int side, sb_image *figure, sb_error *err)
+{
+    lens l;
+    SB_TRY(lens_from(optics, side, &l, err));
+    return paint(context, "probe", side, side, draw_probe, &l, figure, err);
 }
 
 sb_status sb_figure_probe(const sb_optics *optics, int side, sb_image *figure, sb_error *err)
 {
-    return paint_lens("probe", draw_probe, optics, side, figure, err);
+    return sb_figure_probe_in(NULL, optics, side, figure, err);
 }
 
 sb_status sb_figure_phase_plate(const sb_optics *optics, int side, sb_image *figure, sb_error *err)
 {
-    return paint_lens("phase_plate", draw_phase_plate, optics, side, figure, err);
+    lens l;
+    float *values = NULL;
+    SB_TRY(lens_from(optics, side, &l, err));
+    SB_TRY(allocate("phase_plate", side, side, figure, &values, err));
+    for (int row = 0; row < side; row++)
+        for (int column = 0; column < side; column++) {
+            const double y = (2.0 * row + 1) / side - 1, x = (2.0 * column + 1) / side - 1;
+            values[row * side + column] = y * y + x * x <= 1 ? (float)sb_lens_phase_rad(&l.probe, y, x) : NAN;
+        }
+    return SB_OK;
 }

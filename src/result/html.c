@@ -56,15 +56,14 @@ static void put_between(FILE *page, const char *before, const char *text, const 
 
 static void put_top(FILE *page, const sb_result *result)
 {
-    const char *path = json_string_value(sb_record_at(result, "provenance.input.path"));
+    const char *path = sb_record_of(result)->input_path;
     const char *name = !path ? "A scan in memory" : strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     fputs(HEAD, page);
     put_between(page, "<title>", name, " · sideband</title></head><body>\n");
     put_between(page, "<header><h1>", name, "</h1>");
-    put_between(page, "<p>Direct ptychography by sideband ",
-                json_string_value(sb_record_at(result, "provenance.version")), "</p></header>\n");
+    put_between(page, "<p>Direct ptychography by sideband ", sb_record_of(result)->version, "</p></header>\n");
     put_between(page, sb_result_trusted(result) ? "<p class=\"note trusted\">" : "<p class=\"note untrusted\">",
-                sb_verdict(result), "</p>\n");
+                sb_result_verdict(result), "</p>\n");
     for (size_t i = 0; sb_result_warning(result, i).code; i++) {
         put_between(page, "<p class=\"note\"><code>", sb_result_warning(result, i).code, "</code>: ");
         put_between(page, "", sb_result_warning(result, i).message, "</p>\n");
@@ -107,12 +106,13 @@ static void put_members(FILE *page, const char *title, const json_t *object)
     fputs("</table></section>\n", page);
 }
 
-sb_status sb_write_report(FILE *page, const void *subject, sb_error *err)
+sb_status sb_write_report(FILE *page, const void *request, sb_error *err)
 {
-    const sb_result *result = subject;
+    const sb_report_request *asked = request;
+    const sb_result *result = asked->result;
     put_top(page, result);
     fputs("<div class=\"row\">\n", page);
-    SB_TRY(sb_html_phase(page, result, err));
+    SB_TRY(sb_html_phase(page, asked->context, result, err));
     fputs("</div><div class=\"row\"><section>\n", page);
     put_facts(page, result, "Optics <small>(± is one standard deviation; pairs are row, column)</small>",
               sb_add_optics_facts);
@@ -121,7 +121,7 @@ sb_status sb_write_report(FILE *page, const void *subject, sb_error *err)
     put_facts(page, result, "How far to believe it", sb_add_quality_facts);
     sb_html_ring_correlation(page, result);
     fputs("</section></div><h2>Beam</h2><div class=\"row small\">\n", page);
-    SB_TRY(sb_html_detector(page, result, err));
+    SB_TRY(sb_html_detector(page, asked->context, result, err));
     fputs("</div><h2>For comparison</h2><div class=\"row small\">\n", page);
     SB_TRY(sb_html_companions(page, result, err));
     fputs("</div><div class=\"row\">\n", page);
@@ -139,5 +139,5 @@ sb_status sb_write_report(FILE *page, const void *subject, sb_error *err)
 
 sb_status sb_result_report(const sb_result *result, sb_bytes *html, sb_error *err)
 {
-    return sb_write_to_memory(sb_write_report, result, html, err);
+    return sb_write_to_memory(sb_write_report, &(sb_report_request){.result = result}, html, err);
 }

@@ -98,7 +98,7 @@ static sb_status show_image(FILE *page, const sb_image *image, const char *title
     if (!image)
         return SB_OK;
     sb_image small;
-    look l = {title, .least_side = SB_MAX(side / 2, SMALL_SIDE)};
+    look l = {.title = title, .least_side = SB_MAX(side / 2, SMALL_SIDE)};
     SB_TRY(shrink(image, side, &small, err));
     sb_image_contrast(&small, &l.black, &l.white);
     const sb_status status = show(page, &small, &l, err);
@@ -112,15 +112,16 @@ static sb_status show_image(FILE *page, const sb_image *image, const char *title
     return status;
 }
 
-static sb_status show_spectrum(FILE *page, const sb_result *result, const sb_image *phase, sb_error *err)
+static sb_status show_spectrum(FILE *page, sb_context *context, const sb_result *result, const sb_image *phase,
+                               sb_error *err)
 {
     sb_image spectrum;
-    look l = {"Fourier transform", .least_side = 1, .style = "square"};
-    SB_TRY(sb_figure_spectrum(phase, SPECTRUM_SIDE, &spectrum, err));
+    look l = {.title = "Fourier transform", .least_side = 1, .style = "square"};
+    SB_TRY(sb_figure_spectrum_in(context, phase, SPECTRUM_SIDE, &spectrum, err));
     sb_spectrum_contrast(&spectrum, &l.black, &l.white);
     const sb_status status = show(page, &spectrum, &l, err);
     sb_figure_free(&spectrum);
-    const double resolution_A = sb_json_double(sb_record_at(result, "image.resolution_A"));
+    const double resolution_A = sb_result_quality(result)->resolution_A;
     const double limit_A = 0.5 / sb_aperture_per_A(sb_result_optics(result));
     fputs("<svg viewBox=\"-1 -1 2 2\">", page);
     for (int ring = 0; ring <= (resolution_A > 0); ring++)
@@ -138,14 +139,13 @@ static sb_status show_spectrum(FILE *page, const sb_result *result, const sb_ima
     return status;
 }
 
-sb_status sb_html_phase(FILE *page, const sb_result *result, sb_error *err)
+sb_status sb_html_phase(FILE *page, sb_context *context, const sb_result *result, sb_error *err)
 {
     const sb_image *phase = sb_result_image(result, "phase");
-    const char *method = json_string_value(sb_record_at(result, "image.method"));
-    const bool filtered = !method || strcmp(method, "ssb") == 0;
+    const bool filtered = !sb_record_of(result)->in_radians;
     SB_TRY(show_image(page, phase, "Phase", LARGE_SIDE, filtered ? " (band-pass filtered, not true radians)" : " rad",
                       err));
-    return phase ? show_spectrum(page, result, phase, err) : SB_OK;
+    return phase ? show_spectrum(page, context, result, phase, err) : SB_OK;
 }
 
 sb_status sb_html_companions(FILE *page, const sb_result *result, sb_error *err)
@@ -183,7 +183,7 @@ static sb_status show_pattern(FILE *page, const sb_result *result, sb_error *err
     if (!mean)
         return SB_OK;
     sb_image roots;
-    look l = {"Mean pattern", .least_side = 1, .style = "blocky"};
+    look l = {.title = "Mean pattern", .least_side = 1, .style = "blocky"};
     SB_TRY(shrink(mean, 2 * SMALL_SIDE, &roots, err));
     for (size_t i = 0; i < sb_area(roots.size); i++)
         ((float *)roots.values)[i] = sqrtf(SB_MAX(roots.values[i], 0));
@@ -204,11 +204,11 @@ static sb_status show_pattern(FILE *page, const sb_result *result, sb_error *err
     return status;
 }
 
-static sb_status show_probe(FILE *page, const sb_optics *optics, sb_error *err)
+static sb_status show_probe(FILE *page, sb_context *context, const sb_optics *optics, sb_error *err)
 {
     sb_image probe;
-    const look l = {"Probe", 0, 1, .least_side = 1};
-    SB_TRY(sb_figure_probe(optics, SMALL_SIDE, &probe, err));
+    const look l = {.title = "Probe", .white = 1, .least_side = 1};
+    SB_TRY(sb_figure_probe_in(context, optics, SMALL_SIDE, &probe, err));
     for (size_t i = 0; i < sb_area(probe.size); i++)
         ((float *)probe.values)[i] = sqrtf(probe.values[i]);
     const sb_status status = show(page, &probe, &l, err);
@@ -229,7 +229,7 @@ static sb_status show_phase_plate(FILE *page, const sb_optics *optics, sb_error 
         wheel[level][2] = (uint8_t)fmin(255, light - 60 * sin(angle_rad));
     }
     sb_image plate;
-    const look l = {"Phase plate", 0, 255, .least_side = 1, .palette = (const uint8_t(*)[3])wheel};
+    const look l = {.title = "Phase plate", .white = 255, .least_side = 1, .palette = (const uint8_t(*)[3])wheel};
     float low_rad = 0, high_rad = 0;
     SB_TRY(sb_figure_phase_plate(optics, SMALL_SIDE, &plate, err));
     for (float *value = (float *)plate.values; value < plate.values + sb_area(plate.size); value++) {
@@ -248,10 +248,10 @@ static sb_status show_phase_plate(FILE *page, const sb_optics *optics, sb_error 
     return status;
 }
 
-sb_status sb_html_detector(FILE *page, const sb_result *result, sb_error *err)
+sb_status sb_html_detector(FILE *page, sb_context *context, const sb_result *result, sb_error *err)
 {
     SB_TRY(show_pattern(page, result, err));
-    SB_TRY(show_probe(page, sb_result_optics(result), err));
+    SB_TRY(show_probe(page, context, sb_result_optics(result), err));
     return show_phase_plate(page, sb_result_optics(result), err);
 }
 
@@ -282,8 +282,8 @@ void sb_html_ring_correlation(FILE *page, const sb_result *result)
     const json_t *per_A = sb_record_at(result, "image.frc.per_A"),
                  *curve = sb_record_at(result, "image.frc.correlation");
     const double most_per_A = sb_json_double(json_array_get(per_A, json_array_size(per_A) - 1));
-    const double threshold = sb_json_double(sb_record_at(result, "image.frc.threshold"));
-    const double resolution_A = sb_json_double(sb_record_at(result, "image.resolution_A"));
+    const double threshold = sb_record_of(result)->ring_threshold;
+    const double resolution_A = sb_result_quality(result)->resolution_A;
     if (!(most_per_A > 1e-12))
         return;
     fputs("<figure><svg class=\"plot\" role=\"img\" aria-label=\"Ring correlation\" viewBox=\"-90 -20 1130 730\">",

@@ -2,7 +2,28 @@
 #pragma once
 #include "result/result.h"
 
+/* The record as typed values. It is read once, when the result is sealed, so a new result and a loaded one cannot
+ * differ. What the record lacks is NaN or NULL, and the text belongs to the result. */
+typedef struct {
+    sb_quality quality;
+    double signal_sigmas, mirror_sigmas, branch_sigmas, rival_sigmas;
+    const char *method;
+    bool in_radians; /* false for a band-pass filtered phase */
+    const char *resolution_limit;
+    double ring_threshold;
+    const char *version, *device, *input_path;
+    const char **inputs; /* the scan's files and the calibration, ending with NULL */
+    sb_warning *warnings;
+    size_t warning_count;
+} sb_record;
+
+/* False if memory ran out. Release it either way. */
+bool sb_record_read(const json_t *json, sb_record *record);
+void sb_record_release(sb_record *record);
+
+const sb_record *sb_record_of(const sb_result *result);
 /* Takes over a stored record and seals the result with it. `name` is for messages. */
-sb_status sb_result_restore(sb_result *result, json_t *record, const char *name, sb_error *err);
-/* A value by its path, such as "fit.sigma"; NULL if there is none. */
+sb_status sb_result_restore(sb_result *result, json_t *json, const char *name, sb_error *err);
+/* A part of the record by its path, such as "provenance.times_s", to be shown as it is; NULL if there is none. */
 const json_t *sb_record_at(const sb_result *result, const char *path);
+const json_t *sb_json_at(const json_t *json, const char *path);

@@ -10,7 +10,8 @@
 
 struct sb_result {
     sb_optics optics;
-    json_t *record;
+    json_t *json;
+    sb_record record; /* the same, once sealed */
     sb_bytes calibration_text, record_text;
     sb_image_list images;
 };
@@ -26,7 +27,7 @@ sb_status sb_result_create(sb_result **result, sb_error *err)
     if (!*result)
         return no_memory(err);
     (*result)->optics = sb_optics_unknown();
-    if (((*result)->record = json_pack("{s{}s[]}", "fit", "warnings")))
+    if (((*result)->json = json_pack("{s{}s[]}", "fit", "warnings")))
         return SB_OK;
     free(*result);
     *result = NULL;
@@ -38,7 +39,8 @@ void sb_result_destroy(sb_result *result)
     if (!result)
         return;
     sb_image_list_release(&result->images);
-    json_decref(result->record);
+    sb_record_release(&result->record);
+    json_decref(result->json);
     sb_bytes_free(&result->calibration_text);
     sb_bytes_free(&result->record_text);
     free(result);
@@ -51,9 +53,9 @@ sb_image_list *sb_result_images(sb_result *result)
 
 json_t *sb_result_section(sb_result *result, const char *name)
 {
-    if (!json_object_get(result->record, name))
-        json_object_set_new(result->record, name, json_object());
-    return json_object_get(result->record, name);
+    if (!json_object_get(result->json, name))
+        json_object_set_new(result->json, name, json_object());
+    return json_object_get(result->json, name);
 }
 
 void sb_result_warn(sb_result *result, const char *code, const char *format, ...)
@@ -63,7 +65,7 @@ void sb_result_warn(sb_result *result, const char *code, const char *format, ...
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    json_array_append_new(json_object_get(result->record, "warnings"),
+    json_array_append_new(json_object_get(result->json, "warnings"),
                           json_pack("{ssso}", "code", code, "message", sb_json_text(message)));
 }
 
@@ -71,42 +73,58 @@ sb_status sb_result_seal(sb_result *result, const sb_optics *optics, sb_error *e
 {
     json_t *root = json_pack("{si}", "format", SB_FORMAT);
     const bool whole = json_object_update_new(root, sb_optics_to_json(optics)) == 0 &&
-                       json_object_set(root, "fit", json_object_get(result->record, "fit")) == 0 &&
-                       json_object_set(root, "warnings", json_object_get(result->record, "warnings")) == 0;
+                       json_object_set(root, "fit", json_object_get(result->json, "fit")) == 0 &&
+                       json_object_set(root, "warnings", json_object_get(result->json, "warnings")) == 0;
     result->optics = *optics;
     sb_bytes_free(&result->calibration_text);
     sb_bytes_free(&result->record_text);
     sb_status status = sb_json_format(whole ? root : NULL, &result->calibration_text, err);
     if (status == SB_OK)
-        status = sb_json_format(json_object_update_missing(root, result->record) == 0 ? root : NULL,
-                                &result->record_text, err);
+        status = sb_json_format(json_object_update_missing(root, result->json) == 0 ? root : NULL, &result->record_text,
+                                err);
     json_decref(root);
-    return status;
+    SB_TRY(status);
+    sb_record_release(&result->record);
+    return sb_record_read(result->json, &result->record) ? SB_OK : no_memory(err);
 }
 
-sb_status sb_result_restore(sb_result *result, json_t *record, const char *name, sb_error *err)
+sb_status sb_result_restore(sb_result *result, json_t *json, const char *name, sb_error *err)
 {
     sb_optics optics;
     sb_error why = {"its record lacks the fit or the warnings"};
-    json_decref(result->record);
-    result->record = record;
-    if (sb_optics_from_json(record, &optics, NULL, 0, &why) != SB_OK || !json_is_object(sb_record_at(result, "fit")) ||
+    json_decref(result->json);
+    result->json = json;
+    if (sb_optics_from_json(json, &optics, NULL, 0, &why) != SB_OK || !json_is_object(sb_record_at(result, "fit")) ||
         !json_is_array(sb_record_at(result, "warnings")))
         return sb_fail(err, SB_BAD_INPUT, "%s cannot be used: %s", name, why.message);
     return sb_result_seal(result, &optics, err);
 }
 
+sb_status sb_result_load_calibration(const char *path, sb_result **result, sb_error *err)
+{
+    json_error_t why;
+    SB_TRY(sb_result_create(result, err));
+    json_t *json = json_load_file(path, 0, &why);
+    if (!json_object_get(json, "warnings"))
+        json_object_set_new(json, "warnings", json_array());
+    const sb_status status =
+        json ? sb_result_restore(*result, json, path, err)
+             : sb_fail(err, SB_BAD_INPUT, "%s cannot be read (%s); give a result's calibration.json", path, why.text);
+    if (status != SB_OK) {
+        sb_result_destroy(*result);
+        *result = NULL;
+    }
+    return status;
+}
+
+const sb_record *sb_record_of(const sb_result *result)
+{
+    return &result->record;
+}
+
 const json_t *sb_record_at(const sb_result *result, const char *path)
 {
-    const json_t *value = result->record;
-    while (*path) {
-        char key[64];
-        const size_t length = strcspn(path, ".");
-        snprintf(key, sizeof key, "%.*s", (int)length, path);
-        value = json_object_get(value, key);
-        path += length + (path[length] == '.');
-    }
-    return value;
+    return sb_json_at(result->json, path);
 }
 
 const sb_optics *sb_result_optics(const sb_result *result)
@@ -114,9 +132,14 @@ const sb_optics *sb_result_optics(const sb_result *result)
     return &result->optics;
 }
 
+const sb_quality *sb_result_quality(const sb_result *result)
+{
+    return &result->record.quality;
+}
+
 bool sb_result_trusted(const sb_result *result)
 {
-    return json_is_true(sb_record_at(result, "fit.trusted"));
+    return result->record.quality.trusted;
 }
 
 const char *sb_result_json(const sb_result *result)
@@ -141,8 +164,5 @@ const sb_image *sb_result_image_at(const sb_result *result, size_t index)
 
 sb_warning sb_result_warning(const sb_result *result, size_t index)
 {
-    sb_warning warning = {0};
-    json_t *entry = json_array_get(sb_record_at(result, "warnings"), index);
-    return json_unpack(entry, "{ssss}", "code", &warning.code, "message", &warning.message) == 0 ? warning
-                                                                                                 : (sb_warning){0};
+    return index < result->record.warning_count ? result->record.warnings[index] : (sb_warning){0};
 }

@@ -10,5 +10,5 @@ sb_image_list *sb_result_images(sb_result *result);
 json_t *sb_result_section(sb_result *result, const char *name);
 /* The message says what to do about it. */
 void sb_result_warn(sb_result *result, const char *code, const char *format, ...) __attribute__((format(printf, 3, 4)));
-/* Fixes the optics and the text of sb_result_json(), once the record is complete. */
+/* Fixes the optics, the typed record and the text of sb_result_json(), once the record is complete. */
 sb_status sb_result_seal(sb_result *result, const sb_optics *optics, sb_error *err);

@@ -38,23 +38,12 @@ static void say_value(sb_fact *fact, double value, double sigma, const char *uni
         say(fact, "%.5g%s", value, unit);
 }
 
-static double number_at(const sb_result *result, const char *path)
-{
-    return sb_json_double(sb_record_at(result, path));
-}
-
-static double sigma_of(const sb_result *result, const char *key, size_t axis)
-{
-    const json_t *sigma = json_object_get(sb_record_at(result, "fit.sigma"), key);
-    return sb_json_double(json_is_array(sigma) ? json_array_get(sigma, axis) : sigma);
-}
-
-static sb_fact *add_value(sb_facts *facts, const sb_result *result, const char *label, const char *key,
-                          const double *values, size_t count, const char *unit)
+static sb_fact *add_value(sb_facts *facts, const char *label, const double *values, const double *sigmas, size_t count,
+                          const char *unit)
 {
     sb_fact *fact = start(facts, label);
     for (size_t axis = 0; axis < count; axis++)
-        say_value(fact, values[axis], sigma_of(result, key, axis), axis + 1 < count ? ", " : unit);
+        say_value(fact, values[axis], sigmas[axis], axis + 1 < count ? ", " : unit);
     return fact;
 }
 
@@ -63,11 +52,10 @@ static void add_lens_term(sb_facts *facts, const sb_result *result, int term)
     static const char *const NAMES[SB_LENS_TERMS] = {"focus",     "astigmatism", "coma",    "threefold",  "spherical",
                                                      "star",      "fourfold",    "coma",    "three-lobe", "fivefold",
                                                      "spherical", "star",        "rosette", "sixfold"};
-    const sb_optics *optics = sb_result_optics(result);
+    const sb_optics *optics = sb_result_optics(result), *sigma = &sb_result_quality(result)->sigma;
     const int n = sb_lens_terms[term].n, m = sb_lens_terms[term].m;
     char text[32];
-    snprintf(text, sizeof text, "C%d%d_nm", n, m);
-    const double size_nm = optics->lens_nm[term], sigma_nm = sigma_of(result, text, 0);
+    const double size_nm = optics->lens_nm[term], sigma_nm = sigma->lens_nm[term];
     if (term > 0 && !(fabs(size_nm) > 0) && !(sigma_nm > 0))
         return;
     const int scale = fabs(size_nm) >= 1e6 ? 2 : fabs(size_nm) >= 1e3;
@@ -77,27 +65,26 @@ static void add_lens_term(sb_facts *facts, const sb_result *result, int term)
               (const char *[]){" nm", " µm", " mm"}[scale]);
     if (m == 0)
         return;
-    snprintf(text, sizeof text, "phi%d%d_deg", n, m);
     say(fact, " at ");
-    say_value(fact, optics->lens_deg[term], sigma_of(result, text, 0), "°");
+    say_value(fact, optics->lens_deg[term], sigma->lens_deg[term], "°");
 }
 
 void sb_add_optics_facts(sb_facts *facts, const sb_result *result)
 {
-    const sb_optics *o = sb_result_optics(result);
-    add_value(facts, result, "voltage", "voltage_kV", &o->voltage_kV, 1, " kV");
-    add_value(facts, result, "semiangle", "semiangle_mrad", &o->semiangle_mrad, 1, " mrad");
-    add_value(facts, result, "scan step", "scan_step_A", o->scan_step_A, 1 + (o->scan_step_A[0] != o->scan_step_A[1]),
+    const sb_optics *o = sb_result_optics(result), *sigma = &sb_result_quality(result)->sigma;
+    add_value(facts, "voltage", &o->voltage_kV, &sigma->voltage_kV, 1, " kV");
+    add_value(facts, "semiangle", &o->semiangle_mrad, &sigma->semiangle_mrad, 1, " mrad");
+    add_value(facts, "scan step", o->scan_step_A, sigma->scan_step_A, 1 + (o->scan_step_A[0] != o->scan_step_A[1]),
               " Å");
-    add_value(facts, result, "detector step", "detector_step_mrad", &o->detector_step_mrad, 1, " mrad");
-    add_value(facts, result, "disk centre", "center_px", o->center_px, 2, " px");
-    say(add_value(facts, result, "rotation", "rotation_deg", &o->rotation_deg, 1, "°"), ", %smirrored",
+    add_value(facts, "detector step", &o->detector_step_mrad, &sigma->detector_step_mrad, 1, " mrad");
+    add_value(facts, "disk centre", o->center_px, sigma->center_px, 2, " px");
+    say(add_value(facts, "rotation", &o->rotation_deg, &sigma->rotation_deg, 1, "°"), ", %smirrored",
         o->flip == 1 ? "" : "not ");
     for (int term = 0; term < SB_LENS_TERMS; term++)
         add_lens_term(facts, result, term);
     if (o->depth_nm > 0) {
-        add_value(facts, result, "specimen depth", "depth_nm", &o->depth_nm, 1, " nm");
-        add_value(facts, result, "specimen tilt", "tilt_mrad", o->tilt_mrad, 2, " mrad");
+        add_value(facts, "specimen depth", &o->depth_nm, &sigma->depth_nm, 1, " nm");
+        add_value(facts, "specimen tilt", o->tilt_mrad, sigma->tilt_mrad, 2, " mrad");
     }
 }
 
@@ -110,25 +97,26 @@ static void add_known(sb_facts *facts, const char *label, double value, int digi
 
 void sb_add_quality_facts(sb_facts *facts, const sb_result *result)
 {
-    add_known(facts, "agreement", number_at(result, "fit.agreement"), 3, "");
-    add_known(facts, "signal", number_at(result, "fit.signal_sigmas"), 3, " σ above noise");
-    add_known(facts, "mirror", number_at(result, "fit.mirror_sigmas"), 3, " σ over the other");
-    add_known(facts, "180° branch", number_at(result, "fit.branch_sigmas"), 3, " σ over the other");
-    add_known(facts, "this optimum", number_at(result, "fit.rival_sigmas"), 3, " σ over the next best");
-    add_known(facts, "probe error", number_at(result, "fit.probe_sigma_rad"), 2, " rad rms, from noise");
-    add_known(facts, "loss", number_at(result, "fit.loss"), 4, " rad²");
-    if (!isfinite(number_at(result, "image.resolution_A")))
+    const sb_record *record = sb_record_of(result);
+    add_known(facts, "agreement", record->quality.agreement, 3, "");
+    add_known(facts, "signal", record->signal_sigmas, 3, " σ above noise");
+    add_known(facts, "mirror", record->mirror_sigmas, 3, " σ over the other");
+    add_known(facts, "180° branch", record->branch_sigmas, 3, " σ over the other");
+    add_known(facts, "this optimum", record->rival_sigmas, 3, " σ over the next best");
+    add_known(facts, "probe error", record->quality.probe_sigma_rad, 2, " rad rms, from noise");
+    add_known(facts, "loss", record->quality.loss, 4, " rad²");
+    if (!isfinite(record->quality.resolution_A))
         return;
-    const char *limit = json_string_value(sb_record_at(result, "image.resolution_limit"));
-    say(start(facts, "resolution"), "%.3g Å, limited by %s (ring correlation above %.3g)",
-        number_at(result, "image.resolution_A"), limit ? limit : "noise", number_at(result, "image.frc.threshold"));
+    const char *limit = record->resolution_limit;
+    say(start(facts, "resolution"), "%.3g Å, limited by %s (ring correlation above %.3g)", record->quality.resolution_A,
+        limit ? limit : "noise", record->ring_threshold);
 }
 
 void sb_add_job_facts(sb_facts *facts, const sb_result *result)
 {
     const sb_image *phase = sb_result_image(result, "phase");
-    const char *method = json_string_value(sb_record_at(result, "image.method"));
-    const char *device = json_string_value(sb_record_at(result, "provenance.device"));
+    const char *method = sb_record_of(result)->method;
+    const char *device = sb_record_of(result)->device;
     if (phase) {
         sb_fact *fact = start(facts, "image");
         say(fact, "%s, %d x %d pixels of %.4g", method ? method : "phase", phase->size[0], phase->size[1],
@@ -148,21 +136,34 @@ void sb_add_job_facts(sb_facts *facts, const sb_result *result)
     }
 }
 
-const char *sb_verdict(const sb_result *result)
+const char *sb_result_verdict(const sb_result *result)
 {
-    const char *start = json_string_value(sb_record_at(result, "fit.start"));
-    if (start && strcmp(start, "none") == 0)
+    if (sb_result_quality(result)->start == SB_START_NONE)
         return "The optics were given, not fitted, so this result does not vouch for them.";
     return sb_result_trusted(result) ? "The fit is trusted." : "The fit is NOT trusted: see the warnings.";
 }
 
-static sb_status write_summary(FILE *stream, const void *result, sb_error *err)
+static sb_facts all_facts(const sb_result *result)
 {
     sb_facts facts = {0};
     sb_add_optics_facts(&facts, result);
     sb_add_quality_facts(&facts, result);
     sb_add_job_facts(&facts, result);
-    fprintf(stream, "%s\n", sb_verdict(result));
+    return facts;
+}
+
+bool sb_result_fact(const sb_result *result, size_t index, sb_fact *fact)
+{
+    const sb_facts facts = all_facts(result);
+    if (index < facts.count)
+        *fact = facts.rows[index];
+    return index < facts.count;
+}
+
+static sb_status write_summary(FILE *stream, const void *result, sb_error *err)
+{
+    const sb_facts facts = all_facts(result);
+    fprintf(stream, "%s\n", sb_result_verdict(result));
     for (const sb_fact *fact = facts.rows; fact < facts.rows + facts.count; fact++)
         fprintf(stream, "  %-*s %s\n", strstr(fact->label, "°") ? 17 : 16, fact->label, fact->text);
     return SB_OK;
@@ -191,7 +192,7 @@ static void put_word(FILE *stream, const char *word)
 
 sb_status sb_write_command(FILE *stream, const void *result, sb_error *err)
 {
-    const char *path = json_string_value(sb_record_at(result, "provenance.input.path")), *name = NULL;
+    const char *path = sb_record_of(result)->input_path, *name = NULL;
     json_t *value = NULL;
     fprintf(stream, "sideband reconstruct %s", path && *path == '-' ? "./" : "");
     put_word(stream, path ? path : "SCAN.npy");

@@ -13,8 +13,13 @@ enum { MOST_SCAN_SIDE = 16384, LEAST_DETECTOR_SIDE = 8, MOST_DETECTOR_SIDE = 204
 
 static sb_simulation small_preset(void)
 {
-    sb_simulation s = {sb_optics_unknown(), {64, 64},        {48, 48},        SB_UINT16,
-                       SB_SPECIMEN_CRYSTAL, .peak_rad = 0.3, .electrons = 2e4};
+    sb_simulation s = {.optics = sb_optics_unknown(),
+                       .scan = {64, 64},
+                       .detector = {48, 48},
+                       .type = SB_UINT16,
+                       .specimen = SB_SPECIMEN_CRYSTAL,
+                       .peak_rad = 0.3,
+                       .electrons = 2e4};
     s.optics.voltage_kV = 300;
     s.optics.semiangle_mrad = 30;
     s.optics.scan_step_A[0] = s.optics.scan_step_A[1] = 0.4;
@@ -30,11 +35,11 @@ static sb_simulation small_preset(void)
 /* The tile divides no usual scan size, so the signal does not gather on a sub-grid of frequencies. */
 static sb_simulation large_preset(int scan_side, int detector_side, double electrons, int flagged_pixels)
 {
-    sb_simulation s = {small_preset().optics,
-                       {scan_side, scan_side},
-                       {detector_side, detector_side},
-                       SB_UINT16,
-                       SB_SPECIMEN_PARTICLES,
+    sb_simulation s = {.optics = small_preset().optics,
+                       .scan = {scan_side, scan_side},
+                       .detector = {detector_side, detector_side},
+                       .type = SB_UINT16,
+                       .specimen = SB_SPECIMEN_PARTICLES,
                        .peak_rad = 0.6,
                        .electrons = electrons,
                        .background = 0.3,
@@ -128,8 +133,23 @@ static sb_status parse_numbers(const char *text, int count, double *values, sb_e
     return SB_OK;
 }
 
-static sb_status parse_size(const char *text, int size[2], sb_error *err)
+#define NUMBERS_PARSER(name, count)                                     \
+    static sb_status name(void *field, const char *text, sb_error *err) \
+    {                                                                   \
+        return parse_numbers(text, count, field, err);                  \
+    }
+NUMBERS_PARSER(parse_one, 1)
+NUMBERS_PARSER(parse_two, 2)
+NUMBERS_PARSER(parse_four, 4)
+
+static sb_status parse_count(void *field, const char *text, sb_error *err)
 {
+    return sb_parse_whole(text, 0, INT32_MAX, field, err);
+}
+
+static sb_status parse_size(void *field, const char *text, sb_error *err)
+{
+    int *size = field;
     char *rest = NULL;
     const long rows = strtol(text, &rest, 10),
                columns = *rest == 'x' || *rest == 'X' ? strtol(rest + 1, &rest, 10) : rows;
@@ -140,43 +160,62 @@ static sb_status parse_size(const char *text, int size[2], sb_error *err)
     return SB_OK;
 }
 
-static sb_status set_own(sb_simulation *s, const char *name, const char *value, sb_error *err)
+static sb_status parse_specimen(void *field, const char *text, sb_error *err)
+{
+    int index = 0;
+    SB_TRY(sb_parse_choice(text, "crystal|amorphous|particles|vacuum", &index, err));
+    *(sb_specimen *)field = (sb_specimen)index;
+    return SB_OK;
+}
+
+static sb_status parse_type(void *field, const char *text, sb_error *err)
 {
     static const sb_type TYPES[] = {SB_UINT8, SB_UINT16, SB_UINT32, SB_FLOAT32};
-    const struct {
-        const char *name;
-        double *numbers;
-        int count, *whole, *size;
-    } rows[] = {
-        {"peak", &s->peak_rad, .count = 1},
-        {"electrons", &s->electrons, .count = 1},
-        {"background", &s->background, .count = 1},
-        {"depth", &s->optics.depth_nm, .count = 1},
-        {"tilt", s->optics.tilt_mrad, .count = 2},
-        {"drift", (double *)s->descan_px, .count = 4},
-        {"flagged", .whole = &s->flagged_pixels},
-        {"stuck", .whole = &s->stuck_pixels},
-        {"tile", .whole = &s->tile},
-        {"seed", .whole = &s->seed},
-        {"scan", .size = s->scan},
-        {"detector", .size = s->detector},
-    };
-    for (size_t at = 0; at < SB_COUNT(rows); at++)
-        if (strcmp(name, rows[at].name) == 0)
-            return rows[at].numbers ? parse_numbers(value, rows[at].count, rows[at].numbers, err)
-                   : rows[at].whole ? sb_parse_whole(value, 0, INT32_MAX, rows[at].whole, err)
-                                    : parse_size(value, rows[at].size, err);
     int index = 0;
-    if (strcmp(name, "specimen") == 0) {
-        SB_TRY(sb_parse_choice(value, "crystal|amorphous|particles|vacuum", &index, err));
-        s->specimen = (sb_specimen)index;
-    } else if (strcmp(name, "dtype") == 0) {
-        SB_TRY(sb_parse_choice(value, "uint8|uint16|uint32|float32", &index, err));
-        s->type = TYPES[index];
-    } else {
-        return sb_fail(err, SB_BAD_OPTION, "there is no such option; see `sideband simulate --help`");
-    }
+    SB_TRY(sb_parse_choice(text, "uint8|uint16|uint32|float32", &index, err));
+    *(sb_type *)field = TYPES[index];
     return SB_OK;
+}
+
+#define ROW(key, shown, text, parser, field)                                           \
+    {                                                                                  \
+        .about = {.name = (key), .value = (shown), .help = (text)}, .parse = (parser), \
+        .offset = offsetof(sb_simulation, field)                                       \
+    }
+/* One that the library's own table parses. */
+#define OPTICS_ROW(key, shown, text)                                \
+    {                                                               \
+        .about = {.name = (key), .value = (shown), .help = (text) } \
+    }
+
+static const sb_option_row ROWS[] = {
+    OPTICS_ROW("calibration", "FILE", "the optics, as in calibration.json"),
+    ROW("scan", "RxC", "scan positions", parse_size, scan),
+    ROW("detector", "RxC", "detector pixels", parse_size, detector),
+    OPTICS_ROW("kv", "KV", "accelerating voltage"),
+    OPTICS_ROW("semiangle", "MRAD", "convergence semiangle"),
+    OPTICS_ROW("step", "A[,A]", "scan step in angstroms"),
+    OPTICS_ROW("rotation", "DEG", "angle from detector to scan"),
+    OPTICS_ROW("flip", NULL, "mirror the detector"),
+    OPTICS_ROW("hold", "TERMS", "set lens terms, as C10=-8nm,C12=3nm,phi12=40"),
+    ROW("specimen", "KIND", "crystal, amorphous, particles or vacuum", parse_specimen, specimen),
+    ROW("peak", "RAD", "phase of the heaviest column of atoms", parse_one, peak_rad),
+    ROW("depth", "NM", "specimen thickness", parse_one, optics.depth_nm),
+    ROW("tilt", "MRAD,MRAD", "lean of the columns along scan rows and columns", parse_two, optics.tilt_mrad),
+    ROW("electrons", "N", "electrons in a pattern", parse_one, electrons),
+    ROW("background", "N", "stray counts in every pixel", parse_one, background),
+    ROW("drift", "PX,PX,PX,PX", "descan: the disk's move over the scan's rows, then over its columns", parse_four,
+        descan_px),
+    ROW("flagged", "N", "bad pixels that the file's mask flags", parse_count, flagged_pixels),
+    ROW("stuck", "N", "bad pixels that nothing flags", parse_count, stuck_pixels),
+    ROW("dtype", "uint8|uint16|uint32", "type of the counts", parse_type, type),
+    ROW("tile", "N", "repeat the specimen every N steps, with fresh noise; 0 for never", parse_count, tile),
+    ROW("seed", "N", "chooses the specimen and the noise", parse_count, seed),
+};
+
+const sb_option *sb_simulation_option_at(size_t index)
+{
+    return index < SB_COUNT(ROWS) ? &ROWS[index].about : NULL;
 }
 
 /* A calibration replaces the lens, tilt and depth whole, as it does for --no-fit. */
@@ -196,12 +235,17 @@ static sb_status set_optics(sb_optics *optics, const char *name, const char *val
 
 sb_status sb_simulation_set(sb_simulation *simulation, const char *name, const char *value, sb_error *err)
 {
-    int index = 0;
-    if (sb_parse_choice(name, "calibration|kv|semiangle|step|rotation|flip|hold", &index, NULL) == SB_OK)
+    const sb_option_row *row = ROWS;
+    while (row < ROWS + SB_COUNT(ROWS) && strcmp(row->about.name, name) != 0)
+        row++;
+    if (row == ROWS + SB_COUNT(ROWS))
+        return sb_fail(err, SB_BAD_OPTION, "--%s %s: there is no such option; see `sideband simulate --help`", name,
+                       value ? value : "");
+    if (!row->parse)
         return set_optics(&simulation->optics, name, value, err);
     sb_simulation changed = *simulation;
     sb_error why;
-    if (set_own(&changed, name, value ? value : "", &why) != SB_OK)
+    if (row->parse((char *)&changed + row->offset, value ? value : "", &why) != SB_OK)
         return sb_fail(err, SB_BAD_OPTION, "--%s %s: %s", name, value ? value : "", why.message);
     *simulation = changed;
     return SB_OK;

@@ -90,8 +90,9 @@ def test_shapes(image, counts, words, pixels):
 
 def test_fields_patterns_and_centre_of_mass(image, counts):
     total = counts.sum(axis=(2, 3))
-    np.testing.assert_allclose(image("--bf"), total, rtol=0.06)  # half of the soft edge is outside
-    assert image("--adf").mean() == pytest.approx(0.3 * (DISTANCE > RADIUS + 1.5).sum(), rel=0.01)
+    np.testing.assert_allclose(image("--bf"), total, rtol=0.06)  # the background lies outside
+    np.testing.assert_array_equal(image("--bf") + image("--adf"), total)
+    assert 0.3 * (DISTANCE > RADIUS + 4).sum() < image("--adf").mean() < 0.3 * (DISTANCE > RADIUS + 0.5).sum()
     np.testing.assert_array_equal(image("--mean"), counts.mean(axis=(0, 1)))
     np.testing.assert_array_equal(image("--com", "column"), counts.sum(axis=2) @ np.arange(43) / total)
 

@@ -50,7 +50,7 @@ def agrees(kind, declared):
             return base == SCALARS.get(target, target.__name__)
         return kind in (ctypes.c_void_p, ctypes.c_char_p) or isinstance(target, type)
     if kind is ctypes.c_int:
-        return base in ("int", "sb_status")
+        return base in ("int", "sb_status", "sb_method", "sb_shape_guess")
     return base == ("void" if kind is None else SCALARS.get(kind, kind.__name__))
 
 

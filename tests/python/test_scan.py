@@ -190,3 +190,14 @@ def test_files_and_figures(scan, counts, result, tmp_path):
 def test_mistakes_are_named(scan, call, error, words):
     with pytest.raises(error, match=words):
         call(scan)
+
+
+@pytest.mark.parametrize("drift", [(0, 0, 0, 0), (3, 0, 1, 2)])
+def test_fields_are_the_results(drift):
+    simulation = sideband.simulate(scan=(24, 31), detector=(40, 45), background=0.3, drift=drift, stuck=2)
+    with sideband.open(simulation.counts(), calibration=simulation.calibration, device="cpu") as scan:
+        bright, dark = scan.bright_field(), scan.dark_field()
+        with pytest.warns(sideband.SidebandWarning):
+            images = scan.reconstruct(no_fit=True).images
+    np.testing.assert_array_equal(bright, images["bright_field"])
+    np.testing.assert_array_equal(dark, images["dark_field"])

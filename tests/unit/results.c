@@ -10,6 +10,7 @@
 #include "base/output.h"
 #include "optics/optics.h"
 #include "result/result.h"
+#include "runtime/context.h"
 #include "support/devices.h"
 
 static int enter_scratch(void **state)
@@ -160,6 +161,9 @@ static void a_saved_result_loads_whole(void **state)
     assert_string_equal(sb_result_json(again), sb_result_json(result));
     assert_same_optics(sb_result_optics(again), sb_result_optics(result));
     assert_true(sb_result_trusted(again));
+    const sb_quality *quality = sb_result_quality(again);
+    assert_true(quality->sigma.lens_nm[0] == 0.0123 && quality->noise_sigma.lens_nm[0] == 0.0123);
+    assert_true(isnan(quality->sigma.lens_nm[1]) && isnan(quality->sigma.rotation_deg) && isnan(quality->loss));
     assert_string_equal(sb_result_warning(again, 0).message, "a name that is <not> UTF-8: ?");
     assert_null(sb_result_warning(again, 1).code);
     assert_null(sb_result_image_at(again, 3));
@@ -173,6 +177,72 @@ static void a_saved_result_loads_whole(void **state)
     assert_int_equal(truncate("deep/er/out/result.h5", 9000), 0);
     assert_int_not_equal(sb_result_load("deep/er/out", &again, &err), SB_OK);
     assert_null(again);
+    sb_result_destroy(result);
+}
+
+static void error_bars_come_as_numbers(void **state)
+{
+    const char text[] =
+        "{\"fit\": {\"trusted\": false, \"start\": \"calibration\", \"agreement\": 0.25, \"probe_sigma_rad\": 0.5,"
+        "\"sigma\": {\"phi12_deg\": 2, \"rotation_deg\": 900, \"tilt_mrad\": [3, 4]},"
+        "\"noise_sigma\": {\"phi12_deg\": 1}}}";
+    sb_result *result = NULL;
+    sb_error err;
+    assert_ok(sb_save_bytes(text, sizeof text - 1, &(sb_target){.path = "c.json"}, &err));
+    assert_ok(sb_result_load_calibration("c.json", &result, &err));
+    const sb_quality *q = sb_result_quality(result);
+    assert_true(!q->trusted && q->start == SB_START_CALIBRATION && q->agreement == 0.25 && q->probe_sigma_rad == 0.5);
+    assert_true(q->sigma.lens_deg[1] == 2 && q->sigma.rotation_deg == 900 && q->sigma.tilt_mrad[1] == 4);
+    assert_true(q->noise_sigma.lens_deg[1] == 1 && isnan(q->noise_sigma.rotation_deg));
+    assert_int_equal(sb_result_save(result, "out", false, &err), SB_BAD_OPTION);
+    sb_result_destroy(result);
+    assert_int_equal(sb_result_load_calibration("absent.json", &result, &err), SB_BAD_INPUT);
+    assert_null(result);
+}
+
+static bool stop_at_second_call(void *calls, const char *stage, double fraction)
+{
+    usleep(3000); /* so that the next poll is due */
+    return ++*(int *)calls < 2;
+}
+
+static void a_lent_context_gives_its_threads_and_limits(void **state)
+{
+    sb_result *result = made_up_result(true);
+    sb_options *options = NULL;
+    sb_context *context = NULL;
+    sb_image alone, lent;
+    sb_error err;
+    assert_ok(sb_options_create(NULL, &options, &err));
+    assert_ok(sb_options_set(options, "threads", "3", &err));
+    assert_ok(sb_options_set(options, "memory", "64M", &err));
+    assert_ok(sb_context_create(options, &context, &err));
+    assert_ok(sb_result_save_in(context, result, "first", false, &err));
+    const sb_pool *pool = context->host.pool;
+    assert_non_null(pool);
+    assert_ok(sb_result_save_in(context, result, "second", false, &err));
+    assert_ptr_equal(context->host.pool, pool);
+
+    assert_ok(sb_figure_spectrum(sb_result_image(result, "phase"), 32, &alone, &err));
+    assert_ok(sb_figure_spectrum_in(context, sb_result_image(result, "phase"), 32, &lent, &err));
+    assert_memory_equal(alone.values, lent.values, sb_area(alone.size) * sizeof(float));
+    sb_figure_free(&alone);
+    sb_figure_free(&lent);
+    sb_optics focused = sb_optics_unknown();
+    focused.voltage_kV = 300;
+    focused.semiangle_mrad = 30;
+    sb_optics_zero_unknown(&focused);
+    assert_int_equal(sb_figure_probe_in(context, &focused, 4096, &lent, &err), SB_NO_MEMORY);
+
+    int calls = 0;
+    const int files = walk(".", false);
+    sb_context_on_progress(context, stop_at_second_call, &calls);
+    context->host.threads = 1; /* helpers could finish before the caller polls */
+    context->host.polled_s = 0;
+    assert_int_equal(sb_result_save_in(context, result, "third", false, &err), SB_CANCELLED);
+    assert_int_equal(walk(".", false), files);
+    sb_context_destroy(context);
+    sb_options_destroy(options);
     sb_result_destroy(result);
 }
 
@@ -279,6 +349,8 @@ int main(void)
         cmocka_unit_test(absent_keys_are_unknown_but_an_absent_angle_is_zero),
         cmocka_unit_test(bad_calibrations_name_the_key),
         IN_SCRATCH(a_saved_result_loads_whole),
+        IN_SCRATCH(error_bars_come_as_numbers),
+        IN_SCRATCH(a_lent_context_gives_its_threads_and_limits),
         IN_SCRATCH(overwriting_leaves_no_old_file_and_keeps_others),
         IN_SCRATCH(a_file_replaces_neither_an_input_nor_a_latecomer),
         cmocka_unit_test(a_wave_peaks_at_its_frequency),
