@@ -11,6 +11,7 @@ from . import narrow
 from ._batch import batch
 from ._devices import Device, device
 from ._errors import (
+    ClosedError,
     DeviceError,
     Error,
     FileError,
@@ -19,6 +20,7 @@ from ._errors import (
     MemoryLimitError,
     OptionError,
     SidebandWarning,
+    StateError,
 )
 from ._images import export, other_branch, phase_plate, probe, save_image, spectrum
 from ._native import lib as _lib
@@ -30,6 +32,7 @@ from ._simulation import Simulation, simulate
 __version__: str = _lib.sb_version().decode()
 
 __all__ = [
+    "ClosedError",
     "Device",
     "DeviceError",
     "Drawing",
@@ -44,6 +47,7 @@ __all__ = [
     "Session",
     "SidebandWarning",
     "Simulation",
+    "StateError",
     "batch",
     "device",
     "export",

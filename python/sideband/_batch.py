@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from ._context import Context
 from ._errors import InputError, warn
-from ._native import Path, call, call_for_bytes, encode, lib
-from ._options import IMAGING, OPENING, Options, checked, from_optics, to_optics
+from ._keywords import ReconstructKeywords, Unpack
+from ._native import Path, call, call_for_bytes, encode, lib, with_keywords
+from ._options import IMAGING, OPENING, Options, checked, from_optics, takes, to_optics
 from ._progress import Line, Progress
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def _as_shown(folder: bytes) -> str:
         return name.decode("latin-1").encode("ascii", "replace").decode()
 
 
+@takes(ReconstructKeywords)
 def batch(
     paths: Path | Iterable[Path],
     out: Path,
@@ -53,7 +55,7 @@ def batch(
     client: "distributed.Client | None" = None,
     workers: int | None = None,
     progress: Progress = None,
-    **options: Any,
+    **options: "Unpack[ReconstructKeywords]",
 ) -> list[dict[str, Any]]:
     """Reconstructs each scan into a folder of its own under `out`, on Dask, and writes `out`/summary.csv.
 
@@ -87,7 +89,7 @@ def batch(
     ours = [rows[_as_shown(folder)] | {"folder": os.fsdecode(folder), "skipped": skipped[folder]} for folder in jobs]
     for row in ours:
         if row["state"] != "done":
-            warn(f"{row['path']} failed: {row['reason']}")
+            warn(f"{row['path']} failed: {with_keywords(str(row['reason']))}")
         elif not row["trusted"]:
             warn(f"the result of {row['path']} is not trusted: {row['warnings']}")
     return ours

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
+from ._errors import ClosedError, StateError
 from ._native import call, lib
 from ._options import Options, Use, checked
 from ._progress import Line, Progress
@@ -65,14 +66,14 @@ class Context:
 
     def __enter__(self) -> None:
         if self.abandoned:
-            raise RuntimeError("this was in use when the process forked; make it again in the child")
+            raise StateError("this was in use when the process forked; make it again in the child")
         self._lock.acquire()
         self._depth += 1
         if self._calling or not self.handle:
             self.__exit__()
             if self._calling:
-                raise RuntimeError("a progress callback may not use the scan that it reports on")
-            raise ValueError("the scan is closed; open it again")
+                raise StateError("a progress callback may not use the scan that it reports on")
+            raise ClosedError("the scan is closed; open it again")
 
     def __exit__(self, *raised: object) -> None:
         self._depth -= 1

@@ -1,4 +1,4 @@
-"""The library's failures and doubts, as exceptions and warnings."""
+"""The library's failures and warnings, as Python's own."""
 
 import sys
 import warnings
@@ -30,6 +30,14 @@ class MemoryLimitError(Error, MemoryError):
 
 class DeviceError(Error, RuntimeError):
     """A GPU is missing or failed."""
+
+
+class ClosedError(Error, ValueError):
+    """A scan, a session or a viewer was used after it was closed."""
+
+
+class StateError(Error, RuntimeError):
+    """The object cannot be used at this moment, as from its own progress callback."""
 
 
 class SidebandWarning(UserWarning):

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import os
+import re
 from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_double, c_int, c_size_t
 from ctypes import c_char_p as text
@@ -10,7 +11,7 @@ from ctypes import c_void_p as address
 from typing import Any
 
 from . import _structs as s
-from ._errors import BY_STATUS
+from ._errors import BY_STATUS, OptionError
 
 Path = str | os.PathLike[str]
 
@@ -135,11 +136,43 @@ for _name, (_result, *_arguments) in SIGNATURES.items():
 METHODS = tuple(name.decode() for name in itertools.takewhile(bool, map(lib.sb_method_name, itertools.count())))
 
 
+def _table(option_at: Callable[[int], Any]) -> dict[str, s.sb_option]:
+    rows = itertools.takewhile(bool, map(option_at, itertools.count()))
+    return {row[0].name.decode().replace("-", "_"): row[0] for row in rows}
+
+
+# The library's options, by their keywords.
+TABLE, SIMULATION_TABLE = _table(lib.sb_option_at), _table(lib.sb_simulation_option_at)
+# What follows each flag, as its help shows it; nothing for a switch.
+_SHOWN = {"overwrite": "", "preset": "NAME"} | {
+    name: (row.value or b"").decode() for name, row in (SIMULATION_TABLE | TABLE).items()
+}
+# A flag that is no part of a path, and the next word.
+_FLAG = re.compile(r"(?<![^\s(])--([a-z][a-z-]*)(?![\w/-]|\.\w)(?:([ =])(?!--)(\S+?)(?=[.,;:)]*(?:\s|$)))?")
+
+
+def _as_keyword(found: re.Match[str]) -> str:
+    name, between, word = found[1].replace("-", "_"), found[2] or "", found[3] or ""
+    if name not in _SHOWN:
+        return found[0]
+    if word in ("true", "false") and not _SHOWN[name]:
+        return f"{name}={word.title()}"
+    quoted_back = found.start() == 0 and found.string.startswith(":", found.end())  # as in "--kv x: give ..."
+    if word and (quoted_back or (_SHOWN[name] and (word[0].isdigit() or word in _SHOWN[name].split("|")))):
+        return f"{name}={word}" if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", word) else f'{name}="{word}"'
+    return name + between + word
+
+
+def with_keywords(message: str) -> str:
+    """One of the library's messages, with Python's keywords in place of the command's flags."""
+    return _FLAG.sub(_as_keyword, message)
+
+
 def call(function: Callable[..., int], *arguments: object) -> None:
     """Makes a fallible call, and raises its failure."""
     error = s.sb_error()
     if status := function(*arguments, error):
-        raise BY_STATUS[status](error.message.decode(errors="replace"))
+        raise BY_STATUS[status](with_keywords(error.message.decode(errors="replace")))
 
 
 def call_for_bytes(function: Callable[..., int], *arguments: object, through: Callable[..., None] = call) -> bytes:
@@ -156,7 +189,7 @@ def encode(value: Path) -> bytes:
     """A path or a name as a C string."""
     data = os.fsencode(value)
     if b"\0" in data:
-        raise ValueError(f"{value!r} holds a null character; remove it")
+        raise OptionError(f"{value!r} holds a null character; remove it")
     return data
 
 

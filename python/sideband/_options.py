@@ -3,16 +3,19 @@
 import ctypes
 import difflib
 import enum
-import itertools
+import inspect
 import json
 import os
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ._native import Path, call, call_for_bytes, encode, lib
+from ._errors import OptionError
+from ._keywords import Calibration as Calibration
+from ._native import TABLE as TABLE
+from ._native import call, call_for_bytes, encode, lib
 from ._structs import sb_optics
 
 
@@ -28,22 +31,10 @@ class Use(enum.IntEnum):
     SESSION = 64
 
 
-class Calibrated(Protocol):
-    """A result, a session, a viewer or a simulation."""
-
-    @property
-    def calibration(self) -> dict[str, Any]: ...
-
-
-Calibration = Mapping[str, Any] | Calibrated | Path
 Documented = TypeVar("Documented", bound=Callable[..., Any])
 
 OPENING = Use.CONTEXT | Use.READING | Use.COUNTS
 IMAGING = Use.OPTICS | Use.RECONSTRUCT
-TABLE = {
-    row[0].name.decode().replace("-", "_"): row[0]
-    for row in itertools.takewhile(bool, map(lib.sb_option_at, itertools.count()))
-}
 
 
 def documents(uses: int) -> Callable[[Documented], Documented]:
@@ -62,19 +53,38 @@ def documents(uses: int) -> Callable[[Documented], Documented]:
     return add
 
 
+def takes(keywords: type) -> Callable[[Documented], Documented]:
+    """Spells `**options` out in the signature, for notebooks, which complete from that and not from the types."""
+
+    def add(function: Documented) -> Documented:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        more = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in keywords.__annotations__
+        ]
+        vars(function)["__signature__"] = signature.replace(parameters=[*own, *more])
+        return function
+
+    return add
+
+
 def only(uses: int, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that these calls read."""
     return {name: value for name, value in keywords.items() if TABLE[name].uses & uses}
+
+
+def no_such_option(name: str, known: list[str]) -> str:
+    """The message for a keyword that a call does not take."""
+    near = difflib.get_close_matches(name.lower(), known, 1)
+    mend = f"did you mean {near[0]}?" if near else f"it takes {', '.join(known)}"
+    return f"this call has no option {name}; {mend}"
 
 
 def checked(uses: int, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Refuses a keyword that these calls would ignore."""
     for name in keywords:
         if name not in TABLE or not TABLE[name].uses & uses:
-            known = list(only(uses, TABLE))
-            near = difflib.get_close_matches(name.lower(), known, 1)
-            mend = f"did you mean {near[0]}?" if near else f"it takes {', '.join(known)}"
-            raise TypeError(f"this call has no option {name}; {mend}")
+            raise TypeError(no_such_option(name, list(only(uses, TABLE))))
     return dict(keywords)
 
 
@@ -86,7 +96,7 @@ def spell(name: str, value: Any) -> str:
         return str(value).lower()
     if isinstance(value, slice):
         if value.step not in (None, 1):
-            raise ValueError(f"{name} takes no steps; give slices such as 0:128")
+            raise OptionError(f"{name} takes no steps; give slices such as 0:128")
         return f"{value.start or 0}:{value.stop}"
     if isinstance(value, Mapping):
         return ",".join(f"{key}={item}" for key, item in value.items())

@@ -17,8 +17,9 @@ from ._context import Context, Handle
 from ._errors import OptionError, warn
 from ._frames import Frames
 from ._images import Pair
-from ._native import Path, call, encode, lib, whole
-from ._options import IMAGING, OPENING, Options, Use, checked, documents, only, spell
+from ._keywords import ConvertKeywords, ImagingKeywords, ReconstructKeywords, SessionKeywords, Unpack
+from ._native import Path, call, encode, lib, whole, with_keywords
+from ._options import IMAGING, OPENING, Options, Use, checked, documents, only, spell, takes
 from ._progress import Progress
 from ._result import Result
 from ._session import Session
@@ -191,7 +192,10 @@ class Scan:
         return pattern
 
     @documents(IMAGING)
-    def reconstruct(self, *, output: Path | None = None, overwrite: bool = False, **options: Any) -> Result:
+    @takes(ReconstructKeywords)
+    def reconstruct(
+        self, *, output: Path | None = None, overwrite: bool = False, **options: "Unpack[ReconstructKeywords]"
+    ) -> Result:
         """Measures the disk, fits the optics and makes the images; with `output`, saves them in that folder.
 
         Options win over those of `sideband.open`. Giving one of its own, such as `device`, reads the scan again.
@@ -208,22 +212,28 @@ class Scan:
     def _reconstruct(self, options: Options) -> Result:
         return Result(functools.partial(self._run, lib.sb_reconstruct, options), only(Use.CONTEXT, self._keywords))
 
-    def fit(self, **options: Any) -> dict[str, Any]:
+    @takes(ReconstructKeywords)
+    def fit(
+        self, *, output: Path | None = None, overwrite: bool = False, **options: "Unpack[ReconstructKeywords]"
+    ) -> dict[str, Any]:
         """The calibration that `reconstruct` finds. To refit a part, give a `region` and the whole's `calibration`."""
-        return self.reconstruct(**options).calibration
+        return self.reconstruct(output=output, overwrite=overwrite, **options).calibration
 
-    def session(self, **options: Any) -> Session:
+    @takes(SessionKeywords)
+    def session(self, **options: "Unpack[SessionKeywords]") -> Session:
         """Prepares quick redrawing as the optics change. It takes `spectra`, and `reconstruct`'s options."""
         scan, keywords = self._with(IMAGING | OPENING | Use.SESSION, options)
         return Session(scan, *scan._usable(), keywords)
 
     @documents(Use.CONVERT)
-    def convert(self, path: Path, *, overwrite: bool = False, **options: Any) -> None:
+    @takes(ConvertKeywords)
+    def convert(self, path: Path, *, overwrite: bool = False, **options: "Unpack[ConvertKeywords]") -> None:
         """Writes the scan to X.npy or X_master.h5. Values stay as stored, unless `bad_pixels` is given."""
         scan, keywords = self._with(Use.CONVERT | OPENING, options)
         scan._run(lib.sb_scan_convert, Options(keywords), bool(keywords.get("bad_pixels")), encode(path), overwrite)
 
-    def show(self, *, output: Path | None = None, height: int = 680, **options: Any) -> "Viewer":
+    @takes(ImagingKeywords)
+    def show(self, *, output: Path | None = None, height: int = 680, **options: "Unpack[ImagingKeywords]") -> "Viewer":
         """The viewer, for a notebook's cell. It needs `pip install sideband[widget]`.
 
         Its Save makes new names in `output`. The options are those of `reconstruct`. A scan has one viewer: without
@@ -265,14 +275,15 @@ class Scan:
 def warned(result: Result) -> Result:
     """Passes a new result's warnings on."""
     for warning in result.warnings:
-        warn(f"{warning['code']}: {warning['message']}")
+        warn(f"{warning['code']}: {with_keywords(warning['message'])}")
     if not result.trusted:
         warn("this result is not trusted")
     return result
 
 
 @documents(OPENING | Use.OPTICS)
-def open(source: Any, *, progress: Progress = None, **options: Any) -> Scan:
+@takes(ReconstructKeywords)
+def open(source: Any, *, progress: Progress = None, **options: "Unpack[ReconstructKeywords]") -> Scan:
     """Opens a file; a NumPy, h5py or Dask array; or a py4DSTEM, HyperSpy or quantem data set with its calibration.
 
     An array is read when first needed, a block at a time, so leave it unchanged while the scan is open.
@@ -283,5 +294,5 @@ def open(source: Any, *, progress: Progress = None, **options: Any) -> Scan:
     if lib.sb_scan_shape_guess(scan._handle):
         warn("no scan shape is recorded; {} x {} is a guess, which scan=(rows, columns) overrides".format(*scan.shape))
     for note in itertools.takewhile(bool, (lib.sb_scan_note(scan._handle, index) for index in itertools.count())):
-        warn(note.decode())
+        warn(with_keywords(note.decode()))
     return scan

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ._context import Context, Handle
+from ._errors import ClosedError
 from ._images import Floats, Pair, copy_of, png
 from ._native import lib, whole
 from ._options import Calibration, Options, from_optics, to_optics
@@ -72,7 +73,7 @@ class Session:
 
     def _open_handle(self) -> Handle:
         if not self._handle:
-            raise ValueError("the session is closed; start another with scan.session()")
+            raise ClosedError("the session is closed; start another with scan.session()")
         return self._handle
 
     @property

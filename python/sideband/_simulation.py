@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ._context import Context
 from ._errors import OptionError
 from ._images import Floats
-from ._native import TYPES, Path, call, encode, lib
-from ._options import TABLE, Use, from_optics, only, spell, to_json, to_optics
+from ._keywords import SimulateKeywords, Unpack
+from ._native import SIMULATION_TABLE, TYPES, Path, call, encode, lib
+from ._options import TABLE, Use, from_optics, no_such_option, only, spell, takes, to_json, to_optics
 from ._progress import Progress
 from ._structs import sb_simulation, sb_target
 
@@ -38,6 +39,8 @@ class Simulation:
                 self._set(name, value)
 
     def _set(self, name: str, value: Any) -> None:
+        if name not in SIMULATION_TABLE:
+            raise OptionError(no_such_option(name, list(SimulateKeywords.__annotations__)))
         call(lib.sb_simulation_set, self._settings, encode(name), encode(spell(name, value)))
 
     def _run(self, function: Callable[..., int], *arguments: object) -> None:
@@ -69,9 +72,12 @@ class Simulation:
         return os.fspath(master_path)
 
 
-def simulate(preset: str | None = None, *, progress: Progress = None, **options: Any) -> Simulation:
+@takes(SimulateKeywords)
+def simulate(
+    preset: str | None = None, *, progress: Progress = None, **options: "Unpack[SimulateKeywords]"
+) -> Simulation:
     """Sets up a simulation: "small" (the default), "medium" or "standard", changed by `sideband simulate`'s options.
 
     For example `simulate(scan=(96, 128), specimen="amorphous", electrons=500, hold="C10=-8nm").counts()`.
     """
-    return Simulation(preset, options, progress)
+    return Simulation(preset, dict(options), progress)

@@ -18,6 +18,7 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("the viewer needs anywidget; run: pip install 'sideband[widget]'") from error
 
 from ._context import Handle
+from ._errors import ClosedError, MemoryLimitError, StateError
 from ._native import METHODS, encode, lib
 from ._options import Options, from_optics
 from ._result import Result
@@ -102,13 +103,13 @@ class Viewer(anywidget.AnyWidget):
 
     def _live_handle(self) -> Handle:
         if self.closed:
-            raise ValueError("the viewer is closed; call scan.show() again")
+            raise ClosedError("the viewer is closed; call scan.show() again")
         return self._handle
 
     def _join(self) -> int:
         page: int | None = lib.sb_viewer_join(self._live_handle())
         if not page:
-            raise MemoryError("no memory is left for a view; close other programs")
+            raise MemoryLimitError("no memory is left for a view; close other programs")
         return page
 
     def _hear(self, _: object, content: dict[str, Any], buffers: list[Any]) -> None:
@@ -164,7 +165,7 @@ class Viewer(anywidget.AnyWidget):
     def _shape(self, name: str) -> dict[str, Any]:
         shape: dict[str, Any] | None = self._state().get(name)
         if shape is None:
-            raise RuntimeError(f"the viewer has no {name} until it has loaded the scan; try again when it shows")
+            raise StateError(f"the viewer has no {name} until it has loaded the scan; try again when it shows")
         return shape
 
     def _outline(self, name: str) -> sb_shape:

@@ -19,6 +19,7 @@ from . import _native
 from ._context import kept_context
 from ._errors import OptionError
 from ._images import Floats
+from ._keywords import ContextKeywords, Unpack
 from ._native import call, lib
 from ._structs import sb_narrow_extras, sb_narrow_matrix
 
@@ -102,7 +103,9 @@ def _coded(
     return _Matrix(number, shape, scale, block).hold(array)
 
 
-def choose_scales(values: ArrayLike, format: str, block: Block | None = None, **options: Any) -> Floats:
+def choose_scales(
+    values: ArrayLike, format: str, block: Block | None = None, **options: "Unpack[ContextKeywords]"
+) -> Floats:
     """A 2-D array of scales that give each block's largest value the largest code.
 
     By default there is one scale, or for int4 one for each 128 values of a row.
@@ -115,7 +118,12 @@ def choose_scales(values: ArrayLike, format: str, block: Block | None = None, **
 
 
 def encode(
-    values: ArrayLike, format: str, scale: ArrayLike | None = None, *, block: Block | None = None, **options: Any
+    values: ArrayLike,
+    format: str,
+    scale: ArrayLike | None = None,
+    *,
+    block: Block | None = None,
+    **options: "Unpack[ContextKeywords]",
 ) -> NDArray[Any]:
     """Divides by the scale, rounds to nearest even and saturates. Codes are uint8, or int8 or float16 for those."""
     array, number, context = _floats(values), _format(format), kept_context(options)
@@ -133,7 +141,7 @@ def decode(
     *,
     block: Block | None = None,
     columns: int | None = None,
-    **options: Any,
+    **options: "Unpack[ContextKeywords]",
 ) -> Floats:
     """The values of codes, times their scale."""
     matrix, context = _coded("codes", codes, format, scale, block, columns), kept_context(options)
@@ -190,7 +198,7 @@ def scaled_matmul(
     bias: ArrayLike | None = None,
     silu: bool = False,
     residual: ArrayLike | None = None,
-    **options: Any,
+    **options: "Unpack[ContextKeywords]",
 ) -> Floats:
     """silu(a bᵀ + bias) + residual, for `a` of (M, K) and `b` of (N, K), summed in float32.
 
@@ -214,7 +222,7 @@ class Weights:
         *,
         block: Block | None = None,
         columns: int | None = None,
-        **options: Any,
+        **options: "Unpack[ContextKeywords]",
     ) -> None:
         matrix, context = _weights(codes, format, scale, block, columns), kept_context(options)
         self.format, self.shape, self._context = format, matrix.shape, context
@@ -241,7 +249,7 @@ class Weights:
         return product.out
 
 
-def crossover(rows: int, *, resident: bool = False, **options: Any) -> float:
+def crossover(rows: int, *, resident: bool = False, **options: "Unpack[ContextKeywords]") -> float:
     """The N × K from which the GPU beats the CPU at products with this many rows; infinite if it never does."""
     count, context = ctypes.c_double(), kept_context(options)
     context.run(lib.sb_narrow_crossover, context.handle, max(rows, 0), resident, count)

@@ -106,7 +106,7 @@ def test_folders_are_searched_and_step_only_fills(run, scans, tmp_path, counts):
 
 def test_mistakes_are_refused_at_once(run, scans, tmp_path):
     paths = scans("a.npy")
-    with pytest.raises(ValueError, match="--order"):
+    with pytest.raises(ValueError, match="^order="):
         run(paths, order=9)
     with pytest.raises(ValueError, match="no scan"):
         run([])

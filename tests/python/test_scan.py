@@ -81,7 +81,7 @@ def test_a_region_is_refitted(scan, result):
 
 
 def test_opening_options_work_on_reconstruct(scan):
-    with pytest.raises(MemoryError, match="--memory"):
+    with pytest.raises(MemoryError, match='memory="'):
         scan.reconstruct(memory="0.1M")
     assert scan.reconstruct(threads=1).record["provenance"]["options"]["threads"] == "1"
 
@@ -140,13 +140,13 @@ def test_closing_a_scan_ends_its_sessions(scan):
             call()
 
 
-def test_doubts_are_warnings_from_the_callers_line(optics):
+def test_warnings_come_from_the_callers_line(optics):
     scan = sideband.open(sideband.simulate(scan=32, specimen="vacuum", **optics).counts(), **optics)
     with pytest.warns(sideband.SidebandWarning) as caught:
         result = scan.reconstruct(rotation=0, flip=False, no_fit=True)
     assert not result.trusted
     assert {warning.filename for warning in caught} == {__file__}
-    assert result.warnings[0]["message"] in str(caught[0].message)
+    assert result.warnings[0]["message"].replace("--", "") in str(caught[0].message)
     assert f">{result.warnings[0]['code']}</th>" in result._repr_html_()
 
 

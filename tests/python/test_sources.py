@@ -52,7 +52,7 @@ def test_stacks_are_arranged_as_files_are(counts, small_tiles):
     for source in (stack, da.from_array(stack, (100, 36, 44))):
         assert_holds(sideband.open(source, scan=(40, 50), flyback=2, bad_pixels="none"), counts[:, :50])
     assert_holds(sideband.open(counts.transpose(3, 2, 1, 0).copy(), axes="xyXY", bad_pixels="none"), counts)
-    with pytest.raises(ValueError, match="2080 frames.*--scan"):
+    with pytest.raises(ValueError, match="2080 frames.* scan"):
         sideband.open(stack)
     with pytest.warns(sideband.SidebandWarning, match="40 x 40 is a guess"):
         sideband.open(counts[:, :40].reshape(-1, 36, 44))
