@@ -2,11 +2,11 @@
 #include "device/gpu/kernels/accumulate.h"
 
 #define FORMAT planes.format
-FOR_EACH_VERSION(ACCUMULATE, ssb, SSB)
-FOR_EACH_VERSION(ACCUMULATE, phase, PHASE)
-FOR_EACH_VERSION(ACCUMULATE, complex, COMPLEX)
-FOR_EACH_VERSION(ACCUMULATE, paired, PAIRED)
-FOR_EACH_VERSION(ACCUMULATE, moments, MOMENTS)
+FOR_EACH_VERSION(ACCUMULATE, ssb, SB_TERMS_SSB)
+FOR_EACH_VERSION(ACCUMULATE, phase, SB_TERMS_PHASE)
+FOR_EACH_VERSION(ACCUMULATE, complex, SB_TERMS_COMPLEX)
+FOR_EACH_VERSION(ACCUMULATE, paired, SB_TERMS_PAIRED)
+FOR_EACH_VERSION(ACCUMULATE, moments, SB_TERMS_MOMENTS)
 
 /* A thread for each cell, and whole groups for each plane. */
 SB_KERNEL pack(SB_IN(float2) spectra, int cells, SB_VALUE(sb_plane_format) planes, int first_plane,
