@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cli.h"
@@ -27,14 +28,26 @@ void cli_clear_progress(void)
     shown_stage = NULL;
 }
 
+/* The wait would look like a hang, so a log gets this line too. */
+static void note_compiling(const char *stage)
+{
+    static atomic_flag noted = ATOMIC_FLAG_INIT;
+    if (strcmp(stage, SB_STAGE_COMPILING) != 0 || atomic_flag_test_and_set(&noted))
+        return;
+    cli_clear_progress();
+    fputs("note: compiling OpenCL kernels, which takes some seconds the first time\n", stderr);
+}
+
 static bool stay_silent(void *user, const char *stage, double fraction)
 {
+    note_compiling(stage);
     return !interrupted;
 }
 
 static bool draw_bar(void *user, const char *stage, double fraction)
 {
     const int percent = (int)(100 * fraction), filled = percent / 4;
+    note_compiling(stage);
     if (stage != shown_stage || percent != shown_percent)
         fprintf(stderr, "\r%-12s [%-25.*s] %3d%%\033[K", stage, filled, "#########################", percent);
     shown_stage = stage;

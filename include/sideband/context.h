@@ -45,6 +45,8 @@ typedef struct sb_context sb_context;
 
 /* Called every few milliseconds, on the thread that made the call in progress. Returning false cancels that call. */
 typedef bool (*sb_progress)(void *user, const char *stage, double fraction);
+/* The stage that interrupts another while OpenCL compiles a kernel. The next call may come seconds later. */
+#define SB_STAGE_COMPILING "compiling"
 
 SB_API sb_status sb_context_create(const sb_options *options, sb_context **context, sb_error *err);
 SB_API void sb_context_on_progress(sb_context *context, sb_progress progress, void *user);

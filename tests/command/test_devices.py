@@ -30,6 +30,10 @@ def scan(sideband, tmp_path_factory):
     return path
 
 
+def real(sideband, kind):
+    return not any(line.startswith(kind) and "not a GPU" in line for line in sideband("devices").stdout.splitlines())
+
+
 def reconstruct(sideband, scan, out, *words, **keywords):
     done = sideband("reconstruct", scan, "-o", out, *words, timeout=600, **keywords)
     return tifffile.imread(out / "phase.tif"), json.loads((out / "calibration.json").read_text()), done.stderr
@@ -64,6 +68,14 @@ def test_a_gpu_fits_as_the_cpu_does(sideband, gpu, scan, tmp_path):
     sigma_nm = cpu_optics["fit"]["sigma"]["C10_nm"]
     assert optics["aberrations"]["C10_nm"] == pytest.approx(cpu_optics["aberrations"]["C10_nm"], abs=sigma_nm / 2)
     assert np.std(got - wanted) < 0.01 * np.std(wanted)
+
+
+def test_compiling_is_said_once_even_in_a_log(sideband, gpu, scan, tmp_path):
+    words = ["image", scan, "--adf", "-o", tmp_path / "adf.npy", "--device", gpu]
+    said = sideband(
+        *words, timeout=600, **with_variables(XDG_CACHE_HOME=str(tmp_path)) if real(sideband, gpu) else {}
+    ).stderr
+    assert said.count("note: compiling") == (gpu == "opencl")
 
 
 def test_a_card_smaller_than_the_spectra_gives_the_same_image(sideband, gpu, scan, tmp_path):

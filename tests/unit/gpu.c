@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -168,6 +169,33 @@ static void transforms_match_the_definition(void **state)
     on_every_gpu((sb_gpu_request){0}, check_transforms);
 }
 
+static bool stop_compiling(void *calls, const char *stage, double fraction)
+{
+    const bool compiling = strcmp(stage, SB_STAGE_COMPILING) == 0;
+    *(int *)calls += compiling;
+    return !compiling;
+}
+
+static void check_cancelled_compiling(sb_device *device)
+{
+    sb_error err;
+    sb_buffer buffer = {0};
+    int calls = 0;
+    device->host->progress = stop_compiling;
+    device->host->user = &calls;
+    device->host->stage = "loading";
+    assert_int_equal(device->memory->allocate(device, 64, "a buffer", &buffer, &err), SB_CANCELLED);
+    assert_int_equal(sb_gpu_transform(device, &buffer, (int[]){1, 12}, 3, &err), SB_CANCELLED);
+    assert_int_equal(calls, 2);
+    assert_string_equal(device->host->stage, "loading");
+}
+
+static void compiling_is_reported_and_can_be_cancelled(void **state)
+{
+    const sb_gpu_request request = {.kind = SB_DEVICE_OPENCL, .cache_folder = ""};
+    on_gpu(request, check_cancelled_compiling);
+}
+
 /* A file that is written again gets a new inode, since it replaces the old one by renaming. */
 static void programs_are_cached_and_damaged_ones_rebuilt(void **state)
 {
@@ -204,6 +232,7 @@ int main(void)
         cmocka_unit_test(a_released_buffer_comes_back_zeroed_and_costs_no_room),
         cmocka_unit_test(a_full_card_refuses_and_keeps_its_work_space),
         cmocka_unit_test(transforms_match_the_definition),
+        cmocka_unit_test(compiling_is_reported_and_can_be_cancelled),
         cmocka_unit_test(programs_are_cached_and_damaged_ones_rebuilt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -123,7 +123,8 @@ static sb_status describe_card(cuda *self, sb_gpu_traits *traits, sb_error *err)
     return SB_OK;
 }
 
-static sb_status open_cuda(const sb_gpu_request *request, void **state, sb_gpu_traits *traits, sb_error *err)
+static sb_status open_cuda(sb_host *host, const sb_gpu_request *request, void **state, sb_gpu_traits *traits,
+                           sb_error *err)
 {
     cuda *self = *state = calloc(1, sizeof *self);
     if (!self)
@@ -219,7 +220,7 @@ static sb_status join(void *state, sb_error *err)
     return CALL(cuStreamWaitEvent, self->queue, self->sent, 0);
 }
 
-static sb_status load(void *state, const sb_gpu_source *source, void **program, sb_error *err)
+static sb_status load(void *state, const sb_gpu_source *source, const char *defines, void **program, sb_error *err)
 {
     const cuda *self = state;
     CUmodule module = NULL;

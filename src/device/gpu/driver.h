@@ -11,12 +11,13 @@ typedef struct {
 
 extern const sb_gpu_source sb_gpu_sources[]; /* ends with a row that has no name */
 
-enum { SB_GPU_MOST_ARGUMENTS = 24 };
+enum { SB_GPU_MOST_ARGUMENTS = 24, SB_GPU_DEFINES_BYTES = 128 };
 
 typedef struct {
     const char *name;
+    bool compiles; /* from text at run time, so that it pays to load only the wanted kernels of a file */
     /* On failure too, *self is to be closed unless it is NULL. */
-    sb_status (*open)(const sb_gpu_request *, void **self, sb_gpu_traits *, sb_error *);
+    sb_status (*open)(sb_host *, const sb_gpu_request *, void **self, sb_gpu_traits *, sb_error *);
     void (*close)(void *self);
     sb_status (*wait)(void *self, sb_error *);
 
@@ -32,7 +33,8 @@ typedef struct {
     sb_status (*send)(void *self, void *buffer, const void *pinned, size_t bytes, sb_error *);
     sb_status (*join)(void *self, sb_error *);
 
-    sb_status (*load)(void *self, const sb_gpu_source *, void **program, sb_error *);
+    /* `defines` are compiler options that choose the kernels, as SB_WANTED in kernels/prelude.h reads them. */
+    sb_status (*load)(void *self, const sb_gpu_source *, const char *defines, void **program, sb_error *);
     void (*unload)(void *self, void *program);
     sb_status (*find)(void *self, void *program, const char *name, void **kernel, sb_error *);
     void (*drop)(void *self, void *kernel);

@@ -59,7 +59,7 @@ sb_status sb_gpu_open(sb_host *host, const sb_gpu_request *request, sb_device **
     gpu->device.kind = request->kind;
     gpu->device.state = gpu;
     gpu->driver = driver;
-    sb_status status = driver->open(request, &gpu->self, &gpu->traits, err);
+    sb_status status = driver->open(host, request, &gpu->self, &gpu->traits, err);
     if (status == SB_OK) {
         set_budget(gpu, request);
         status = sb_gpu_open_bounce(gpu, err);
@@ -86,9 +86,9 @@ void sb_gpu_close(sb_device *device)
     for (int i = 0; i < SB_GPU_KERNELS; i++)
         if (gpu->kernels[i].handle)
             gpu->driver->drop(gpu->self, gpu->kernels[i].handle);
-    for (int i = 0; i < SB_GPU_PROGRAMS; i++)
-        if (gpu->programs[i])
-            gpu->driver->unload(gpu->self, gpu->programs[i]);
+    for (int i = 0; i < SB_GPU_KERNELS; i++)
+        if (gpu->programs[i].handle)
+            gpu->driver->unload(gpu->self, gpu->programs[i].handle);
     gpu->driver->close(gpu->self);
     sb_free(gpu);
 }
@@ -122,16 +122,49 @@ sb_status sb_gpu_pace(sb_device *device, size_t terms, sb_error *err)
     return sb_poll(device->host, err);
 }
 
+/* Defines SB_WANT_word for each word of the kernel's name that its file asks SB_WANTED(word) about. */
+static void define_wanted_words(const char *kernel, sb_gpu_program *program)
+{
+    for (const char *word = kernel; *word;) {
+        const int length = (int)strcspn(word, "_");
+        const size_t used = strlen(program->defines);
+        char question[64];
+        snprintf(question, sizeof question, "SB_WANTED(%.*s)", length, word);
+        if (strstr((const char *)program->source->text, question))
+            snprintf(program->defines + used, sizeof program->defines - used, " -DSB_WANT_%.*s", length, word);
+        word += length + (word[length] == '_');
+    }
+}
+
+/* A kernel that needs no define is in every program of its file. */
+static sb_status load_program(sb_gpu *gpu, const sb_gpu_source *source, const char *kernel, void **handle,
+                              sb_error *err)
+{
+    sb_gpu_program wanted = {.source = source};
+    if (gpu->driver->compiles)
+        define_wanted_words(kernel, &wanted);
+    for (sb_gpu_program *program = gpu->programs; program < gpu->programs + SB_GPU_KERNELS; program++) {
+        if (!program->handle) {
+            SB_TRY(gpu->driver->load(gpu->self, source, wanted.defines, &wanted.handle, err));
+            *program = wanted;
+        }
+        if (program->source == source && (!wanted.defines[0] || strcmp(program->defines, wanted.defines) == 0)) {
+            *handle = program->handle;
+            return SB_OK;
+        }
+    }
+    return sb_fail(err, SB_DEVICE, "too many programs are loaded for the kernel %s; please report this", kernel);
+}
+
 static sb_status load_kernel(sb_gpu *gpu, const char *name, sb_gpu_kernel *kernel, sb_error *err)
 {
     const size_t file_length = strcspn(name, ".");
-    for (int i = 0; i < SB_GPU_PROGRAMS && sb_gpu_sources[i].name && name[file_length]; i++) {
-        const sb_gpu_source *source = &sb_gpu_sources[i];
+    for (const sb_gpu_source *source = sb_gpu_sources; source->name && name[file_length]; source++) {
         if (strlen(source->name) != file_length || strncmp(source->name, name, file_length) != 0)
             continue;
-        if (!gpu->programs[i])
-            SB_TRY(gpu->driver->load(gpu->self, source, &gpu->programs[i], err));
-        SB_TRY(gpu->driver->find(gpu->self, gpu->programs[i], name + file_length + 1, &kernel->handle, err));
+        void *program = NULL;
+        SB_TRY(load_program(gpu, source, name + file_length + 1, &program, err));
+        SB_TRY(gpu->driver->find(gpu->self, program, name + file_length + 1, &kernel->handle, err));
         snprintf(kernel->name, sizeof kernel->name, "%s", name);
         return SB_OK;
     }

@@ -9,7 +9,7 @@ typedef struct {
     bool only_real;           /* refuse an OpenCL device that is no GPU */
     size_t limit_bytes;       /* use no more of the card than this; 0 for all that is free */
     size_t card_bytes;        /* act as a card of this size, whose buffers hold a quarter of it; 0 for the real one */
-    const char *cache_folder; /* for compiled programs; NULL for the user's cache */
+    const char *cache_folder; /* for compiled programs; NULL for the user's cache, and "" for none */
 } sb_gpu_request;
 
 /* Takes the best device of the kind. Close it with its memory->close(). */
@@ -87,7 +87,7 @@ typedef struct {
         pointer, sizeof *(pointer) \
     }
 
-/* Queues the kernel "FILE.NAME" of kernels/FILE.cl. A file is compiled or loaded when it is first used. */
+/* Queues the kernel "FILE.NAME" of kernels/FILE.cl. It is compiled or loaded when it is first used. */
 sb_status sb_gpu_launch(sb_device *device, const char *kernel, sb_grid grid, const sb_argument *arguments, size_t count,
                         sb_error *err);
 #define SB_LAUNCH(device, kernel, grid, err, ...)                           \

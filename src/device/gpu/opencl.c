@@ -101,7 +101,8 @@ static sb_status choose_device(sb_opencl *self, bool only_real, cl_platform_id *
                    only_real ? "GPU" : "device", SB_GPU_THREADS);
 }
 
-static sb_status open_opencl(const sb_gpu_request *request, void **state, sb_gpu_traits *traits, sb_error *err)
+static sb_status open_opencl(sb_host *host, const sb_gpu_request *request, void **state, sb_gpu_traits *traits,
+                             sb_error *err)
 {
 #ifdef __APPLE__
     static const char *const FILES[] = {"/System/Library/Frameworks/OpenCL.framework/OpenCL", NULL};
@@ -112,6 +113,7 @@ static sb_status open_opencl(const sb_gpu_request *request, void **state, sb_gpu
     sb_opencl *self = *state = calloc(1, sizeof *self);
     if (!self)
         return sb_fail(err, SB_NO_MEMORY, "no memory is left to start OpenCL; close other programs");
+    self->host = host;
     cl_platform_id platform = NULL;
     SB_TRY(sb_load_library(FILES, SYMBOLS, &self->api, "install OpenCL and your GPU's driver for it", err));
     SB_TRY(choose_device(self, request->only_real, &platform, err));
@@ -222,11 +224,13 @@ static sb_status join(void *state, sb_error *err)
     return status;
 }
 
-static sb_status load(void *state, const sb_gpu_source *source, void **program, sb_error *err)
+static sb_status load(void *state, const sb_gpu_source *source, const char *defines, void **program, sb_error *err)
 {
     const sb_opencl *self = state;
     cl_program built = NULL;
-    SB_TRY(sb_opencl_program(self, (const char *)source->text, self->options, &built, err));
+    char options[sizeof self->options + SB_GPU_DEFINES_BYTES + 32];
+    snprintf(options, sizeof options, "%s -DSB_ONLY_WANTED%s", self->options, defines);
+    SB_TRY(sb_opencl_program(self, (const char *)source->text, options, &built, err));
     *program = built;
     return SB_OK;
 }
@@ -261,6 +265,7 @@ static sb_status launch(void *state, void *kernel, sb_grid grid, const sb_argume
 
 const sb_gpu_driver sb_opencl_driver = {
     .name = "opencl",
+    .compiles = true,
     .open = open_opencl,
     .close = close_opencl,
     .wait = wait_for_queue,

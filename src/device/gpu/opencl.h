@@ -25,6 +25,7 @@ typedef struct {
     struct {
         SB_OPENCL_FUNCTIONS(SB_FUNCTION_MEMBER)
     } api;
+    sb_host *host; /* hears when a program is compiled */
     cl_device_id device;
     cl_context context;
     cl_command_queue queue, copy_queue;

@@ -12,12 +12,14 @@
 
 /* Set only for the length of a call into VkFFT, which passes nothing of ours along. */
 static _Thread_local const sb_opencl *current;
+static _Thread_local bool cancelled;
 
 static cl_program built_program(const char *const *text, cl_int *result)
 {
     cl_program program = NULL;
     sb_error ignored;
     const sb_status status = sb_opencl_program(current, *text, "-w", &program, &ignored);
+    cancelled |= status == SB_CANCELLED;
     *result = status == SB_OK ? CL_SUCCESS : CL_BUILD_PROGRAM_FAILURE;
     return program;
 }
@@ -55,9 +57,13 @@ typedef struct {
 
 static sb_status check(VkFFTResult result, sb_error *err)
 {
+    const bool was_cancelled = cancelled;
     current = NULL;
+    cancelled = false;
     if (result == VKFFT_SUCCESS)
         return SB_OK;
+    if (was_cancelled)
+        return sb_fail(err, SB_CANCELLED, "cancelled");
     if (result == VKFFT_ERROR_FAILED_TO_ALLOCATE || result == VKFFT_ERROR_MALLOC_FAILED)
         return sb_opencl_check(CL_MEM_OBJECT_ALLOCATION_FAILURE, "VkFFT", err);
     return sb_fail(err, SB_DEVICE, "VkFFT failed with error %d; update the GPU's driver or use --device cpu",

@@ -105,10 +105,20 @@ static sb_status explain_build(const sb_opencl *self, cl_program program, cl_int
     return SB_DEVICE;
 }
 
+/* A compiler may take seconds. Afterwards the stage that it interrupted goes on. */
+static sb_status report_compiling(sb_host *host, sb_error *err)
+{
+    const char *interrupted = host->stage;
+    const sb_status status = sb_report(host, SB_STAGE_COMPILING, host->fraction, err);
+    host->stage = interrupted;
+    return status;
+}
+
 static sb_status compile(const sb_opencl *self, const char *text, const char *options, cl_program *program,
                          sb_error *err)
 {
     cl_int result = CL_SUCCESS;
+    SB_TRY(report_compiling(self->host, err));
     *program = self->api.clCreateProgramWithSource(self->context, 1, &text, NULL, &result);
     SB_TRY(sb_opencl_check(result, "clCreateProgramWithSource", err));
     result = self->api.clBuildProgram(*program, 1, &self->device, options, NULL, NULL);

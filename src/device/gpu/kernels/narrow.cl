@@ -263,17 +263,29 @@ SB_FN void multiply_rows(int format, int rows, const product *p, SB_LOCAL float 
         const product p = PRODUCT_FROM_PARAMETERS;      \
         multiply_rows(format, rows, &p, shared);        \
     }
+#if SB_WANTED(float16)
 ROWS_KERNEL(row_float16, SB_F16, 1)
-ROWS_KERNEL(row_e4m3fn, SB_E4M3FN, 1)
-ROWS_KERNEL(row_e5m2, SB_E5M2, 1)
-ROWS_KERNEL(row_int8, SB_I8, 1)
-ROWS_KERNEL(row_int4, SB_I4, 1)
 ROWS_KERNEL(rows_float16, SB_F16, 4)
+#endif
+#if SB_WANTED(e4m3fn)
+ROWS_KERNEL(row_e4m3fn, SB_E4M3FN, 1)
 ROWS_KERNEL(rows_e4m3fn, SB_E4M3FN, 4)
+#endif
+#if SB_WANTED(e5m2)
+ROWS_KERNEL(row_e5m2, SB_E5M2, 1)
 ROWS_KERNEL(rows_e5m2, SB_E5M2, 4)
+#endif
+#if SB_WANTED(int8)
+ROWS_KERNEL(row_int8, SB_I8, 1)
 ROWS_KERNEL(rows_int8, SB_I8, 4)
+#endif
+#if SB_WANTED(int4)
+ROWS_KERNEL(row_int4, SB_I4, 1)
 ROWS_KERNEL(rows_int4, SB_I4, 4)
+#endif
+#if SB_WANTED(irregular)
 ROWS_KERNEL(rows_irregular, IRREGULAR, 4)
+#endif
 
 /* Puts a run's scaled values `pitch` apart, and zeros for those past the row's end. */
 SB_FN void stage_run(sb_layout layout, row from, int column, int regular, SB_LOCAL float *to, int pitch)
@@ -336,5 +348,9 @@ SB_FN void multiply_tile(int quads, const product *p, SB_LOCAL float4 *shared)
         const product p = PRODUCT_FROM_PARAMETERS; \
         multiply_tile(quads, &p, shared);          \
     }
+#if SB_WANTED(small)
 TILE_KERNEL(small_tiles, 1)
+#endif
+#if SB_WANTED(large)
 TILE_KERNEL(large_tiles, 2)
+#endif

@@ -172,7 +172,11 @@ SB_FN void score(int degree, int with_slopes, SB_IN(sb_probe) probes, SB_IN(int2
         score(degree, with_slopes, probes, frequencies, offsets, values, stride, first, count, first_score, scores, \
               table, totals);                                                                                       \
     }
+#if SB_WANTED(low)
 SCORE(score_low, 2, 0)
-SCORE(score_full, SB_MAX_DEGREE, 0)
 SCORE(slopes_low, 2, 1)
+#endif
+#if SB_WANTED(full)
+SCORE(score_full, SB_MAX_DEGREE, 0)
 SCORE(slopes_full, SB_MAX_DEGREE, 1)
+#endif
