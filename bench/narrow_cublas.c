@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/random.h"
+#include "device/gpu/gpu.h"
 #include "narrow/narrow.h"
 #include "runtime/context.h"
 
@@ -65,6 +66,7 @@ static const contender CONTENDERS[] = {
     {"cuBLAS", SB_NARROW_FLOAT16, SB_NARROW_FLOAT16}, {"fp8xfp8", SB_NARROW_E4M3FN, SB_NARROW_E4M3FN},
     {"e4m3fn", SB_NARROW_FLOAT16, SB_NARROW_E4M3FN},  {"e5m2", SB_NARROW_FLOAT16, SB_NARROW_E5M2},
     {"int8", SB_NARROW_FLOAT16, SB_NARROW_INT8},      {"int4", SB_NARROW_FLOAT16, SB_NARROW_INT4},
+    {"f32xfp8", SB_NARROW_FLOAT32, SB_NARROW_E4M3FN},
 };
 
 static sb_status time_contender(bench *self, const contender *who, size_t rows, size_t columns, double *each_s,
@@ -112,6 +114,8 @@ static sb_status run(bench *self, sb_context *context, sb_error *err)
     SB_TRY(sb_context_device(context, 0, &self->device, err));
     if (cublasCreate(&self->blas) != CUBLAS_STATUS_SUCCESS)
         return sb_fail(err, SB_DEVICE, "cuBLAS does not start; check the CUDA toolkit's installation");
+    if (!sb_gpu_has_blas(self->device))
+        return sb_fail(err, SB_DEVICE, "sideband cannot load cuBLAS; add its folder to LD_LIBRARY_PATH");
     SB_NEW(self->codes, &context->host, code_bytes, "the weights", err);
     SB_NEW(self->scales, &context->host, scales, "the scales", err);
     for (size_t i = 0; i < code_bytes; i++)

@@ -1,9 +1,10 @@
-/* Stands in for NVIDIA's driver and cuFFT, so that tests/unit/gpu.c can run our calls to them without a card. It holds
- * them to the documented rules: a current context, addresses inside allocations, and nothing left at the end. It runs
- * no GPU code, and knows only what stream.cl is to do, so it says nothing about the kernels. */
+/* Stands in for NVIDIA's driver, cuFFT and cuBLAS, so that tests/unit/gpu.c can run our calls to them without a card.
+ * It holds them to the documented rules: a current context, addresses inside allocations, and nothing left at the end.
+ * It runs no GPU code, and knows only what stream.cl is to do, so it says nothing about the kernels. */
 #include <complex.h>
 #undef NDEBUG
 #include <assert.h>
+#include <cublas_v2.h>
 #include <cuda.h>
 #include <cufft.h>
 #include <math.h>
@@ -15,6 +16,7 @@ enum { MOST = 64, FATBIN_MAGIC = 0x3a55ed50 };
 
 static const char CLEAR[] = "clear", READ_ALL[] = "read_all";
 static int retained, pushed, objects;
+static cudaStream_t blas_stream;
 static struct {
     char *start;
     size_t bytes;
@@ -81,6 +83,9 @@ CUresult cuModuleUnload(CUmodule module) { return destroy(module); }
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) { *function = (CUfunction)(strcmp(name, CLEAR) ? READ_ALL : CLEAR); return strcmp(name, (char *)*function) ? CUDA_ERROR_NOT_FOUND : in_context(); }
 cufftResult cufftSetStream(cufftHandle plan, cudaStream_t stream) { assert(plans[plan].count && stream); return CUFFT_SUCCESS; }
 cufftResult cufftDestroy(cufftHandle plan) { plans[plan].count = 0; destroy(NULL); return CUFFT_SUCCESS; }
+cublasStatus_t cublasCreate(cublasHandle_t *handle) { create(handle); return CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasDestroy(cublasHandle_t handle) { destroy(handle); blas_stream = NULL; return CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) { assert(handle); in_context(); blas_stream = stream; return CUBLAS_STATUS_SUCCESS; }
 /* clang-format on */
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
@@ -152,4 +157,47 @@ cufftResult cufftExecC2C(cufftHandle plan, cufftComplex *in, cufftComplex *out, 
     }
     free(from);
     return CUFFT_SUCCESS;
+}
+
+/* Of a finite float16. */
+static float widened(unsigned short code)
+{
+    const int exponent = code >> 10 & 31, fraction = code & 1023;
+    return (code >> 15 ? -1.0F : 1.0F) *
+           ldexpf((float)(exponent ? 1024 + fraction : fraction), (exponent ? exponent : 1) - 25);
+}
+
+/* A batch of matrices that are stored by columns. */
+static void *checked_batch(const void *start, size_t value_bytes, int rows, int columns, int pitch, long long stride,
+                           int count)
+{
+    assert(rows > 0 && columns > 0 && count > 0 && pitch >= rows && (uintptr_t)start % value_bytes == 0);
+    return checked((uintptr_t)start,
+                   value_bytes * (size_t)((count - 1) * stride + (long long)(columns - 1) * pitch + rows));
+}
+
+/* C = alpha op(A) op(B) + beta C, for the one set of types that keeps float32's accuracy. */
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int m,
+                                          int n, int k, const void *alpha, const void *a, cudaDataType a_type, int lda,
+                                          long long a_stride, const void *b, cudaDataType b_type, int ldb,
+                                          long long b_stride, const void *beta, void *c, cudaDataType c_type, int ldc,
+                                          long long c_stride, int count, cublasComputeType_t compute,
+                                          cublasGemmAlgo_t algorithm)
+{
+    assert(handle && blas_stream); /* the default stream is not ordered with ours */
+    assert(a_type == CUDA_R_16F && b_type == CUDA_R_16F && c_type == CUDA_R_32F && compute == CUBLAS_COMPUTE_32F);
+    assert(count == 1 || c_stride >= (long long)ldc * n); /* results must not overlap */
+    const int a_plain = a_op == CUBLAS_OP_N, b_plain = b_op == CUBLAS_OP_N;
+    const unsigned short *left = checked_batch(a, 2, a_plain ? m : k, a_plain ? k : m, lda, a_stride, count);
+    const unsigned short *right = checked_batch(b, 2, b_plain ? k : n, b_plain ? n : k, ldb, b_stride, count);
+    float *out = checked_batch(c, sizeof *out, m, n, ldc, c_stride, count);
+    for (int at = 0; at < count * m * n; at++) {
+        const int batch = at / (m * n), i = at % m, j = at / m % n;
+        float sum = 0, *to = &out[batch * c_stride + j * ldc + i];
+        for (int l = 0; l < k; l++)
+            sum += widened(left[batch * a_stride + (a_plain ? l * lda + i : i * lda + l)]) *
+                   widened(right[batch * b_stride + (b_plain ? j * ldb + l : l * ldb + j)]);
+        *to = *(const float *)alpha * sum + (*(const float *)beta != 0 ? *(const float *)beta * *to : 0);
+    }
+    return CUBLAS_STATUS_SUCCESS;
 }

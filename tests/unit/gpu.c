@@ -169,6 +169,38 @@ static void transforms_match_the_definition(void **state)
     on_every_gpu((sb_gpu_request){0}, check_transforms);
 }
 
+static void check_gemm(sb_device *device)
+{
+    enum { M = 3, N = 5, SLICES = 2, DEPTH = 16, PITCH = SLICES * DEPTH };
+    static const uint16_t HALVES[] = {0, 0x3c00, 0x4000, 0x4200}; /* 0, 1, 2 and 3 */
+    uint16_t halves[M + N][PITCH];
+    float values[M + N][PITCH], got[SLICES][M][N], wanted[SLICES][M][N] = {{{0}}};
+    uint64_t seed = 4;
+    sb_error err;
+    for (int i = 0; i < (M + N) * PITCH; i++) {
+        const size_t value = sb_random(&seed) % SB_COUNT(HALVES);
+        halves[i / PITCH][i % PITCH] = HALVES[value];
+        values[i / PITCH][i % PITCH] = (float)value;
+    }
+    for (int i = 0; i < M * N; i++)
+        for (int k = 0; k < PITCH; k++)
+            wanted[k / DEPTH][i / N][i % N] += values[i / N][k] * values[M + i % N][k];
+    sb_gemm gemm = {.a_rows = M, .b_rows = N, .slices = SLICES, .depth = DEPTH};
+    assert_true(sb_gpu_has_blas(device));
+    assert_ok(sb_gpu_scratch_from(device, 0, halves[0], M * sizeof *halves, &gemm.a, &err));
+    assert_ok(sb_gpu_scratch_from(device, 1, halves[M], N * sizeof *halves, &gemm.b, &err));
+    assert_ok(
+        sb_gpu_scratch_from(device, 2, wanted, sizeof wanted, &gemm.sums, &err)); /* to be replaced, not added to */
+    assert_ok(sb_gpu_gemm(device, &gemm, &err));
+    assert_ok(device->memory->download(device, &gemm.sums, 0, got, sizeof got, &err));
+    assert_memory_equal(got, wanted, sizeof got);
+}
+
+static void cublas_multiplies_slices_of_rows(void **state)
+{
+    on_gpu((sb_gpu_request){.kind = SB_DEVICE_CUDA}, check_gemm);
+}
+
 static bool stop_compiling(void *calls, const char *stage, double fraction)
 {
     const bool compiling = strcmp(stage, SB_STAGE_COMPILING) == 0;
@@ -232,6 +264,7 @@ int main(void)
         cmocka_unit_test(a_released_buffer_comes_back_zeroed_and_costs_no_room),
         cmocka_unit_test(a_full_card_refuses_and_keeps_its_work_space),
         cmocka_unit_test(transforms_match_the_definition),
+        cmocka_unit_test(cublas_multiplies_slices_of_rows),
         cmocka_unit_test(compiling_is_reported_and_can_be_cancelled),
         cmocka_unit_test(programs_are_cached_and_damaged_ones_rebuilt),
     };

@@ -1,5 +1,6 @@
-/* NVIDIA's driver and cuFFT, loaded at run time. */
+/* NVIDIA's driver, cuFFT and cuBLAS, loaded at run time. */
 #ifdef SB_WITH_CUDA
+#include <cublas_v2.h>
 #include <cuda.h>
 #include <cufft.h>
 #include <stdio.h>
@@ -16,6 +17,7 @@
     X(cuMemFree) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemAllocHost)                                   \
     X(cuMemFreeHost) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel)
 #define FFT_FUNCTIONS(X) X(cufftPlanMany) X(cufftSetStream) X(cufftExecC2C) X(cufftDestroy)
+#define BLAS_FUNCTIONS(X) X(cublasCreate) X(cublasDestroy) X(cublasSetStream) X(cublasGemmStridedBatchedEx)
 /* clang-format on */
 
 typedef struct {
@@ -25,6 +27,11 @@ typedef struct {
     struct {
         FFT_FUNCTIONS(SB_FUNCTION_MEMBER)
     } fft;
+    struct {
+        BLAS_FUNCTIONS(SB_FUNCTION_MEMBER)
+    } blas;
+    bool blas_tried;
+    cublasHandle_t blas_handle; /* NULL if cuBLAS is missing, or has not been needed */
     CUdevice card;
     CUcontext context;
     CUstream queue, copy_queue;
@@ -51,6 +58,14 @@ static sb_status check_fft(const cuda *self, cufftResult result, const char *cal
                    (int)result);
 }
 
+static sb_status check_blas(const cuda *self, cublasStatus_t result, const char *call, sb_error *err)
+{
+    if (result == CUBLAS_STATUS_SUCCESS)
+        return SB_OK;
+    return sb_fail(err, SB_DEVICE, "%s failed with error %d; check the NVIDIA driver or use --device cpu", call,
+                   (int)result);
+}
+
 static sb_status leave(const cuda *self, sb_status status)
 {
     CUcontext ours = NULL;
@@ -63,6 +78,7 @@ static sb_status leave(const cuda *self, sb_status status)
 #define WITHIN(call) (BARE(cuCtxPushCurrent, self->context) == SB_OK ? leave(self, call) : SB_DEVICE)
 #define CALL(name, ...) WITHIN(BARE(name, __VA_ARGS__))
 #define CALL_FFT(name, ...) WITHIN(check_fft(self, self->fft.name(__VA_ARGS__), #name, err))
+#define CALL_BLAS(name, ...) WITHIN(check_blas(self, self->blas.name(__VA_ARGS__), #name, err))
 /* For calls that free something, whose failure leaves nothing to do. */
 #define UNCHECKED(call)                    \
     do {                                   \
@@ -149,6 +165,8 @@ static sb_status open_cuda(sb_host *host, const sb_gpu_request *request, void **
 static void close_cuda(void *state)
 {
     cuda *self = state;
+    if (self->blas_handle)
+        UNCHECKED(CALL_BLAS(cublasDestroy, self->blas_handle));
     if (self->sent)
         UNCHECKED(CALL(cuEventDestroy, self->sent));
     if (self->copy_queue)
@@ -291,6 +309,42 @@ static sb_status transform(void *state, void *handle, void *buffer, sb_error *er
     return CALL_FFT(cufftExecC2C, *(cufftHandle *)handle, buffer, buffer, CUFFT_FORWARD);
 }
 
+#define BLAS_FILE(major) "libcublas.so." SB_FUNCTION_QUOTED(major)
+
+static sb_status start_blas(cuda *self, sb_error *err)
+{
+    static const char *const FILES[] = {BLAS_FILE(CUBLAS_VER_MAJOR), SB_CUDA_LIBRARIES "/" BLAS_FILE(CUBLAS_VER_MAJOR),
+                                        NULL};
+    static const char *const SYMBOLS[] = {BLAS_FUNCTIONS(SB_FUNCTION_SYMBOL) NULL};
+    cublasHandle_t handle = NULL;
+    SB_TRY(sb_load_library(FILES, SYMBOLS, &self->blas, "install cuBLAS", err));
+    SB_TRY(CALL_BLAS(cublasCreate, &handle));
+    self->blas_handle = handle;
+    return SB_OK;
+}
+
+static bool has_blas(void *state)
+{
+    cuda *self = state;
+    if (!self->blas_tried)
+        UNCHECKED(start_blas(self, err));
+    self->blas_tried = true;
+    return self->blas_handle != NULL;
+}
+
+/* cuBLAS goes by columns, so it sees each array transposed, and is asked for b a'. */
+static sb_status gemm(void *state, const sb_gemm *g, sb_error *err)
+{
+    const cuda *self = state;
+    const float one = 1, zero = 0;
+    const int pitch = g->slices * g->depth;
+    SB_TRY(CALL_BLAS(cublasSetStream, self->blas_handle, self->queue));
+    return CALL_BLAS(cublasGemmStridedBatchedEx, self->blas_handle, CUBLAS_OP_T, CUBLAS_OP_N, g->b_rows, g->a_rows,
+                     g->depth, &one, g->b.handle, CUDA_R_16F, pitch, g->depth, g->a.handle, CUDA_R_16F, pitch, g->depth,
+                     &zero, g->sums.handle, CUDA_R_32F, g->b_rows, (long long)g->a_rows * g->b_rows, g->slices,
+                     CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+}
+
 const sb_gpu_driver sb_cuda_driver = {
     .name = "cuda",
     .open = open_cuda,
@@ -312,5 +366,7 @@ const sb_gpu_driver sb_cuda_driver = {
     .plan = plan,
     .transform = transform,
     .unplan = unplan,
+    .has_blas = has_blas,
+    .gemm = gemm,
 };
 #endif

@@ -44,6 +44,10 @@ typedef struct {
     sb_status (*plan)(void *self, int rank, const int *size, size_t count, void **plan, sb_error *);
     sb_status (*transform)(void *self, void *plan, void *buffer, sb_error *);
     void (*unplan)(void *self, void *plan);
+
+    /* As in gpu.h. Both are NULL where no vendor has a BLAS for float16 with float32 sums. */
+    bool (*has_blas)(void *self);
+    sb_status (*gemm)(void *self, const sb_gemm *, sb_error *);
 } sb_gpu_driver;
 
 extern const sb_gpu_driver sb_cuda_driver, sb_opencl_driver;

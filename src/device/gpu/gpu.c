@@ -232,3 +232,15 @@ sb_status sb_gpu_transform(sb_device *device, const sb_buffer *arrays, const int
     plans[0] = plan;
     return gpu->driver->transform(gpu->self, plan.handle, arrays->handle, err);
 }
+
+bool sb_gpu_has_blas(sb_device *device)
+{
+    const sb_gpu *gpu = device->state;
+    return gpu->driver->has_blas && gpu->driver->has_blas(gpu->self);
+}
+
+sb_status sb_gpu_gemm(sb_device *device, const sb_gemm *gemm, sb_error *err)
+{
+    const sb_gpu *gpu = device->state;
+    return gpu->driver->gemm(gpu->self, gemm, err);
+}

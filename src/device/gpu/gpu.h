@@ -107,10 +107,22 @@ sb_status sb_gpu_stream(sb_device *device, const sb_buffer *buffer, sb_error *er
  * Plans are kept by size and count, so use few counts. */
 sb_status sb_gpu_transform(sb_device *device, const sb_buffer *arrays, const int size[2], size_t count, sb_error *err);
 
+/* sums[slice][i][j] is the product of row i of `a` and row j of `b` over that slice of their columns. Both hold rows of
+ * slices * depth float16s. The sums are float32, and so is the arithmetic. */
+typedef struct {
+    sb_buffer a, b, sums;
+    int a_rows, b_rows, slices, depth;
+} sb_gemm;
+
+/* Whether the vendor's BLAS is there. The first call loads it, which is slow. */
+bool sb_gpu_has_blas(sb_device *device);
+/* Queues the product, if it is. */
+sb_status sb_gpu_gemm(sb_device *device, const sb_gemm *gemm, sb_error *err);
+
 /* ---- Work space ---- */
 
-/* Two slots for pieces, and six for lists and other small things. */
-enum { SB_PIECE_SLOT = 0, SB_LIST_SLOT = 2, SB_GPU_SCRATCHES = 8 };
+/* Two slots for pieces, and the rest for lists and other small things. */
+enum { SB_PIECE_SLOT = 0, SB_LIST_SLOT = 2, SB_GPU_SCRATCHES = 12 };
 
 /* A step's temporaries, with any contents. They are kept between steps, because allocating stalls the queue, and last
  * until the same slot is asked for again. Do not release them. */

@@ -1,13 +1,9 @@
 /* Launches kernels/narrow.cl. */
-#include "device/narrow_steps.h"
+#include "device/gpu/narrow_steps.h"
 
-#include "device/gpu/gpu.h"
 #include "math/scalar.h"
 
 #include "math/narrow.h"
-
-#define OPERAND(matrix) \
-    SB_ARG_STRUCT(&(matrix)->layout), SB_ARG_BUFFER(&(matrix)->codes), SB_ARG_BUFFER(&(matrix)->scales)
 
 _Static_assert((int)SB_NARROW_SLOTS <= (int)SB_GPU_SCRATCHES, "each mirror is a scratch buffer");
 
@@ -24,7 +20,8 @@ static sb_status encode(sb_device *device, const sb_buffer *values, const sb_ope
     uint32_t seen = 0;
     sb_buffer flag;
     SB_TRY(sb_gpu_scratch_from(device, 0, &seen, sizeof seen, &flag, err));
-    SB_TRY(SB_LAUNCH(device, "narrow.encode", grid, err, OPERAND(to), SB_ARG_BUFFER(values), SB_ARG_BUFFER(&flag)));
+    SB_TRY(
+        SB_LAUNCH(device, "narrow.encode", grid, err, SB_ARG_OPERAND(to), SB_ARG_BUFFER(values), SB_ARG_BUFFER(&flag)));
     SB_TRY(device->memory->download(device, &flag, 0, &seen, sizeof seen, err));
     *saw_nan = seen;
     return SB_OK;
@@ -33,12 +30,7 @@ static sb_status encode(sb_device *device, const sb_buffer *values, const sb_ope
 static sb_status decode(sb_device *device, const sb_operand *from, sb_buffer *values, sb_error *err)
 {
     const sb_grid grid = sb_grid_of((size_t)from->layout.rows * (size_t)from->layout.columns);
-    return SB_LAUNCH(device, "narrow.decode", grid, err, OPERAND(from), SB_ARG_BUFFER(values));
-}
-
-static bool is_regular(const sb_layout *layout)
-{
-    return layout->columns % SB_NARROW_RUN == 0 && layout->block_columns % SB_NARROW_RUN == 0;
+    return SB_LAUNCH(device, "narrow.decode", grid, err, SB_ARG_OPERAND(from), SB_ARG_BUFFER(values));
 }
 
 static const char *choose_kernel(const sb_device *device, const sb_product *product, bool regular, sb_grid *grid)
@@ -65,12 +57,15 @@ static const char *choose_kernel(const sb_device *device, const sb_product *prod
 
 static sb_status multiply(sb_device *device, const sb_product *product, sb_error *err)
 {
-    const bool regular = is_regular(&product->a.layout) && is_regular(&product->b.layout);
+    if (product->a.layout.rows >= SB_LEAST_BLAS_ROWS && sb_gpu_has_blas(device)) {
+        const sb_status status = sb_gpu_multiply_panels(device, product, err);
+        if (status != SB_NO_MEMORY)
+            return status;
+    }
+    const bool regular = sb_gpu_is_regular(&product->a.layout) && sb_gpu_is_regular(&product->b.layout);
     sb_grid grid;
     const char *kernel = choose_kernel(device, product, regular, &grid);
-    return SB_LAUNCH(device, kernel, grid, err, OPERAND(&product->a), OPERAND(&product->b),
-                     SB_ARG_BUFFER(&product->bias), SB_ARG_INT(product->silu), SB_ARG_BUFFER(&product->residual),
-                     SB_ARG_BUFFER(&product->out), SB_ARG_INT(regular));
+    return SB_LAUNCH(device, kernel, grid, err, SB_ARG_PRODUCT(product, regular));
 }
 
 const sb_narrow_steps sb_gpu_narrow_steps = {

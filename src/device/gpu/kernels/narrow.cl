@@ -4,6 +4,7 @@
  * loads, 16 bytes of FP8 in one, and a group's loads lie side by side. */
 #include "device/gpu/kernels/narrow_words.h"
 
+#include "device/gpu/kernels/layout.h"
 #include "math/narrow_layout.h"
 #include "math/narrow_silu.h"
 
@@ -33,14 +34,19 @@ SB_FN row row_of(sb_layout layout, SB_GLOBAL const uint8_t *codes, SB_GLOBAL con
     return found;
 }
 
-SB_FN float value_at(sb_layout layout, row from, int column)
+SB_FN float unscaled_at(sb_layout layout, row from, int column)
 {
     const int bits = SB_FORMAT_BITS(layout.format);
     const uint32_t code = bits == 32   ? ((SB_GLOBAL const uint32_t *)from.codes)[column]
                           : bits == 16 ? ((SB_GLOBAL const uint16_t *)from.codes)[column]
                           : bits == 8  ? from.codes[column]
                                        : from.codes[column / 2] >> (column % 2 * 4);
-    return sb_decode(layout.format, code) * from.scales[block_of(column, layout.block_columns, layout.columns)];
+    return sb_decode(layout.format, code);
+}
+
+SB_FN float value_at(sb_layout layout, row from, int column)
+{
+    return unscaled_at(layout, from, column) * from.scales[block_of(column, layout.block_columns, layout.columns)];
 }
 
 SB_FN void fetch_run(int format, row from, int run, uint32_t words[RUN])
@@ -353,4 +359,121 @@ TILE_KERNEL(small_tiles, 1)
 #endif
 #if SB_WANTED(large)
 TILE_KERNEL(large_tiles, 2)
+#endif
+
+/* ---- Panels for a BLAS; narrow_panels.c says why they are exact ---- */
+
+#if SB_WANTED(panel)
+#define PANEL_THREADS 256
+#define TOP_EXPONENT 14   /* of a row's largest value, which then cannot round up to infinity */
+#define LOW_SCALE 2048.0f /* keeps the second plane clear of float16's subnormals as long as the first is */
+
+/* A run's values, and zeros for those past the row's end. */
+SB_FN void load_padded_run(sb_layout layout, row from, int run, int regular, int scaled, float values[RUN])
+{
+    const int column = run * RUN;
+    if (regular && column < layout.columns) {
+        const float scale = scaled ? from.scales[block_of(column, layout.block_columns, layout.columns)] : 1.0f;
+        load_run(layout.format, from, run, values);
+        SB_UNROLL
+        for (int k = 0; k < RUN; k++)
+            values[k] = values[k] * SB_FORMAT_UNIT(layout.format) * scale;
+    } else {
+        SB_UNROLL
+        for (int k = 0; k < RUN; k++)
+            values[k] = column + k >= layout.columns ? 0.0f
+                        : scaled                     ? value_at(layout, from, column + k)
+                                                     : unscaled_at(layout, from, column + k);
+    }
+}
+
+SB_FN void store_run(const uint32_t pairs[RUN / 2], SB_GLOBAL uint4 *to)
+{
+    to[0] = sb_uint4(pairs[0], pairs[1], pairs[2], pairs[3]);
+    to[1] = sb_uint4(pairs[4], pairs[5], pairs[6], pairs[7]);
+}
+
+/* A group copies the codes of one row, whose one scale becomes its factor. */
+SB_KERNEL exact_panel(SB_VALUE(sb_layout) layout, SB_IN(uint8_t) codes, SB_IN(float) scales, int regular,
+                      SB_VALUE(sb_panel_shape) shape, SB_OUT(uint4) panel, SB_OUT(float) factors)
+{
+    const row from = row_of(layout, codes, scales, shape.first + sb_group());
+    const int runs = shape.pitch / RUN;
+    if (sb_thread() == 0)
+        factors[sb_group()] = from.scales[0];
+    for (int run = sb_thread(); run < runs; run += PANEL_THREADS) {
+        float values[RUN];
+        uint32_t pairs[RUN / 2];
+        load_padded_run(layout, from, run, regular, 0, values);
+        SB_UNROLL
+        for (int k = 0; k < RUN / 2; k++)
+            pairs[k] = sb_round_pair(values[2 * k], values[2 * k + 1]);
+        store_run(pairs, panel + 2 * ((int64_t)sb_group() * runs + run));
+    }
+}
+
+SB_FN float power_of_two(int exponent)
+{
+    return sb_as_float((uint32_t)(exponent + 127) << 23);
+}
+
+/* A group scales one row by a power of two, which is its factor, and splits it into two planes. */
+SB_KERNEL split_panel(SB_VALUE(sb_layout) layout, SB_IN(uint8_t) codes, SB_IN(float) scales, int regular,
+                      SB_VALUE(sb_panel_shape) shape, SB_OUT(uint4) panel, SB_OUT(float) factors)
+{
+    SB_SHARED uint32_t largest_bits[1]; /* floats that are not negative are ordered as their bits are */
+    const row from = row_of(layout, codes, scales, shape.first + sb_group());
+    const int runs = shape.pitch / RUN;
+    float values[RUN], largest = 0.0f;
+    if (sb_thread() == 0)
+        largest_bits[0] = 0;
+    sb_barrier();
+    for (int run = sb_thread(); run < runs; run += PANEL_THREADS) {
+        load_padded_run(layout, from, run, regular, 1, values);
+        SB_UNROLL
+        for (int k = 0; k < RUN; k++)
+            largest = isfinite(values[k]) ? sb_max(largest, sb_abs(values[k])) : largest;
+    }
+    sb_atomic_max(&largest_bits[0], sb_as_uint(largest));
+    sb_barrier();
+    const int exponent = max((int)(largest_bits[0] >> 23) - 127 - TOP_EXPONENT, -126);
+    if (sb_thread() == 0)
+        factors[sb_group()] = power_of_two(exponent);
+    for (int run = sb_thread(); run < runs; run += PANEL_THREADS) {
+        uint32_t high[RUN / 2], low[RUN / 2];
+        load_padded_run(layout, from, run, regular, 1, values);
+        SB_UNROLL
+        for (int k = 0; k < RUN / 2; k++) {
+            const float x = values[2 * k] * power_of_two(-exponent), y = values[2 * k + 1] * power_of_two(-exponent);
+            high[k] = sb_round_pair(x, y);
+            const float2 rounded = sb_widen_pair(high[k]);
+            low[k] = sb_round_pair((x - rounded.x) * LOW_SCALE, (y - rounded.y) * LOW_SCALE);
+        }
+        store_run(high, panel + 2 * ((int64_t)sb_group() * runs + run));
+        store_run(low, panel + 2 * ((int64_t)(shape.rows + sb_group()) * runs + run));
+    }
+}
+
+/* A thread adds up one output from sums[slice][a's plane][a's row][b's plane][b's row]. */
+SB_KERNEL finish_panel(PRODUCT_PARAMETERS, SB_VALUE(sb_panel_shape) a_shape, SB_IN(float) a_factors,
+                       SB_VALUE(sb_panel_shape) b_shape, SB_IN(float) b_factors, int slices, SB_IN(float) sums)
+{
+    const product p = PRODUCT_FROM_PARAMETERS;
+    const int m = (int)((uint32_t)sb_index() / (uint32_t)b_shape.rows), n = (int)sb_index() - m * b_shape.rows;
+    if (m >= a_shape.rows)
+        return;
+    const int64_t width = b_shape.planes * b_shape.rows, a_plane = a_shape.rows * width;
+    const int both_split = a_shape.planes > 1 && b_shape.planes > 1;
+    float high = 0.0f, low = 0.0f;
+    sums += m * width + n;
+    for (int slice = 0; slice < slices; slice++, sums += a_shape.planes * a_plane) {
+        high += sums[0];
+        low += (a_shape.planes > 1 ? sums[a_plane] : 0.0f) + (b_shape.planes > 1 ? sums[b_shape.rows] : 0.0f);
+        low += both_split ? sums[a_plane + b_shape.rows] * (1.0f / LOW_SCALE) : 0.0f;
+    }
+    /* An infinity leaves NaN over. The smaller factor comes first, so that only a result that must overflows. */
+    const float sum = isfinite(high) ? high + low * (1.0f / LOW_SCALE) : high;
+    finish(&p, a_shape.first + m, b_shape.first + n,
+           sum * sb_min(a_factors[m], b_factors[n]) * sb_max(a_factors[m], b_factors[n]));
+}
 #endif

@@ -21,6 +21,20 @@ SB_FN float2 sb_widen_pair(uint32_t pair)
 #endif
 }
 
+/* The reverse, rounded to nearest even. Infinities stay infinite. */
+SB_FN uint32_t sb_round_pair(float low, float high)
+{
+    uint32_t pair;
+#ifdef __CUDACC__
+    asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
+        : "=r"(pair)
+        : "f"(low), "f"(high));
+#else
+    vstore_half2_rte(sb_float2(low, high), 0, (half *)&pair);
+#endif
+    return pair;
+}
+
 /* Fills 32 / SB_FORMAT_BITS(format) values, each divided by SB_FORMAT_UNIT(format). */
 SB_FN void sb_decode_word_units(int format, uint32_t word, float *values)
 {
