@@ -24,7 +24,8 @@ build_programs() {
 pack() {
     local folder=$work/gpu-check program library
     mkdir -p "$folder"/{build,lib,scripts,bench,tests}
-    for program in sideband libsideband.so narrow_cublas "${tests[@]/#/test_}"; do
+    cmake --build "$build" --target device_tests
+    for program in sideband libsideband.so narrow_cublas device_tests; do
         if [ "$program" != narrow_cublas ] || [ -f "$build/$program" ]; then strip -o "$folder/build/$program" "$build/$program"; fi
     done
     # glibc cannot be lent. CUDA's libraries are far too large, and a machine with the toolkit or PyTorch has them.
@@ -33,10 +34,11 @@ pack() {
         $(installed | awk '$1 == "libOpenCL.so.1" {print $NF; exit}'); do
         cp "$library" "$folder/lib"
     done
+    for program in "${tests[@]/#/test_}"; do ln -s device_tests "$folder/build/$program"; done
     cp "$root/scripts/gpu-check.sh" "$folder/scripts"
     cp "$root/bench/narrow.py" "$folder/bench"
     cp -R "$root"/tests/{command,unit} "$folder/tests"
-    tar -czf "$1" -C "$work" gpu-check
+    tar -czf "$1" --exclude __pycache__ -C "$work" gpu-check
     echo "Unpack $1 on the GPU's machine, and run gpu-check/scripts/gpu-check.sh."
 }
 
@@ -94,7 +96,7 @@ make_scan() {
 piece_tests() { for test in "${tests[@]}"; do step "$build/test_$test"; done; }
 
 piece_commands() {
-    local pytest=(python3 -m pytest -q -p no:cacheprovider -k "$kind") folder=$root/tests/command
+    local pytest=(python3 -m pytest -q -rs -p no:cacheprovider -k "$kind") folder=$root/tests/command
     have_modules pytest,h5py,tifffile "whole jobs" && step "${pytest[@]}" "$folder/test_devices.py"
     have_modules pytest,ml_dtypes "narrow codes" && step "${pytest[@]}" "$folder/test_narrow.py"
     have_modules pytest,hdf5plugin,scipy,tifffile "a huge file" && step "${pytest[@]}" "$folder/test_hard_inputs.py"
@@ -134,6 +136,7 @@ piece_bench() {
 }
 
 piece_narrow() {
+    step "$build/test_narrow" 'panels*'
     if [ "$kind" = cuda ]; then step "$build/narrow_cublas"; fi
     have_modules numpy "the crossovers" && step python3 "$root/bench/narrow.py" --tables crossovers --set device "$kind"
 }

@@ -28,7 +28,7 @@ endif()
 if(SIDEBAND_CUDA AND NOT CMAKE_CROSSCOMPILING)
     find_package(CUDAToolkit 11.8 QUIET)
 endif()
-if(SIDEBAND_CUDA AND CUDAToolkit_FOUND AND TARGET CUDA::cufft AND NOT NVCC_STATUS STREQUAL 0)
+if(SIDEBAND_CUDA AND CUDAToolkit_FOUND AND TARGET CUDA::cufft AND TARGET CUDA::cublas AND NOT NVCC_STATUS STREQUAL 0)
     # nvcc refuses host compilers that are newer than itself, which must not cost the whole build.
     execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -x cu --ptx -I${PROJECT_SOURCE_DIR}/src
                             ${gpu_folder}/kernels/stream.cl -o ${gpu_generated}/trial.ptx
@@ -73,8 +73,13 @@ foreach(file ${kernel_files})
     if(cuda IN_LIST gpu_back_ends)
         set(binary ${gpu_generated}/${name}.fatbin)
         set(binary_array sb_binary_${name})
+        # loss.cl asks for more resident groups than Turing holds. ptxas rightly ignores that there, but warns.
+        set(quiet "")
+        if(name STREQUAL loss)
+            set(quiet -Xptxas=--disable-warnings)
+        endif()
         add_custom_command(OUTPUT ${binary} DEPENDS ${file} ${kernel_headers} VERBATIM
-                           COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${nvcc_flags} ${file} -o ${binary})
+                           COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${nvcc_flags} ${quiet} ${file} -o ${binary})
     endif()
     add_custom_command(
         OUTPUT ${gpu_generated}/${name}.c VERBATIM
@@ -93,4 +98,23 @@ if(SIDEBAND_TESTS)
     # cmocka exits with 0 when every test was skipped. A failure would be printed after these last words.
     get_property(all_tests DIRECTORY PROPERTY TESTS)
     set_tests_properties(${all_tests} PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 test.*SKIPPED TEST.S.\n$")
+
+    # For gpu-check.sh's pack: every test that uses a device in one program, so that they share one copy of the kernels.
+    set(device_tests "")
+    add_executable(device_tests EXCLUDE_FROM_ALL tests/pack/main.c)
+    foreach(name ${all_tests})
+        set(source ${PROJECT_SOURCE_DIR}/tests/unit/${name}.c)
+        if(EXISTS ${source})
+            file(STRINGS ${source} uses REGEX "on_every_device|on_every_gpu")
+            if(uses)
+                add_library(packed_${name} OBJECT EXCLUDE_FROM_ALL ${source})
+                target_compile_definitions(packed_${name} PRIVATE main=test_${name})
+                target_link_libraries(packed_${name} PRIVATE test_support)
+                target_link_libraries(device_tests PRIVATE packed_${name})
+                string(APPEND device_tests "TEST(test_${name})\n")
+            endif()
+        endif()
+    endforeach()
+    file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/device_tests.inc CONTENT "${device_tests}")
+    target_include_directories(device_tests PRIVATE ${CMAKE_BINARY_DIR}/generated)
 endif()
