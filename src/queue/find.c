@@ -36,12 +36,12 @@ static sb_status add_scan(sb_poller *s, const char *path, bool named, sb_error *
 /* An Arina's files stand for their master, which need not exist yet; any other file stands for itself. */
 static const char *main_file_of(const sb_listing *listing, const char *path, char master[PATH_MAX])
 {
-    static const char DATA[] = "_data_000001.h5";
     if (!sb_path_ends(path, ".h5") || sb_path_ends(path, SB_MASTER))
         return path;
-    const int set = (int)strlen(path) - (int)strlen(DATA);
-    const bool is_data = set >= 0 && strncmp(path + set, DATA, 6) == 0 && strspn(path + set + 6, "0123456789") == 6;
-    const bool fits = sb_queue_path(master, NULL, "%.*s" SB_MASTER, is_data ? set : sb_path_stem(path), path) == SB_OK;
+    int base_length = 0;
+    const bool is_data = sb_arina_data_file_number(path, &base_length) != 0;
+    const bool fits =
+        sb_queue_path(master, NULL, "%.*s" SB_MASTER, is_data ? base_length : sb_path_stem(path), path) == SB_OK;
     return fits && (is_data || sb_listing_find(listing, master)) ? master : path;
 }
 

@@ -29,6 +29,8 @@ sb_status sb_reader_wrap(sb_host *host, const sb_frame_source *source, sb_reader
 /* Also arranges the frames as the options say. */
 sb_status sb_reader_wrap_with(sb_host *host, const sb_frame_source *source, const sb_read_options *options,
                               sb_reader **reader, sb_error *err);
+/* For the path of an Arina's data file, like X_data_000012.h5, its number and the length of X; otherwise 0. */
+long sb_arina_data_file_number(const char *path, int *base_length);
 sb_file_role sb_reader_role(const char *path);
 /* Whether the file stands for a scan in a format that is read, and not only recognised, as a zip archive is. */
 bool sb_reader_reads(const char *path);

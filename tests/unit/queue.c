@@ -44,7 +44,7 @@ static double cached_share(const char *path, bool evict)
 static bool hold_the_first(void *user, const char *stage, double fraction)
 {
     trial *t = user;
-    if (strcmp(stage, "waiting") == 0 || strncmp(stage, "reading", strlen("reading")) == 0)
+    if (strcmp(stage, "fit") != 0)
         return true;
     for (int i = 0; i < 6000 && (t->computing_share = cached_share(t->paths[1], false)) < 1; i++)
         usleep(10000);

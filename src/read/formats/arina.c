@@ -9,8 +9,7 @@
 
 #define DETECTOR "/entry/instrument/detector/"
 
-/* For a path like X_data_000012.h5, its number and the length of X; otherwise 0. */
-static long data_file_number(const char *path, int *base_length)
+long sb_arina_data_file_number(const char *path, int *base_length)
 {
     const int stem = sb_path_stem(path);
     int digits = stem;
@@ -37,7 +36,7 @@ sb_file_role sb_arina_role(const sb_input *input, hid_t file)
     int base_length = 0;
     if (is_master(file))
         return SB_FILE_SCAN;
-    const bool is_data = data_file_number(input->path, &base_length) && (file < 0 || has(file, FRAMES));
+    const bool is_data = sb_arina_data_file_number(input->path, &base_length) && (file < 0 || has(file, FRAMES));
     return is_data || (has(file, SIDECAR) && !has(file, FRAMES)) ? SB_FILE_PART : SB_FILE_OTHER;
 }
 
@@ -173,7 +172,7 @@ static sb_status count_file(void *user, const char *path, sb_error *err)
 {
     file_set *set = user;
     int length = 0;
-    const long number = data_file_number(path, &length);
+    const long number = sb_arina_data_file_number(path, &length);
     if (number && (size_t)length == strlen(set->base) && strncmp(path, set->base, (size_t)length) == 0) {
         set->first_number = SB_MIN(set->first_number, number);
         set->last_number = SB_MAX(set->last_number, number);
@@ -206,7 +205,7 @@ static sb_status find_set(file_set *set, sb_error *err)
     sb_source *source = set->source;
     const char *path = source->file.path;
     int length = 0;
-    const long number = data_file_number(path, &length);
+    const long number = sb_arina_data_file_number(path, &length);
     const bool named_master = sb_path_ends(path, "_master.h5");
     length = number ? length : sb_path_stem(path) - (named_master ? (int)strlen("_master") : 0);
     const char *master = sb_path_format(&source->scope, err, "%.*s_master.h5", length, path);
