@@ -26,7 +26,8 @@ static sb_status time_passes(sb_counts *counts, const int size[2], double *best_
 {
     const sb_optics everything = {.semiangle_mrad = SIDE, .detector_step_mrad = 1, .center_px = {3.5, 3.5}};
     sb_bright_field bright;
-    sb_status status = sb_bright_field_open(counts, (sb_region){{0, 0}, {size[0], size[1]}}, &everything, &bright, err);
+    sb_status status = sb_bright_field_open(counts, (sb_region){{0, 0}, {size[0], size[1]}}, &everything,
+                                            &(sb_noise){0}, &bright, err);
     for (int i = 0; i < REPEATS && status == SB_OK; i++) {
         const double start_s = sb_now_s();
         status = sb_bright_field_pass(&bright, (sb_pass){"spectra", discard, .user = NULL}, err);

@@ -17,6 +17,7 @@ typedef struct {
     int flip;
     double lens_nm[SB_LENS_TERMS], lens_deg[SB_LENS_TERMS]; /* Cnm and phinm, ordered as sb_lens_terms */
     double tilt_mrad[2], depth_nm;
+    double focal_spread_nm; /* a standard deviation. While it is unknown, depth_nm includes it */
 } sb_optics;
 
 typedef struct {

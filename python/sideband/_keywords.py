@@ -76,6 +76,7 @@ class ImagingKeywords(_Optics, total=False):
     no_fit: bool | None
     no_tilt: bool | None
     order: Whole
+    focal_spread: Number
     region: Region
     descan: Literal["auto", "none"] | None
     method: str | None

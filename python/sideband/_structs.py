@@ -32,6 +32,7 @@ class sb_optics(Structure):
         lens_deg=_lens,
         tilt_mrad=_doubles,
         depth_nm=c_double,
+        focal_spread_nm=c_double,
     )
 
 

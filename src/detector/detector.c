@@ -212,26 +212,38 @@ static sb_status allocate(measuring *m, sb_error *err)
     return SB_OK;
 }
 
-static sb_shared_noise find_shared_noise(measuring *m, const sb_footprint *aperture)
+static sb_status measure_noise(measuring *m, const sb_optics *optics, const sb_footprint *window, sb_error *err)
 {
-    const uint8_t *mask = mask_of(m, aperture);
-    const int *size = m->info->scan;
+    sb_detector *measured = m->measured;
+    const sb_footprint aperture = sb_aperture_footprint(optics);
+    const size_t pixels = sb_area(m->info->detector);
+    const uint8_t *mask = mask_of(m, &aperture);
     double lit = 0, copied = 0;
-    for (size_t at = 0; at < sb_area(m->info->detector); at++) {
+    for (size_t at = 0; at < pixels; at++) {
         lit += mask[at];
         copied += mask[at] && m->scan->bad[at] && m->scan->repair == SB_BAD_PIXELS_MEDIAN;
     }
-    sb_shared_noise shared = {.copied_share = copied / fmax(1, lit)};
-    const sb_plane *drift = &m->measured->drift.plane;
-    for (int row = 0; row < size[0] && m->measured->drift_removed; row++)
-        for (int column = 0; column < size[1]; column++)
-            for (int axis = 0; axis < 2; axis++) {
-                const double shift_px = sb_scan_place(row, size[0]) * drift->along_px[0][axis] +
-                                        sb_scan_place(column, size[1]) * drift->along_px[1][axis];
-                const double part = shift_px - floor(shift_px);
-                shared.blur[axis] += 2 * part * (1 - part) / (double)sb_area(size);
-            }
-    return shared;
+    measured->noise.copied_share = copied / fmax(1, lit);
+
+    memcpy(m->pattern, sb_counts_totals(m->scan->counts)->mean_pattern, pixels * sizeof *m->pattern);
+    const sb_pattern mean = sb_scan_usable(m->scan, m->pattern);
+    SB_TRY(sb_measure_pedestal(m->scope.host, &mean, &m->scan->disk, &measured->noise.pedestal, err));
+    double under = 0, counts = 0;
+    mask = mask_of(m, window);
+    for (size_t at = 0; at < pixels; at++)
+        if (mask[at] && isfinite(mean.values[at])) {
+            under += measured->noise.pedestal;
+            counts += mean.values[at];
+        }
+    measured->pedestal_share = under < counts && counts > 0 ? under / counts : 0;
+
+    const sb_noise_source source = {.counts = measured->counts,
+                                    .region = measured->region,
+                                    .center_px = optics->center_px,
+                                    .radius_px = optics->semiangle_mrad / optics->detector_step_mrad,
+                                    .bad = m->scan->bad,
+                                    .unusable = measured->unusable};
+    return sb_measure_noise(&source, &measured->noise, err);
 }
 
 /* Widens a circle until it holds another. */
@@ -278,9 +290,8 @@ static sb_status measure(measuring *m, const sb_options *options, sb_optics *opt
     } else if (!measured->drift_removed) {
         SB_TRY(sb_scan_hold(scan, &aperture, 1, err));
     }
-    measured->shared_noise = find_shared_noise(m, &aperture);
     measured->counts = measured->descanned ? measured->descanned : scan->counts;
-    return SB_OK;
+    return measure_noise(m, optics, &window, err);
 }
 
 sb_status sb_detector_measure(sb_scan *scan, const sb_options *options, sb_optics *optics, sb_detector *measured,

@@ -1,8 +1,8 @@
 /* From a scan to counts that are ready for the fit: the disk measured, its drift taken out, and faults reported. */
 #pragma once
 #include "base/image_list.h"
+#include "detector/noise.h"
 #include "detector/scan.h"
-#include "detector/shared_noise.h"
 
 enum { SB_FRAME_GOOD, SB_FRAME_BLANK, SB_FRAME_FLASH };
 
@@ -17,7 +17,8 @@ typedef struct {
     bool drift_removed;
     bool edge_stays; /* the centre of mass drifts, but the disk's edge does not follow it */
     size_t blank_frames, flash_frames;
-    sb_shared_noise shared_noise;
+    sb_noise noise;
+    double pedestal_share; /* of `bright`, on average */
 
     double *pattern; /* the mean, descanned around the disk */
     /* For each position. */

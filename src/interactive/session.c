@@ -17,7 +17,8 @@ enum { MOST_UPSAMPLE = 8, MOST_PIXEL_SHARE = 1024 };
 struct sb_session {
     sb_scan *scan;
     sb_optics optics;
-    double strength;
+    double strength;         /* 0 for auto */
+    double preview_strength; /* that of the last exact image, since a preview has too few counts to choose one */
     sb_cached_format wanted;
     size_t work_bytes; /* left free for exact images, fits and saving */
     sb_detector measured;
@@ -42,6 +43,7 @@ static sb_optics shown_optics(const sb_optics *held, const sb_optics *wanted)
     optics.detector_step_mrad = held->detector_step_mrad;
     memcpy(optics.scan_step_A, held->scan_step_A, sizeof optics.scan_step_A);
     memcpy(optics.center_px, held->center_px, sizeof optics.center_px);
+    optics.focal_spread_nm = held->focal_spread_nm;
     optics.flip = optics.flip > 0;
     optics.rotation_deg = isnan(optics.rotation_deg) ? 0 : sb_wrap_deg(optics.rotation_deg);
     sb_optics_zero_unknown(&optics);
@@ -77,7 +79,7 @@ static size_t room_for_spectra(const sb_session *session, const sb_spectra_cache
 
 static sb_status plan_cache(sb_session *session, sb_spectra_cache *cache, sb_region region, sb_error *err)
 {
-    SB_TRY(sb_spectra_cache_open(session->measured.counts, region, &session->optics, cache, err));
+    SB_TRY(sb_spectra_cache_open(&session->measured, region, &session->optics, cache, err));
     sb_spectra_cache_plan(cache, session->wanted, room_for_spectra(session, cache));
     return SB_OK;
 }
@@ -116,7 +118,8 @@ sb_status sb_session_open(sb_scan *scan, const sb_options *options, sb_session *
 {
     const sb_options chosen = sb_options_or_defaults(options);
     SB_NEW(*session, &scan->context->host, 1, "a session", err);
-    **session = (sb_session){.scan = scan, .strength = chosen.strength, .wanted = chosen.spectra};
+    **session = (sb_session){
+        .scan = scan, .strength = chosen.strength, .preview_strength = chosen.strength, .wanted = chosen.spectra};
     const sb_status status = open_session(*session, &chosen, err);
     if (status != SB_OK) {
         sb_session_close(*session);
@@ -163,13 +166,17 @@ sb_status sb_session_crop(sb_session *session, const sb_region *region, sb_error
 static sb_status make_image(sb_session *session, sb_bright_field *bright, const sb_view *view, sb_drawing *drawing,
                             sb_error *err)
 {
-    const sb_image_request request = {view->method, view->upsample, session->strength,
+    const sb_image_request request = {.method = view->method,
+                                      .upsample = view->upsample,
+                                      .strength = view->preview ? session->preview_strength : session->strength,
                                       .agreement = !view->preview && !view->no_agreement,
                                       .loss = !view->preview && view->loss};
     sb_direct_image direct;
     sb_status status = sb_direct_image_make(bright, &view->optics, &request, &direct, err);
     if (status == SB_OK)
         status = sb_direct_image_phase(&direct, session->image, err);
+    if (direct.strength > 0)
+        session->preview_strength = direct.strength;
     drawing->agreement = direct.agreement;
     drawing->loss = direct.loss;
     sb_direct_image_release(&direct);

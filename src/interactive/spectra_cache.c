@@ -15,12 +15,12 @@ static const struct {
             [SB_KEEP_FLOAT16] = {false, SB_F16, "float16"}, [SB_KEEP_E4M3FN] = {false, SB_E4M3FN, "FP8"},
             [SB_KEEP_INT8] = {false, SB_I8, "int8"},        [SB_KEEP_NONE] = {false, 0, NULL}};
 
-sb_status sb_spectra_cache_open(sb_counts *counts, sb_region region, const sb_optics *optics, sb_spectra_cache *cache,
-                                sb_error *err)
+sb_status sb_spectra_cache_open(const sb_detector *measured, sb_region region, const sb_optics *optics,
+                                sb_spectra_cache *cache, sb_error *err)
 {
     *cache = (sb_spectra_cache){.cached = SB_KEEP_NONE};
-    SB_TRY(sb_bright_field_open(counts, region, optics, &cache->exact, err));
-    return sb_bright_field_open(counts, region, optics, &cache->narrow, err);
+    SB_TRY(sb_bright_field_open(measured->counts, region, optics, &measured->noise, &cache->exact, err));
+    return sb_bright_field_open(measured->counts, region, optics, &measured->noise, &cache->narrow, err);
 }
 
 size_t sb_spectra_cache_bytes(const sb_spectra_cache *cache, sb_cached_format cached)

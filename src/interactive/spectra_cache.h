@@ -1,5 +1,6 @@
 /* A region that a session shows, and the spectra that it keeps for it. */
 #pragma once
+#include "detector/detector.h"
 #include "methods/direct/bright_field.h"
 #include "runtime/options.h"
 
@@ -11,8 +12,8 @@ typedef struct {
 } sb_spectra_cache;
 
 /* Release the cache whether or not this fails. It keeps nothing yet. */
-sb_status sb_spectra_cache_open(sb_counts *counts, sb_region region, const sb_optics *optics, sb_spectra_cache *cache,
-                                sb_error *err);
+sb_status sb_spectra_cache_open(const sb_detector *measured, sb_region region, const sb_optics *optics,
+                                sb_spectra_cache *cache, sb_error *err);
 size_t sb_spectra_cache_bytes(const sb_spectra_cache *cache, sb_cached_format cached);
 /* The next smaller choice that `wanted` allows. */
 sb_cached_format sb_smaller_format(sb_cached_format cached, sb_cached_format wanted);

@@ -25,7 +25,7 @@ typedef struct {
 static const number_field FIELDS[] = {
     FIELD(voltage_kV, 1, 1, 3000),           FIELD(semiangle_mrad, 1, 0.05, 200), FIELD(scan_step_A, 2, 1e-5, 1e7),
     FIELD(detector_step_mrad, 1, 1e-6, 200), FIELD(center_px, 2, -1e5, 1e5),      FIELD(rotation_deg, 1, -720, 720),
-    FIELD(tilt_mrad, 2, -1600, 1600),        FIELD(depth_nm, 1, 0, 1e7),
+    FIELD(tilt_mrad, 2, -1600, 1600),        FIELD(depth_nm, 1, 0, 1e7),          FIELD(focal_spread_nm, 1, 0, 1e6),
 };
 enum { FIELDS_BEFORE_FLIP = 6 };
 

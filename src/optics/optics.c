@@ -13,7 +13,16 @@ const sb_lens_term sb_lens_terms[SB_LENS_TERMS] = {{1, 0}, {1, 2}, {2, 1}, {2, 3
 
 sb_optics sb_optics_unknown(void)
 {
-    sb_optics optics = {NAN, NAN, {NAN, NAN}, NAN, {NAN, NAN}, NAN, -1, {0}, {0}, {NAN, NAN}, NAN};
+    sb_optics optics = {.voltage_kV = NAN,
+                        .semiangle_mrad = NAN,
+                        .scan_step_A = {NAN, NAN},
+                        .detector_step_mrad = NAN,
+                        .center_px = {NAN, NAN},
+                        .rotation_deg = NAN,
+                        .flip = -1,
+                        .tilt_mrad = {NAN, NAN},
+                        .depth_nm = NAN,
+                        .focal_spread_nm = NAN};
     for (int term = 0; term < SB_LENS_TERMS; term++)
         optics.lens_nm[term] = optics.lens_deg[term] = NAN;
     return optics;
@@ -38,14 +47,18 @@ void sb_optics_fill(sb_optics *optics, const sb_optics *other)
     fill(optics->lens_deg, other->lens_deg, SB_LENS_TERMS);
     fill(optics->tilt_mrad, other->tilt_mrad, 2);
     fill(&optics->depth_nm, &other->depth_nm, 1);
+    fill(&optics->focal_spread_nm, &other->focal_spread_nm, 1);
     if (optics->flip < 0)
         optics->flip = other->flip;
 }
 
 void sb_optics_zero_unknown(sb_optics *optics)
 {
-    const sb_optics perfect = {NAN, NAN, {NAN, NAN}, NAN, {NAN, NAN}, NAN, -1, {0}, {0}, {0, 0}, 0};
-    sb_optics_fill(optics, &perfect);
+    const double zeros[SB_LENS_TERMS] = {0};
+    fill(optics->lens_nm, zeros, SB_LENS_TERMS);
+    fill(optics->lens_deg, zeros, SB_LENS_TERMS);
+    fill(optics->tilt_mrad, zeros, 2);
+    fill(&optics->depth_nm, zeros, 1);
 }
 
 double sb_wavelength_A(double voltage_kV)
@@ -68,6 +81,17 @@ int sb_auto_upsample(const sb_optics *optics)
 double sb_depth_per_nm(const sb_optics *optics)
 {
     return 10 * 1e-3 * optics->semiangle_mrad * sb_aperture_per_A(optics);
+}
+
+double sb_damping_depth_nm(const sb_optics *optics)
+{
+    return optics->focal_spread_nm > 0 ? hypot(optics->depth_nm, sqrt(12) * optics->focal_spread_nm) : optics->depth_nm;
+}
+
+void sb_frequency_step(const sb_optics *optics, const int scan[2], float step[2])
+{
+    for (int axis = 0; axis < 2; axis++)
+        step[axis] = (float)(1 / (scan[axis] * optics->scan_step_A[axis] * sb_aperture_per_A(optics)));
 }
 
 double sb_wrap_deg(double angle_deg)
@@ -151,19 +175,19 @@ void sb_lens_monomials(double monomials[SB_LENS_VALUES][SB_MONOMIALS])
 sb_probe sb_probe_from(const sb_optics *optics, const int scan[2])
 {
     const double radius_px = optics->semiangle_mrad / optics->detector_step_mrad;
-    const double aperture_per_A = sb_aperture_per_A(optics), turn_rad = optics->rotation_deg * SB_RAD_PER_DEG;
+    const double turn_rad = optics->rotation_deg * SB_RAD_PER_DEG;
     const double turn[2][2] = {{cos(turn_rad), -sin(turn_rad)}, {sin(turn_rad), cos(turn_rad)}};
     sb_probe probe = {
         .radius_px = (float)radius_px,
-        .depth = (float)(optics->depth_nm * sb_depth_per_nm(optics)),
+        .depth = (float)(sb_damping_depth_nm(optics) * sb_depth_per_nm(optics)),
         .degree = 2,
     };
     for (int axis = 0; axis < 2; axis++) {
         probe.to_scan[axis][optics->flip] = (float)(turn[axis][0] / radius_px);
         probe.to_scan[axis][!optics->flip] = (float)(turn[axis][1] / radius_px);
-        probe.frequency_step[axis] = (float)(1 / (scan[axis] * optics->scan_step_A[axis] * aperture_per_A));
         probe.tilt[axis] = (float)(optics->tilt_mrad[axis] / optics->semiangle_mrad);
     }
+    sb_frequency_step(optics, scan, probe.frequency_step);
     double rim_rad[SB_LENS_VALUES], monomials[SB_LENS_VALUES][SB_MONOMIALS];
     sb_lens_to_rim(optics, rim_rad);
     sb_lens_monomials(monomials);

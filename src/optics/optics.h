@@ -13,6 +13,10 @@ double sb_aperture_per_A(const sb_optics *optics);
 int sb_auto_upsample(const sb_optics *optics);
 /* The depth, as in sb_probe, of a nanometre. */
 double sb_depth_per_nm(const sb_optics *optics);
+/* The depth that damps the sidebands: the thickness, and a known focal spread as the thickness of the same variance. */
+double sb_damping_depth_nm(const sb_optics *optics);
+/* Between neighbours on the scan's frequency grid, in aperture radii. */
+void sb_frequency_step(const sb_optics *optics, const int scan[2], float step[2]);
 /* The same angle, from 0 up to 360. */
 double sb_wrap_deg(double angle_deg);
 

@@ -23,7 +23,7 @@ static double work_bytes(const sb_scan *scan, const sb_options *options, const s
 {
     const sb_scan_info *info = &scan->reader->info;
     const int *size = options->region.size[0] ? options->region.size : info->scan;
-    const double fit = options->no_fit ? 0 : (double)sb_fit_bytes(size, (size_t)bright_pixels(info, survey));
+    const double fit = (double)sb_fit_bytes(size, (size_t)bright_pixels(info, survey));
     const double measured = 50.0 * (double)sb_area(info->scan) + 100.0 * (double)sb_area(info->detector);
     const sb_optics optics = sb_scan_settings(scan, options).optics;
     const double method = sb_method_steps_of(options->method)->work_bytes(options, &optics, size);

@@ -257,6 +257,8 @@ sb_status sb_report_detector(sb_scan *scan, const sb_detector *measured, const s
     for (size_t at = 0; at < positions; at++)
         counts += measured->unusable[at] ? 0 : measured->bright[at];
     note(&r, "counts_per_pattern", counts / (double)(positions - measured->blank_frames - measured->flash_frames));
+    note(&r, "pedestal", measured->noise.pedestal);
+    note(&r, "noise_excess", sb_noise_excess(&measured->noise, 1));
     report_disk(&r);
     report_drift(&r);
     report_frames(&r, SB_FRAME_BLANK, measured->blank_frames, "blank_frames", "blank",

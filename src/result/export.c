@@ -61,11 +61,15 @@ static json_t *for_abtem(sb_optics o)
     json_t *probe = json_pack("{sf sf s[ff]}", "energy", 1e3 * o.voltage_kV, "semiangle_cutoff", o.semiangle_mrad,
                               "tilt", 0 - o.tilt_mrad[0], 0 - o.tilt_mrad[1]);
     json_object_update_new(probe, lens_terms(&o));
-    return json_pack("{ss sf so s{s[ff]}}", "usage",
+    return json_pack("{ss sf ss so s{s[ff]}}", "usage",
                      "The last two members are the keywords of Probe and GridScan. x is the scan's row and y its "
                      "column; abTEM's patterns come out in those axes, with no rotation or mirror.",
-                     "thickness_A", 10 * o.depth_nm, "Probe", probe, "GridScan", "sampling", o.scan_step_A[0],
-                     o.scan_step_A[1]);
+                     "thickness_A", 10 * o.depth_nm, "thickness_note",
+                     o.focal_spread_nm >= 0
+                         ? "The given focal spread has been taken out."
+                         : "This is the thickness and the focal spread together, and the defocus was moved by half of "
+                           "it. Reconstruct with --focal-spread, or with --hold depth=, for the thickness alone.",
+                     "Probe", probe, "GridScan", "sampling", o.scan_step_A[0], o.scan_step_A[1]);
 }
 
 static const char *missing_key(const sb_optics *o, bool needs_detector)

@@ -1,6 +1,7 @@
 /* From the stored form of a record to the typed one. */
 #include "result/record.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,7 +42,8 @@ static sb_optics read_sigmas(const json_t *json)
                        .detector_step_mrad = number_at(json, "detector_step_mrad"),
                        .rotation_deg = number_at(json, "rotation_deg"),
                        .flip = -1,
-                       .depth_nm = number_at(json, "depth_nm")};
+                       .depth_nm = number_at(json, "depth_nm"),
+                       .focal_spread_nm = NAN};
     read_pair(json, "scan_step_A", sigma.scan_step_A);
     read_pair(json, "center_px", sigma.center_px);
     read_pair(json, "tilt_mrad", sigma.tilt_mrad);

@@ -26,16 +26,20 @@ static __attribute__((format(printf, 2, 3))) void say(sb_fact *fact, const char 
     va_end(arguments);
 }
 
-/* With an error bar, both are rounded to its second digit. */
+/* With an error bar, both are rounded to its first digit, or to its second if the first is 1 or 2. */
 static void say_value(sb_fact *fact, double value, double sigma, const char *unit)
 {
-    const int decimals = sigma > 0 ? (int)fmin(9, fmax(0, 1 - floor(log10(sigma)))) : 0;
-    if (sigma > 0 && fmax(fabs(value), sigma) < 1e7)
-        say(fact, "%.*f ± %.*f%s", decimals, value, decimals, sigma, unit);
-    else if (sigma > 0)
-        say(fact, "%.3g ± %.2g%s", value, sigma, unit);
-    else
+    if (!(sigma > 0)) {
         say(fact, "%.5g%s", value, unit);
+        return;
+    }
+    const double place = fmax(-9, floor(log10(sigma / 3))), last = pow(10, place);
+    value = round(value / last) * last + 0; /* never -0 */
+    sigma = round(sigma / last) * last;
+    if (fmax(fabs(value), sigma) < 1e7)
+        say(fact, "%.*f ± %.*f%s", (int)fmax(0, -place), value, (int)fmax(0, -place), sigma, unit);
+    else
+        say(fact, "%.3g ± %.2g%s", value, sigma, unit);
 }
 
 static sb_fact *add_value(sb_facts *facts, const char *label, const double *values, const double *sigmas, size_t count,
@@ -83,9 +87,13 @@ void sb_add_optics_facts(sb_facts *facts, const sb_result *result)
     for (int term = 0; term < SB_LENS_TERMS; term++)
         add_lens_term(facts, result, term);
     if (o->depth_nm > 0) {
-        add_value(facts, "specimen depth", &o->depth_nm, &sigma->depth_nm, 1, " nm");
+        const bool spread_known = o->focal_spread_nm >= 0;
+        say(add_value(facts, spread_known ? "thickness" : "depth", &o->depth_nm, &sigma->depth_nm, 1, " nm"), "%s",
+            spread_known ? "" : ", thickness and focal spread together");
         add_value(facts, "specimen tilt", o->tilt_mrad, sigma->tilt_mrad, 2, " mrad");
     }
+    if (o->focal_spread_nm >= 0)
+        add_value(facts, "focal spread", &o->focal_spread_nm, &sigma->focal_spread_nm, 1, " nm, as given");
 }
 
 static void add_known(sb_facts *facts, const char *label, double value, int digits, const char *rest)
@@ -103,7 +111,7 @@ void sb_add_quality_facts(sb_facts *facts, const sb_result *result)
     add_known(facts, "mirror", record->mirror_sigmas, 3, " σ over the other");
     add_known(facts, "180° branch", record->branch_sigmas, 3, " σ over the other");
     add_known(facts, "this optimum", record->rival_sigmas, 3, " σ over the next best");
-    add_known(facts, "probe error", record->quality.probe_sigma_rad, 2, " rad rms, from noise");
+    add_known(facts, "probe error", record->quality.probe_sigma_rad, 2, " rad rms");
     add_known(facts, "loss", record->quality.loss, 4, " rad²");
     if (!isfinite(record->quality.resolution_A))
         return;
@@ -139,7 +147,8 @@ void sb_add_job_facts(sb_facts *facts, const sb_result *result)
 const char *sb_result_verdict(const sb_result *result)
 {
     if (sb_result_quality(result)->start == SB_START_NONE)
-        return "The optics were given, not fitted, so this result does not vouch for them.";
+        return sb_result_trusted(result) ? "The optics were given. The scan bears them out, so they are trusted."
+                                         : "The optics were given, and are NOT trusted: see the warnings.";
     return sb_result_trusted(result) ? "The fit is trusted." : "The fit is NOT trusted: see the warnings.";
 }
 

@@ -2,5 +2,5 @@
 #pragma once
 #include "methods/method.h"
 
-/* Fills the sections "fit" and "image", and adds the warnings. */
+/* Adds the warnings, and records the fit with the verdict. */
 void sb_judge_trust(const sb_job *job, sb_result *result);

@@ -44,7 +44,7 @@ RANGE_PARSER(parse_kv, sb_parse_number, 1, 3000)
 RANGE_PARSER(parse_semiangle, sb_parse_number, 0.05, 200)
 RANGE_PARSER(parse_rotation, sb_parse_number, -360, 360)
 RANGE_PARSER(parse_factor, sb_parse_number, 0.01, 100)
-RANGE_PARSER(parse_strength, sb_parse_number, 1e-5, 100)
+RANGE_PARSER(parse_spread, sb_parse_number, 0, 1e6)
 
 static sb_status parse_flip(void *field, const char *text, sb_error *err)
 {
@@ -60,6 +60,15 @@ static sb_status parse_upsample(void *field, const char *text, sb_error *err)
         *(int *)field = 0;
     else if (sb_parse_whole(text, 1, 8, field, err) != SB_OK)
         return sb_fail(err, SB_BAD_OPTION, "give auto, or a whole number from 1 to 8");
+    return SB_OK;
+}
+
+static sb_status parse_strength(void *field, const char *text, sb_error *err)
+{
+    if (strcasecmp(text, "auto") == 0)
+        *(double *)field = 0;
+    else if (sb_parse_number(text, 1e-5, 100, field, err) != SB_OK)
+        return sb_fail(err, SB_BAD_OPTION, "give auto, or a number from 0.00001 to 100");
     return SB_OK;
 }
 
@@ -94,14 +103,31 @@ static sb_status parse_step(void *field, const char *text, sb_error *err)
     return SB_OK;
 }
 
-/* Reads one "C30=1.2mm" or "phi12=40", and returns what follows it; NULL if it is neither. */
-static const char *read_held(const char *text, sb_optics *optics)
+/* Each reader returns what follows, or NULL. */
+static const char *read_length(const char *text, double *length_nm)
 {
     static const struct {
         const char *name;
         double nm;
     } UNITS[] = {{"nm", 1}, {"um", 1e3}, {"µm", 1e3}, {"μm", 1e3}, {"mm", 1e6}, {"A", 0.1}, {"Å", 0.1}};
+    if (!(text = sb_read_number(text, length_nm)))
+        return NULL;
+    for (size_t i = 0; i < SB_COUNT(UNITS); i++)
+        if (strncmp(text, UNITS[i].name, strlen(UNITS[i].name)) == 0) {
+            *length_nm *= UNITS[i].nm;
+            return text + strlen(UNITS[i].name);
+        }
+    return *length_nm == 0 ? text : NULL;
+}
+
+/* One "C30=1.2mm", "phi12=40" or "depth=8nm". */
+static const char *read_held(const char *text, sb_optics *optics)
+{
     text += strspn(text, " ");
+    if (strncasecmp(text, "depth=", 6) == 0) {
+        text = read_length(text + 6, &optics->depth_nm);
+        return optics->depth_nm >= 0 ? text : NULL;
+    }
     const bool angle = strncasecmp(text, "phi", 3) == 0;
     if (!angle && strncasecmp(text, "C", 1) != 0)
         return NULL;
@@ -109,20 +135,12 @@ static const char *read_held(const char *text, sb_optics *optics)
     int term = 0;
     while (term < SB_LENS_TERMS && (text[0] != '0' + sb_lens_terms[term].n || text[1] != '0' + sb_lens_terms[term].m))
         term++;
-    double value = 0;
-    if (term == SB_LENS_TERMS || text[2] != '=' || !(text = sb_read_number(text + 3, &value)))
+    if (term == SB_LENS_TERMS || text[2] != '=')
         return NULL;
-    if (angle) {
-        optics->lens_deg[term] = value;
-        return text + (strncmp(text, "deg", 3) == 0 ? 3 : 0);
-    }
-    optics->lens_nm[term] = value;
-    for (size_t i = 0; i < SB_COUNT(UNITS); i++)
-        if (strncmp(text, UNITS[i].name, strlen(UNITS[i].name)) == 0) {
-            optics->lens_nm[term] *= UNITS[i].nm;
-            return text + strlen(UNITS[i].name);
-        }
-    return value == 0 ? text : NULL;
+    if (!angle)
+        return read_length(text + 3, &optics->lens_nm[term]);
+    text = sb_read_number(text + 3, &optics->lens_deg[term]);
+    return text && strncmp(text, "deg", 3) == 0 ? text + 3 : text;
 }
 
 static sb_status parse_hold(void *field, const char *text, sb_error *err)
@@ -131,7 +149,8 @@ static sb_status parse_hold(void *field, const char *text, sb_error *err)
     do {
         text = read_held(text, &optics);
         if (!text || (*text && *text != ','))
-            return sb_fail(err, SB_BAD_OPTION, "give terms with units (A, nm, um, mm), as C30=1.2mm,C12=3nm,phi12=40");
+            return sb_fail(err, SB_BAD_OPTION,
+                           "give terms with units (A, nm, um, mm), as C30=1.2mm,C12=3nm,phi12=40,depth=8nm");
     } while (*text++);
     for (int term = 0; term < SB_LENS_TERMS; term++) {
         const sb_lens_term t = sb_lens_terms[term];
@@ -175,7 +194,10 @@ static const sb_option_row ROWS[] = {
         given.flip),
     ROW("no-tilt", NULL, "keep the specimen thin: fit no tilt or depth", SB_FOR_RECONSTRUCT, sb_parse_switch, no_tilt),
     ROW("order", "N", "highest order of aberration to fit, 1 to 5 (default 5)", SB_FOR_RECONSTRUCT, parse_order, order),
-    ROW("hold", "TERMS", "fix known terms, as C30=1.2mm,C12=3nm,phi12=40", SB_FOR_RECONSTRUCT, parse_hold, given),
+    ROW("hold", "TERMS", "fix known terms, as C30=1.2mm,C12=3nm,phi12=40,depth=8nm", SB_FOR_RECONSTRUCT, parse_hold,
+        given),
+    ROW("focal-spread", "NM", "standard deviation of the focus, so that it is not counted as depth", SB_FOR_RECONSTRUCT,
+        parse_spread, given.focal_spread_nm),
     ROW("region", "R0:R1,C0:C1", "use only this part of the scan; stops are exclusive",
         SB_FOR_RECONSTRUCT | SB_FOR_CONVERT, sb_parse_region, region),
     ROW("descan", "auto|none", "take out the disk's drift over the scan (default auto)", SB_FOR_RECONSTRUCT,
@@ -184,7 +206,8 @@ static const sb_option_row ROWS[] = {
         method),
     ROW("upsample", "auto|N", "image pixels per scan step, 1 to 8 (default auto)", SB_FOR_RECONSTRUCT, parse_upsample,
         upsample),
-    ROW("strength", "X", "damping of phase and complex (default 0.03)", SB_FOR_RECONSTRUCT, parse_strength, strength),
+    ROW("strength", "auto|X", "damping of phase and complex (default auto, from the noise)", SB_FOR_RECONSTRUCT,
+        parse_strength, strength),
     ROW("loss", NULL, "also report the variance of the phase over detector pixels", SB_FOR_RECONSTRUCT, sb_parse_switch,
         loss),
     ROW("spectra", SPECTRA, "what sliders draw from (default: what fits of float32 and int8)", SB_FOR_SESSION,
@@ -230,7 +253,6 @@ sb_options sb_options_or_defaults(const sb_options *options)
         .calibration = sb_optics_unknown(),
         .step_factor = 1,
         .order = 5,
-        .strength = 0.03,
     };
 }
 
@@ -303,6 +325,7 @@ sb_status sb_options_unset(sb_options *options, const char *name, sb_error *err)
     rest.calibration = options->calibration;
     memcpy(rest.given.lens_nm, options->given.lens_nm, sizeof rest.given.lens_nm);
     memcpy(rest.given.lens_deg, options->given.lens_deg, sizeof rest.given.lens_deg);
+    rest.given.depth_nm = options->given.depth_nm;
     memcpy(rest.typed, options->typed, sizeof rest.typed);
     *options = rest;
     return SB_OK;

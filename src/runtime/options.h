@@ -35,8 +35,8 @@ struct sb_options {
 
     sb_region region; /* all zero for the whole scan */
     sb_method method;
-    int upsample; /* 0 for auto */
-    double strength;
+    int upsample;    /* 0 for auto */
+    double strength; /* 0 for auto */
     bool loss;
     sb_cached_format spectra;
 

@@ -88,7 +88,7 @@ def test_the_saved_calibration_gives_the_same_image(plain, tmp_path, method):
     again = plain.fit("--method", method, "--calibration", tmp_path / "saved.json", "--no-fit")
     np.testing.assert_array_equal(plain.phase(), image)
     assert again["fit"]["agreement"] == fit["fit"]["agreement"]
-    assert (again["fit"]["trusted"], codes(again)) == (False, ["not_fitted"])
+    assert (again["fit"]["trusted"], codes(again)) == (True, [])
 
 
 def test_an_earlier_calibration_is_a_start_only_while_it_fits(plain, tmp_path):

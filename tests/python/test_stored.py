@@ -46,4 +46,4 @@ def test_a_calibration_gives_every_value_to_a_new_job(command, folder, tmp_path)
     command("reconstruct", scan, "--no-fit", calibration=folder / "calibration.json", output=tmp_path / "out")
     used = json.loads((tmp_path / "out/calibration.json").read_text())
     assert used | optics == used
-    assert [warning["code"] for warning in used["warnings"]] == ["not_fitted"]  # and so no key is unknown
+    assert used["warnings"] == []  # and so no key is unknown

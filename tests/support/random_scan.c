@@ -12,7 +12,12 @@ enum { DETECTOR_ROWS = 9, DETECTOR_COLUMNS = 10, PIXELS = DETECTOR_ROWS * DETECT
 
 sb_optics random_optics(uint64_t seed, int order, bool thick)
 {
-    sb_optics optics = {200, 25, {0.45, 0.52}, 7.3, {4.2, 4.6}, 0, (int)(seed % 2), {0}, {0}, {0, 0}, 0};
+    sb_optics optics = {.voltage_kV = 200,
+                        .semiangle_mrad = 25,
+                        .scan_step_A = {0.45, 0.52},
+                        .detector_step_mrad = 7.3,
+                        .center_px = {4.2, 4.6},
+                        .flip = (int)(seed % 2)};
     optics.rotation_deg = 360 * sb_random_unit(&seed);
     for (int term = 0; term < SB_LENS_TERMS && sb_lens_terms[term].n <= order; term++) {
         optics.lens_nm[term] = (0.5 + sb_random_unit(&seed)) / sb_rim_rad_per_nm(&optics, term);
@@ -41,7 +46,8 @@ random_scan random_scan_open(sb_device *device, const sb_optics *optics, int row
         s.frames[i] = (uint16_t)(sb_random(&seed) % 24 * (margin % 2 ? 20 : 1));
     assert_ok(sb_reader_wrap(device->host, &source, &s.reader, &err));
     assert_ok(sb_counts_load(device, s.reader, &(sb_load_plan){.repair = SB_BAD_PIXELS_NONE}, &s.counts, &err));
-    assert_ok(sb_bright_field_open(s.counts, (sb_region){{margin, margin}, {rows, columns}}, optics, &s.bright, &err));
+    assert_ok(sb_bright_field_open(s.counts, (sb_region){{margin, margin}, {rows, columns}}, optics, &(sb_noise){0},
+                                   &s.bright, &err));
 
     size_t bright = 0;
     s.spectra = malloc(s.bright.count * positions * sizeof *s.spectra);

@@ -6,10 +6,14 @@
 #include "base/numbers.h"
 #include "device/preview_steps.h"
 
-/* Squares wider than a pixel keep the detector's own blur from tying the two halves together. */
-static int square_px(double radius_px)
+/* Wide squares keep the detector's blur from tying the two halves together, but each half must cover the disk. */
+static int square_px(double radius_px, const sb_noise *noise)
 {
-    return (int)fmin(4, ceil(radius_px / 8));
+    const double most_correlation = 0.15;
+    int square = (int)fmin(4, ceil(radius_px / 8));
+    while (square < radius_px / 2 && sb_noise_between_squares(noise, square) > most_correlation)
+        square++;
+    return square;
 }
 
 static double aperture_at(const sb_bright_field *bright, double down_px, double across_px)
@@ -29,7 +33,7 @@ static sb_status allocate_lists(sb_bright_field *bright, sb_error *err)
 /* Appends the bright-field pixels of one colour, or only counts them while the bright field has no arrays. */
 static void list_pixels(sb_bright_field *bright, const double center_px[2], int colour)
 {
-    const int *detector = sb_counts_totals(bright->counts)->detector, square = square_px(bright->radius_px);
+    const int *detector = sb_counts_totals(bright->counts)->detector, square = bright->square_px;
     for (int row = 0; row < detector[0]; row++)
         for (int column = 0; column < detector[1]; column++) {
             const double down = row - center_px[0], across = column - center_px[1];
@@ -45,11 +49,13 @@ static void list_pixels(sb_bright_field *bright, const double center_px[2], int 
         }
 }
 
-sb_status sb_bright_field_open(sb_counts *counts, sb_region region, const sb_optics *optics, sb_bright_field *bright,
-                               sb_error *err)
+sb_status sb_bright_field_open(sb_counts *counts, sb_region region, const sb_optics *optics, const sb_noise *noise,
+                               sb_bright_field *bright, sb_error *err)
 {
-    *bright = (sb_bright_field){.counts = counts, .device = sb_counts_device(counts), .region = region};
+    *bright =
+        (sb_bright_field){.counts = counts, .device = sb_counts_device(counts), .region = region, .noise = *noise};
     bright->radius_px = optics->semiangle_mrad / optics->detector_step_mrad;
+    bright->square_px = square_px(bright->radius_px, noise);
     for (int colour = 0; colour < 2; colour++)
         list_pixels(bright, optics->center_px, colour);
     if (bright->count == 0)
@@ -99,9 +105,10 @@ sb_status sb_bright_field_subset(const sb_bright_field *bright, int share, sb_br
 
 double sb_bright_field_total(const sb_bright_field *bright)
 {
+    const double pedestal = bright->noise.pedestal * (double)sb_area(bright->region.size);
     double total = 0;
     for (size_t i = 0; i < bright->count; i++)
-        total += bright->totals[i];
+        total += bright->totals[i] != 0 ? bright->totals[i] - pedestal : 0; /* pixels that are left out have none */
     return total;
 }
 

@@ -1,7 +1,7 @@
 /* The bright-field pixels of a scan, and the way to their spectra: streamed in batches, or kept. */
 #pragma once
 #include "counts/counts.h"
-#include "detector/shared_noise.h"
+#include "detector/noise.h"
 #include "device/image_steps.h"
 
 typedef struct {
@@ -9,8 +9,9 @@ typedef struct {
     sb_device *device;
     sb_region region;
     double radius_px;
-    double area_px;               /* the sum of A^2 */
-    sb_shared_noise shared_noise; /* for the caller to set, from the detector */
+    double area_px; /* the sum of A^2 */
+    sb_noise noise;
+    int square_px;
     /* The pixels before `half` and those from it on are the black and the white squares of a chequerboard. */
     size_t count, half;
     uint32_t *pixels;
@@ -23,8 +24,8 @@ typedef struct {
 } sb_bright_field;
 
 /* `optics` gives the centre and radius. Release the bright field whether or not this fails. */
-sb_status sb_bright_field_open(sb_counts *counts, sb_region region, const sb_optics *optics, sb_bright_field *bright,
-                               sb_error *err);
+sb_status sb_bright_field_open(sb_counts *counts, sb_region region, const sb_optics *optics, const sb_noise *noise,
+                               sb_bright_field *bright, sb_error *err);
 void sb_bright_field_release(sb_bright_field *bright);
 /* Keeps every pixel's spectrum on the device, so that passes read them instead of the counts. See sb_spectra for the
  * format. */
@@ -34,7 +35,7 @@ void sb_bright_field_drop_spectra(sb_bright_field *bright);
 /* A subset of about one pixel in `share`, evenly spread, for images without scores. It borrows any kept spectra.
  * Release it whether or not this fails. */
 sb_status sb_bright_field_subset(const sb_bright_field *bright, int share, sb_bright_field *thin, sb_error *err);
-/* The sum of the totals. */
+/* The sum of the totals, less the pedestal. */
 double sb_bright_field_total(const sb_bright_field *bright);
 
 typedef struct {

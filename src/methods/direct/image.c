@@ -6,6 +6,11 @@
 #include "optics/optics.h"
 
 #include "math/grid.h"
+#include "math/transfer.h"
+
+/* The range of the strength that is chosen. Below it the scan's jitter is amplified however bright the scan, and above
+ * it the phase would lose over a quarter of its height. */
+static const double LEAST_STRENGTH = 0.001, MOST_STRENGTH = 0.03;
 
 typedef struct {
     sb_bright_field *bright;
@@ -88,6 +93,32 @@ static sb_status find_loss(job *j, sb_error *err)
     return SB_OK;
 }
 
+static bool chooses_strength(const sb_image_request *request)
+{
+    return request->method != SB_METHOD_SSB && request->strength == 0;
+}
+
+/* Wiener's damping is the noise's power over the specimen's. The sum N of G conj(gamma) has the power P D^2 + noise D,
+ * where D is near the area that two apertures q apart share. P is taken to fall as the damping rises. */
+static double choose_strength(const job *j, const float *n)
+{
+    const sb_bright_field *bright = j->bright;
+    const int *scan = bright->region.size;
+    const double noise =
+        bright->noise.variance * sb_noise_excess(&bright->noise, 1) * (double)sb_area(scan) * bright->area_px;
+    double signal = 0, expected = 0;
+    for (int row = 0; row < scan[0]; row++)
+        for (int column = 0; column < scan[1]; column++, n += 2) {
+            const double down = sb_signed_index(row, scan[0]) * (double)j->probe.frequency_step[0];
+            const double across = sb_signed_index(column, scan[1]) * (double)j->probe.frequency_step[1];
+            const double q2 = down * down + across * across, shared = fmax(0, 1 - 0.58 * sqrt(q2));
+            signal += (double)n[0] * n[0] + (double)n[1] * n[1] - noise * shared;
+            expected += shared * shared / sb_damping(1, (float)q2);
+        }
+    return signal > 0 && noise > 0 ? fmin(MOST_STRENGTH, fmax(LEAST_STRENGTH, noise * expected / signal))
+                                   : MOST_STRENGTH;
+}
+
 static sb_status allocate_sums(sb_device *device, sb_sums *sums, sb_error *err)
 {
     return device->memory->allocate(device, device->image->sums_bytes(device, sums), "the image's sums", &sums->values,
@@ -107,9 +138,10 @@ static sb_status allocate(job *j, sb_error *err)
         SB_TRY(allocate_sums(j->device, &j->band, err));
     if (request->loss)
         SB_TRY(j->device->memory->allocate(j->device, 2 * positions * sizeof(float), "the loss", &j->moments, err));
-    if (request->rings)
+    const bool unfolds = request->rings || chooses_strength(request);
+    if (unfolds)
         SB_NEW_IN(j->unfolded, &j->scope, 2 * positions * upsample * upsample, "the image's spectrum", err);
-    for (int i = 0; i < (request->agreement || request->rings ? 2 : request->loss); i++)
+    for (int i = 0; i < (request->agreement || unfolds ? 2 : request->loss); i++)
         SB_NEW_IN(j->native[i], &j->scope, 2 * positions, "the image's scores", err);
     return SB_OK;
 }
@@ -129,10 +161,13 @@ static sb_status make_image(job *j, sb_error *err)
                        total);
     if (loss_must_wait)
         SB_TRY(sb_bright_field_pass(bright, (sb_pass){"loss", add_moments, .user = j}, err));
-    if (request->rings) {
+    if (j->unfolded)
         SB_TRY(unfold_native(j, j->native[1], err));
-        j->out->rings = sb_correlate_rings(j->native[0], j->native[1], bright->region.size, j->optics);
-    }
+    if (request->rings)
+        j->out->rings = sb_correlate_rings(j->native[0], j->native[1], bright->region.size, j->optics,
+                                           sb_noise_between_squares(&bright->noise, bright->square_px));
+    if (request->method != SB_METHOD_SSB)
+        j->out->strength = chooses_strength(request) ? choose_strength(j, j->native[1]) : request->strength;
     if (request->agreement)
         SB_TRY(find_agreement(j, err));
     if (request->loss)
@@ -144,7 +179,7 @@ static sb_status make_image(job *j, sb_error *err)
     j->out->readout = (sb_readout){.scale = (float)(bright->area_px / total)};
     SB_TRY(sb_report(j->device->host, "solve", 0, err));
     return j->device->image->solve(j->device, bright->offsets, bright->count, &j->probe,
-                                   (float)(request->strength * bright->area_px), &j->out->sums, err);
+                                   (float)(j->out->strength * bright->area_px), &j->out->sums, err);
 }
 
 /* The two branches differ only in the sign of gamma, so both are summed as the one below 180 degrees. */
@@ -154,7 +189,7 @@ sb_status sb_direct_image_make(sb_bright_field *bright, const sb_optics *optics,
     sb_device *device = bright->device;
     const bool turned = optics->rotation_deg >= 180;
     const sb_optics summed = turned ? sb_optics_other_branch(optics) : *optics;
-    *direct = (sb_direct_image){.device = device, .agreement = NAN, .loss = NAN};
+    *direct = (sb_direct_image){.device = device, .agreement = NAN, .loss = NAN, .strength = NAN};
     job j = {
         bright, device, request, optics, sb_probe_from(&summed, bright->region.size), .scope = {.host = device->host}};
     j.out = direct;

@@ -10,7 +10,7 @@
 typedef struct {
     sb_method method;
     int upsample;
-    double strength;
+    double strength;             /* 0 to choose it from the noise */
     bool agreement, loss, rings; /* which scores to compute */
 } sb_image_request;
 
@@ -19,6 +19,7 @@ typedef struct {
     sb_sums sums;
     sb_readout readout;
     double agreement, loss; /* NaN if not asked for, or if the band is empty */
+    double strength;        /* as used; NaN for a method that has none */
     size_t band_count;      /* of frequencies */
     sb_rings rings;
 } sb_direct_image;

@@ -8,6 +8,9 @@
 
 #include "math/grid.h"
 
+/* So that noise passes in none of the rings. */
+static const double LEAST_SIGMAS = 4;
+
 void sb_native_part(const float *spectrum, const int scan[2], int upsample, float *native)
 {
     const size_t columns = (size_t)scan[1], rising = (columns + 1) / 2, width = columns * (size_t)upsample;
@@ -26,7 +29,8 @@ typedef struct {
 /* The rings end at the scan's Nyquist frequency: past it both halves hold the same ghosts of coarser detail, and would
  * agree whether or not they resolve anything. A crystal correlates only on its reflections, so the resolution is the
  * finest ring that passes, not the first that fails. */
-sb_rings sb_correlate_rings(const float *half, const float *whole, const int scan[2], const sb_optics *optics)
+sb_rings sb_correlate_rings(const float *half, const float *whole, const int scan[2], const sb_optics *optics,
+                            double noise_correlation)
 {
     const double *step_A = optics->scan_step_A, nyquist_per_A = 0.5 / fmax(step_A[0], step_A[1]);
     const double end_per_A = fmin(nyquist_per_A, 2 * sb_aperture_per_A(optics));
@@ -50,8 +54,9 @@ sb_rings sb_correlate_rings(const float *half, const float *whole, const int sca
     for (int i = 0; i < rings.count; i++) {
         const double norm = sqrt(sums[i].first * sums[i].second);
         rings.per_A[i] = (i + 0.5) * end_per_A / rings.count;
-        rings.correlation[i] = norm > 0 ? sums[i].cross / norm : 0;
-        if (rings.correlation[i] > fmax(SB_RING_THRESHOLD, 4 / sqrt(sums[i].count))) {
+        rings.correlation[i] = norm > 0 ? (sums[i].cross / norm - noise_correlation) / (1 - noise_correlation) : 0;
+        if (rings.correlation[i] >
+            fmax(SB_RING_THRESHOLD, LEAST_SIGMAS * (1 + noise_correlation) / sqrt(sums[i].count))) {
             rings.resolution_A = 1 / rings.per_A[i];
             if (i == rings.count - 1)
                 rings.limit = end_per_A == nyquist_per_A ? "scan step" : "aperture";

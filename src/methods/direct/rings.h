@@ -14,5 +14,7 @@ typedef struct {
 
 /* Copies the native grid's frequencies out of an upsampled spectrum; both are interleaved and in DFT order. */
 void sb_native_part(const float *spectrum, const int scan[2], int upsample, float *native);
-/* `half` and `whole` are native spectra of the first half of the pixels and of all. */
-sb_rings sb_correlate_rings(const float *half, const float *whole, const int scan[2], const sb_optics *optics);
+/* `half` and `whole` are native spectra of the first half of the pixels and of all. The halves' noise has the
+ * correlation given, which is taken out. */
+sb_rings sb_correlate_rings(const float *half, const float *whole, const int scan[2], const sb_optics *optics,
+                            double noise_correlation);

@@ -6,27 +6,49 @@
 #include "methods/method.h"
 #include "optics/optics.h"
 
+/* Where in its blurred edge the disk ends is known to about this share of the edge's width. */
+static const double RADIUS_SIGMA_PER_EDGE = 0.06;
+
 typedef struct {
     sb_job *job;
     sb_direct_solution *out;
     sb_image_request request;
+    sb_witnesses witnesses;
     int size[2];
+    double pixel_A[2];
     float *phase;
 } solver;
 
-static sb_status fit(sb_job *job, const sb_optics *start, bool keep_branch, sb_error *err)
+static sb_status fit(solver *s, const sb_optics *start, bool keep_branch, sb_error *err)
 {
+    sb_job *job = s->job;
     const sb_options *options = job->options;
     const sb_fit_request request = {.microscope = job->optics,
                                     .given = options->given,
                                     .start = start,
+                                    .witnesses = &s->witnesses,
                                     .order = options->order,
                                     .thin = options->no_tilt,
                                     .keep_branch = keep_branch};
-    SB_TRY(sb_fit_optics(&job->direct.bright, &request, &job->direct.fit, err));
-    job->optics = job->direct.fit.optics;
+    SB_TRY(sb_fit_optics(&s->out->bright, &request, &s->out->fit, err));
+    s->out->fitted = true;
+    s->out->vouched = !options->no_fit || sb_fit_vouches_for(&s->out->fit, &job->optics);
+    if (job->measured.disk.radius_px > 0)
+        sb_fit_add_scale_error(&s->out->fit,
+                               RADIUS_SIGMA_PER_EDGE * job->measured.disk.edge_px / job->measured.disk.radius_px);
+    if (!options->no_fit)
+        job->optics = s->out->fit.optics;
     sb_job_lap(job, "fit");
     return SB_OK;
+}
+
+double sb_branch_sigmas(const sb_direct_solution *solution)
+{
+    const double contrast_sigmas = solution->fit.misfit.contrast_sigmas, skew_sigmas = solution->skew_sigmas;
+    if (contrast_sigmas == 0 || !solution->vouched)
+        return skew_sigmas;
+    return contrast_sigmas * skew_sigmas > 0 ? copysign(hypot(contrast_sigmas, skew_sigmas), skew_sigmas)
+                                             : contrast_sigmas;
 }
 
 static sb_status make_image(solver *s, sb_error *err)
@@ -34,12 +56,13 @@ static sb_status make_image(solver *s, sb_error *err)
     sb_direct_image_release(&s->out->image);
     SB_TRY(sb_direct_image_make(&s->out->bright, &s->job->optics, &s->request, &s->out->image, err));
     SB_TRY(sb_direct_image_phase(&s->out->image, s->phase, err));
-    s->out->branch_sigmas = sb_skew_sigmas(s->phase, s->size);
+    SB_TRY(sb_skew_sigmas(s->job->scan->context->cpu, s->phase, s->size, s->pixel_A, &s->out->skew_sigmas, err));
     sb_job_lap(s->job, "image");
     return SB_OK;
 }
 
-/* The fit cannot tell the branches apart, so the image does. Without clear evidence, an earlier scan's branch stands.
+/* The fit cannot tell the branches apart, so the image and the dark field do. Without clear evidence, an earlier scan's
+ * branch stands.
  */
 static sb_status choose_branch(solver *s, sb_error *err)
 {
@@ -47,53 +70,66 @@ static sb_status choose_branch(solver *s, sb_error *err)
     sb_direct_solution *out = s->out;
     const sb_options *options = job->options;
     const double turned_deg = fabs(remainder(job->optics.rotation_deg - options->calibration.rotation_deg, 360));
-    const bool follow_start = out->fit.warm && fabs(out->branch_sigmas) < SB_LEAST_BRANCH_SIGMAS;
-    if (!isnan(options->given.rotation_deg) || (follow_start ? turned_deg < 90 : out->branch_sigmas >= 0))
+    const double sigmas = sb_branch_sigmas(out);
+    const bool follow_start = out->fit.warm && fabs(sigmas) < SB_LEAST_BRANCH_SIGMAS;
+    if (!isnan(options->given.rotation_deg) || (follow_start ? turned_deg < 90 : sigmas >= 0))
         return SB_OK;
     const sb_optics other = sb_optics_other_branch(&job->optics);
     if (sb_holds_tell_branch(&options->given)) { /* held terms keep their signs, so the rest must be fitted again */
-        if (out->branch_sigmas > -SB_LEAST_BRANCH_SIGMAS)
+        if (sigmas > -SB_LEAST_BRANCH_SIGMAS)
             return SB_OK;
         const bool warm = out->fit.warm;
-        SB_TRY(fit(job, &other, true, err));
+        SB_TRY(fit(s, &other, true, err));
         out->fit.warm = warm;
         return make_image(s, err);
     }
-    job->optics = other;
+    job->optics = out->fit.optics = other;
+    out->fit.misfit.contrast_sigmas = -out->fit.misfit.contrast_sigmas;
     if (options->loss)
         return make_image(s, err);
     sb_direct_image_change_branch(&out->image);
-    out->branch_sigmas = -out->branch_sigmas;
+    out->skew_sigmas = -out->skew_sigmas;
     return sb_direct_image_phase(&out->image, s->phase, err);
+}
+
+static sb_status solve(solver *s, sb_method method, const char *name, sb_error *err)
+{
+    sb_job *job = s->job;
+    const sb_options *options = job->options;
+    const sb_detector *measured = &job->measured;
+    SB_TRY(
+        sb_bright_field_open(measured->counts, measured->region, &job->optics, &measured->noise, &s->out->bright, err));
+    sb_job_lap(job, "load");
+    sb_optics_zero_unknown(&job->optics);
+    if (!options->no_fit || sb_can_fit(&job->optics, measured->region.size)) {
+        const sb_optics start = job->optics;
+        const bool warm =
+            options->no_fit || (sb_optics_are_oriented(&start) && !isnan(options->calibration.lens_nm[0]));
+        SB_TRY(sb_witnesses_make(job->scan, measured, &job->optics, &s->witnesses, err));
+        SB_TRY(fit(s, warm ? &start : NULL, false, err));
+    }
+    const int upsample = options->upsample ? options->upsample : sb_auto_upsample(&job->optics);
+    s->request = (sb_image_request){.method = method,
+                                    .upsample = upsample,
+                                    .strength = options->strength,
+                                    .agreement = true,
+                                    .loss = options->loss,
+                                    .rings = true};
+    for (int axis = 0; axis < 2; axis++) {
+        s->size[axis] = measured->region.size[axis] * upsample;
+        s->pixel_A[axis] = job->optics.scan_step_A[axis] / upsample;
+    }
+    SB_TRY(sb_image_list_add(job->images, name, s->size, s->pixel_A, &s->phase, err));
+    SB_TRY(make_image(s, err));
+    return options->no_fit ? SB_OK : choose_branch(s, err);
 }
 
 sb_status sb_direct_solve(sb_job *job, sb_method method, const char *name, sb_error *err)
 {
-    const sb_options *options = job->options;
-    sb_direct_solution *out = &job->direct;
-    SB_TRY(sb_bright_field_open(job->measured.counts, job->measured.region, &job->optics, &out->bright, err));
-    out->bright.shared_noise = job->measured.shared_noise;
-    sb_job_lap(job, "load");
-    sb_optics_zero_unknown(&job->optics);
-    if (!options->no_fit) {
-        const sb_optics start = job->optics;
-        const bool warm = sb_optics_are_oriented(&start) && !isnan(options->calibration.lens_nm[0]);
-        SB_TRY(fit(job, warm ? &start : NULL, false, err));
-    }
-    const int upsample = options->upsample ? options->upsample : sb_auto_upsample(&job->optics);
-    const double pixel_A[2] = {job->optics.scan_step_A[0] / upsample, job->optics.scan_step_A[1] / upsample};
-    solver s = {.job = job,
-                .out = out,
-                .request = {.method = method,
-                            .upsample = upsample,
-                            .strength = options->strength,
-                            .agreement = true,
-                            .loss = options->loss,
-                            .rings = true},
-                .size = {out->bright.region.size[0] * upsample, out->bright.region.size[1] * upsample}};
-    SB_TRY(sb_image_list_add(job->images, name, s.size, pixel_A, &s.phase, err));
-    SB_TRY(make_image(&s, err));
-    return options->no_fit ? SB_OK : choose_branch(&s, err);
+    solver s = {.job = job, .out = &job->direct};
+    const sb_status status = solve(&s, method, name, err);
+    sb_witnesses_release(&s.witnesses);
+    return status;
 }
 
 void sb_direct_solution_release(sb_direct_solution *solution)

@@ -9,13 +9,18 @@
 
 typedef struct {
     sb_bright_field bright;
-    sb_fit fit; /* all zero with --no-fit */
+    /* With --no-fit it only judges the optics that were given, and is left out if the scan is too small. Its branch is
+     * the image's. */
+    sb_fit fit;
+    bool fitted, vouched; /* whether there is a fit, and whether the image's optics are the fit's, or as good */
     sb_direct_image image;
-    double branch_sigmas;
+    double skew_sigmas;
 } sb_direct_solution;
 
 struct sb_job;
 
 /* Fills job->direct and job->optics, and adds the image of a direct method under `name`. */
 sb_status sb_direct_solve(struct sb_job *job, sb_method method, const char *name, sb_error *err);
+/* The evidence that the image shows matter bright: the dark field's where that can see, and otherwise the skew. */
+double sb_branch_sigmas(const sb_direct_solution *solution);
 void sb_direct_solution_release(sb_direct_solution *solution);

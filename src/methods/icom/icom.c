@@ -12,7 +12,7 @@ static void phase_slope(const sb_detector *measured, const sb_optics *optics, co
 {
     const sb_region *region = &measured->region;
     const sb_probe probe = sb_probe_from(optics, scan);
-    const double scale = 2 * SB_PI * sb_aperture_per_A(optics);
+    const double scale = 2 * SB_PI * sb_aperture_per_A(optics) / (1 - measured->pedestal_share);
     const sb_plane removed = measured->drift_removed ? measured->mass_drift : (sb_plane){0};
     for (int row = region->first[0]; row < region->first[0] + region->size[0]; row++)
         for (int column = region->first[1]; column < region->first[1] + region->size[1]; column++) {

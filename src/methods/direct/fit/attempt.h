@@ -3,25 +3,35 @@
 #include "methods/direct/fit/fit.h"
 #include "methods/direct/fit/objective.h"
 
+enum { SB_QUICK_FREQUENCIES = 96, SB_COARSE_FREQUENCIES = 320 };
+
 typedef struct {
     const sb_fit_request *request;
     const sb_fit_geometry *geometry;
     sb_model fixed;       /* the values that the user holds, and zero for the rest */
     sb_free_mask allowed; /* what the user leaves free */
     sb_sampling sampling;
-    sb_binned binned;
+    sb_binned binned, strongest; /* for the search, and for the misfit */
     /* The few strongest frequencies, binned; some hundreds, binned and not; and all that were sampled. */
     sb_objective quick, coarse, exact, all;
     sb_model best;
     sb_free_mask free_mask; /* of the best */
+    /* What the best of the search explained beyond its best rival with the same mirror, and with the other. */
+    double leads[2];
+    sb_explained_power explained;
     sb_fit *out;
 } sb_attempt;
 
 /* Points `quick` and `coarse` at a newly binned detector. */
 sb_status sb_attempt_bin(sb_attempt *attempt, int bin, sb_error *err);
 
-/* explore.c: finds the right hill, with first-order terms, and the evidence against the others. */
+/* The misfit of a model, at the strongest frequencies. */
+sb_status sb_attempt_misfit(const sb_attempt *attempt, const sb_model *model, sb_misfit *misfit, sb_error *err);
+
+/* explore.c: finds the right peak of the agreement, with first-order terms, and its lead over the others. */
 sb_status sb_explore(sb_attempt *attempt, sb_error *err);
+/* The best model in any orientation, whatever the request fixes. */
+sb_status sb_explore_unbound(const sb_attempt *attempt, sb_model *best, sb_error *err);
 
 /* refine.c: gives a thin model the depth and tilt that suit it best. */
 sb_status sb_thicken(const sb_attempt *attempt, const sb_objective *objective, sb_free_mask free_mask, sb_model *model,
@@ -29,7 +39,16 @@ sb_status sb_thicken(const sb_attempt *attempt, const sb_objective *objective, s
 /* Frees what the data support, and climbs to the top. */
 sb_status sb_refine(sb_attempt *attempt, sb_error *err);
 
-/* uncertainty.c: the error bars, the signal's significance, and whether another scan step does better. */
+/* uncertainty.c: the power that is left unexplained, for so much signal. */
+double sb_misfit_power(const sb_misfit *misfit, double signal);
+sb_error_bars sb_unknown_errors(void);
+/* The error bars, and the signal's significance. */
 sb_status sb_find_errors(sb_attempt *attempt, sb_error *err);
 sb_status sb_find_signal(sb_attempt *attempt, sb_error *err);
-sb_status sb_try_other_steps(sb_attempt *attempt, sb_error *err);
+
+/* problems.c: whether the weak-phase model clearly fails. */
+bool sb_explains_poorly(const sb_misfit *misfit);
+/* Tests the step and the orientation that were given, and weighs all of the evidence. */
+sb_status sb_find_problems(sb_attempt *attempt, sb_error *err);
+/* Whether more frequencies might help. */
+bool sb_fit_is_loose(const sb_fit *fit);

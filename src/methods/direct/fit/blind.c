@@ -30,7 +30,7 @@ static sb_status list_frequencies(const sb_sampling *s, sb_scope *scope, grid *g
     for (size_t i = 0; i < g->search.frequency_count; i++) {
         q[i][0] = (float)s->fine[i].row * s->fine_step[0];
         q[i][1] = (float)s->fine[i].column * s->fine_step[1];
-        const double weight = sqrt(fmax(s->power[i] - s->floor_power, 1e-30));
+        const double weight = sqrt(fmax(s->power[i] - s->ranking->floor_power, 1e-30));
         weights += weight;
         squares += weight * (q[i][0] * q[i][0] + q[i][1] * q[i][1]);
     }
@@ -75,7 +75,7 @@ static int highest_first(const void *first, const void *second)
     return a->score != b->score ? (a->score < b->score ? 1 : -1) : (a->trial > b->trial) - (a->trial < b->trial);
 }
 
-static bool is_same_hill(const grid *g, peak a, peak b)
+static bool is_same_peak(const grid *g, peak a, peak b)
 {
     const sb_trial s = g->search.trials[a.trial], t = g->search.trials[b.trial];
     const float *u = g->search.astigmatisms[a.astigmatism], *v = g->search.astigmatisms[b.astigmatism];
@@ -107,7 +107,7 @@ static size_t pick_starts(const grid *g, const peak *peaks, sb_model starts[SB_B
         const int flip = g->search.trials[peaks[i].trial].flip;
         bool wanted = per_mirror[flip] < SB_BLIND_STARTS - LEAST_PER_MIRROR;
         for (size_t k = 0; k < count && wanted; k++)
-            wanted = !is_same_hill(g, picked[k], peaks[i]);
+            wanted = !is_same_peak(g, picked[k], peaks[i]);
         if (!wanted)
             continue;
         per_mirror[flip]++;

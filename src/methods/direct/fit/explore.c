@@ -1,19 +1,26 @@
-/* Finding the right hill. Each search is wider and slower than the last, and they stop once a model explains most of
- * the power that is there to explain. */
+/* Finding the right peak of the agreement. Each search is wider and slower than the last, and they stop once a model
+ * explains most of the power that is there to explain. */
 #include <math.h>
 
 #include "base/numbers.h"
 #include "methods/direct/fit/attempt.h"
 #include "methods/direct/fit/blind.h"
 
-enum { MOST_HILLS = 96, THICKENED = 2 };
-static const double CONVINCING_SHARE = 0.5, ROUGH = 0.04;
+enum { MOST_PEAKS = 96, THICKENED = 2 };
+/* No other peak can be higher than one that explains half of the power. */
+static const double CONVINCING_SHARE = 0.5;
+/* How closely to climb, in the units of sb_basis: enough to rank the peaks. */
+static const double ROUGH = 0.04;
+/* Models this close lie on one peak. A thin model may focus anywhere in a thick specimen, so depth widens it. */
+static const double SAME_TURN_DEG = 5, SAME_PROBE_RAD = 0.4, SAME_PROBE_PER_DEPTH = 0.25;
+/* A thin model sees at least this share of what a thick one would. */
+static const double LEAST_THIN_SHARE = 0.5;
 
 typedef struct {
-    sb_model models[MOST_HILLS]; /* rated on the exact objective */
-    int bins[MOST_HILLS];
+    sb_model models[MOST_PEAKS]; /* rated on the exact objective */
+    int bins[MOST_PEAKS];
     size_t count, best;
-} hills;
+} peak_list;
 
 static bool is_near(const sb_fit_geometry *geometry, const sb_model *a, const sb_model *b)
 {
@@ -21,9 +28,9 @@ static bool is_near(const sb_fit_geometry *geometry, const sb_model *a, const sb
     for (int i = 0; i < SB_LENS_VALUES; i++)
         difference[i] = a->x[i] - b->x[i];
     const double turn_deg = fabs(remainder(a->x[SB_ROTATION] - b->x[SB_ROTATION], 2 * SB_PI)) / SB_RAD_PER_DEG;
-    const double depth_rad =
-        0.25 * fmax(fabs(a->x[SB_DEPTH]), fabs(b->x[SB_DEPTH])); /* a thin model may focus anywhere */
-    return a->flip == b->flip && turn_deg < 5 && sb_probe_rms_rad(geometry, difference) < 0.4 + depth_rad;
+    const double depth_rad = SAME_PROBE_PER_DEPTH * fmax(fabs(a->x[SB_DEPTH]), fabs(b->x[SB_DEPTH]));
+    return a->flip == b->flip && turn_deg < SAME_TURN_DEG &&
+           sb_probe_rms_rad(geometry, difference) < SAME_PROBE_RAD + depth_rad;
 }
 
 static bool is_same(const sb_fit_geometry *geometry, const sb_model *a, const sb_model *b)
@@ -33,15 +40,15 @@ static bool is_same(const sb_fit_geometry *geometry, const sb_model *a, const sb
 }
 
 /* Climbs from each start, and adds the distinct summits. The best of each mirror may be thick. */
-static sb_status climb_all(const sb_attempt *a, sb_free_mask allowed, const sb_model *starts, size_t count, hills *h,
-                           sb_error *err)
+static sb_status climb_all(const sb_attempt *a, sb_free_mask allowed, const sb_model *starts, size_t count,
+                           peak_list *h, sb_error *err)
 {
     const sb_free_mask free_mask = allowed & sb_free_up_to(1);
     const bool may_turn = allowed & SB_FREE(SB_ROTATION) && !a->request->keep_branch;
     const size_t branches = may_turn && sb_holds_tell_branch(&a->request->given) ? 2 : 1;
     sb_model *found = h->models + h->count;
     size_t distinct = 0;
-    for (size_t i = 0; i < branches * count && h->count + distinct < MOST_HILLS; i++) {
+    for (size_t i = 0; i < branches * count && h->count + distinct < MOST_PEAKS; i++) {
         sb_model model = i < count ? starts[i] : sb_model_other_branch(a->geometry, &starts[i - count]);
         model = sb_model_project(a->geometry, &model, free_mask, &a->fixed);
         SB_TRY(sb_climb(&a->quick, free_mask, ROUGH, &model, err));
@@ -56,7 +63,7 @@ static sb_status climb_all(const sb_attempt *a, sb_free_mask allowed, const sb_m
         found[at] = model;
     }
     for (size_t i = 0, seen[2] = {0, 0}; i < distinct && allowed & SB_FREE_SPECIMEN; i++)
-        if ((seen[found[i].flip]++ == 0 || i < THICKENED) && found[i].explained > 0.5 * found[0].explained)
+        if ((seen[found[i].flip]++ == 0 || i < THICKENED) && found[i].explained > LEAST_THIN_SHARE * found[0].explained)
             SB_TRY(sb_thicken(a, &a->quick, free_mask, &found[i], err));
     SB_TRY(sb_rate(&a->exact, found, distinct, err));
     for (; distinct > 0; distinct--, h->count++) {
@@ -67,7 +74,7 @@ static sb_status climb_all(const sb_attempt *a, sb_free_mask allowed, const sb_m
     return SB_OK;
 }
 
-static sb_status is_convincing(const sb_attempt *a, const hills *h, bool *convincing, sb_error *err)
+static sb_status is_convincing(const sb_attempt *a, const peak_list *h, bool *convincing, sb_error *err)
 {
     sb_objective strongest = a->exact;
     sb_explained_power split;
@@ -78,7 +85,7 @@ static sb_status is_convincing(const sb_attempt *a, const hills *h, bool *convin
 }
 
 /* The earlier optics, and for comparison a few mirror images of them. */
-static sb_status start_warm(const sb_attempt *a, hills *h, sb_error *err)
+static sb_status start_warm(const sb_attempt *a, peak_list *h, sb_error *err)
 {
     enum { MIRRORED = 3 };
     const sb_optics *given = &a->request->given;
@@ -96,7 +103,24 @@ static sb_status start_warm(const sb_attempt *a, hills *h, sb_error *err)
     return climb_all(a, a->allowed, starts, given->flip >= 0 ? 1 : 1 + MIRRORED, h, err);
 }
 
-static sb_status search(const sb_attempt *a, sb_blind_plan plan, bool as_given, hills *h, sb_error *err)
+/* Near focus the search's maps are too coarse for a faint scan, but the centre of mass sees well. */
+static sb_status start_in_focus(const sb_attempt *a, peak_list *h, sb_error *err)
+{
+    const sb_optics *given = &a->request->given;
+    const sb_curl *curl = a->request->witnesses ? &a->request->witnesses->curl : &(sb_curl){0};
+    sb_model starts[2];
+    size_t count = 0;
+    for (int flip = 0; flip < 2; flip++) {
+        if (given->flip == !flip || (isnan(given->rotation_deg) && curl->power == 0))
+            continue;
+        starts[count] = (sb_model){.flip = flip};
+        starts[count++].x[SB_ROTATION] =
+            isnan(given->rotation_deg) ? curl->rotation_rad[flip] : a->fixed.x[SB_ROTATION];
+    }
+    return climb_all(a, a->allowed, starts, count, h, err);
+}
+
+static sb_status search(const sb_attempt *a, sb_blind_plan plan, bool as_given, peak_list *h, sb_error *err)
 {
     sb_model starts[SB_BLIND_STARTS];
     size_t count = 0;
@@ -108,12 +132,13 @@ static sb_status search(const sb_attempt *a, sb_blind_plan plan, bool as_given, 
 
 static const sb_blind_plan FIRST = {.frequencies = 96, .reach = 1, .astigmatism_count = 32};
 
-static sb_status search_until_convinced(sb_attempt *a, hills *h, sb_error *err)
+static sb_status search_until_convinced(sb_attempt *a, peak_list *h, sb_error *err)
 {
     const sb_blind_plan astigmatic = {.frequencies = 64, .reach = 1, .astigmatism_count = 320};
     const sb_blind_plan faint_or_far = {.frequencies = SB_MOST_SEARCHED, .reach = 1.75, .astigmatism_count = 16};
     const sb_blind_plan *plans[] = {&FIRST, &faint_or_far, &astigmatic};
     bool convincing = false;
+    SB_TRY(start_in_focus(a, h, err));
     for (size_t i = 0; i < SB_COUNT(plans) && !convincing; i++) {
         SB_TRY(search(a, *plans[i], true, h, err));
         SB_TRY(is_convincing(a, h, &convincing, err));
@@ -129,41 +154,27 @@ static sb_status search_until_convinced(sb_attempt *a, hills *h, sb_error *err)
     return SB_OK;
 }
 
-/* How far the best stands above a lower score, in standard deviations. No model is exact, so a lead of a few percent
- * of the signal may be the model's fault however bright the scan; that much counts as noise too. */
-static double lead_sigmas(const sb_explained_power *split, double best, double other)
+static sb_status weigh_rivals(sb_attempt *a, const peak_list *h, sb_error *err)
 {
-    const double variance = split->noise + fmax(split->signal, 0) / 400;
-    return best > other && variance > 0 ? sqrt(2 * (best - other) / variance) : 0;
-}
-
-static sb_status weigh_rivals(sb_attempt *a, const hills *h, sb_error *err)
-{
-    const sb_optics *given = &a->request->given;
-    sb_fit *out = a->out;
-    sb_explained_power split;
-    SB_TRY(sb_split_power(&a->exact, &a->best, &split, err));
-    double rivals[2] = {0, 0}; /* with the best's mirror, and with the other */
+    a->leads[0] = a->leads[1] = a->best.explained;
     for (size_t i = 0; i < h->count; i++)
         if (!is_same(a->geometry, &a->best, &h->models[i])) {
-            double *rival = &rivals[h->models[i].flip != a->best.flip];
-            *rival = fmax(*rival, h->models[i].explained);
+            double *lead = &a->leads[h->models[i].flip != a->best.flip];
+            *lead = fmin(*lead, a->best.explained - h->models[i].explained);
         }
-    out->rival_sigmas = lead_sigmas(&split, a->best.explained, rivals[0]);
-    out->mirror_sigmas = given->flip >= 0 ? NAN : lead_sigmas(&split, a->best.explained, rivals[1]);
-    if (given->flip < 0 && isnan(given->rotation_deg))
-        return SB_OK;
-    hills unbound = {0};
-    SB_TRY(search(a, FIRST, false, &unbound, err));
-    const sb_model *other = &unbound.models[unbound.best];
-    SB_TRY(sb_split_power(&a->exact, other, &split, err));
-    out->unbound_sigmas = lead_sigmas(&split, other->explained, a->best.explained);
-    out->unbound = sb_model_optics(a->geometry, other);
+    return sb_split_power(&a->exact, &a->best, &a->explained, err);
+}
+
+sb_status sb_explore_unbound(const sb_attempt *attempt, sb_model *best, sb_error *err)
+{
+    peak_list h = {0};
+    SB_TRY(search(attempt, FIRST, false, &h, err));
+    *best = h.models[h.best];
     return SB_OK;
 }
 
-/* A climb that had far to go may have ended on a lesser hill that still convinces, so a search must confirm it. */
-static sb_status explore_from_start(sb_attempt *a, hills *h, sb_error *err)
+/* A climb that had far to go may have ended on a lesser peak that still convinces, so a search must confirm it. */
+static sb_status explore_from_start(sb_attempt *a, peak_list *h, sb_error *err)
 {
     bool convincing = false;
     SB_TRY(start_warm(a, h, err));
@@ -179,7 +190,7 @@ static sb_status explore_from_start(sb_attempt *a, hills *h, sb_error *err)
 
 sb_status sb_explore(sb_attempt *attempt, sb_error *err)
 {
-    hills h = {0};
+    peak_list h = {0};
     SB_TRY(attempt->request->start ? explore_from_start(attempt, &h, err) : search_until_convinced(attempt, &h, err));
     attempt->best = h.models[h.best];
     if (h.bins[h.best] != attempt->binned.bin)

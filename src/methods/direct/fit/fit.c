@@ -1,4 +1,4 @@
-/* The fit's course: an attempt on the usual band, and only if that leaves doubts, on more of the spectra. */
+/* The fit's course: an attempt on the usual band, and only if that is not enough, on more of the spectra. */
 #include "methods/direct/fit/fit.h"
 
 #include <math.h>
@@ -8,13 +8,19 @@
 #include "methods/direct/fit/attempt.h"
 #include "methods/direct/image.h"
 
-enum { QUICK_FREQUENCIES = 96, COARSE_FREQUENCIES = 320, LEAST_IN_BAND = 24 };
-static const double COARSE_RADIUS_PX = 18, WIDE_BAND_HIGH = 1.5;
-/* With these, a trusted fit is wrong by 1.5 degrees or 0.3 radians only beyond three standard deviations. */
-static const double LEAST_SIGNAL_SIGMAS = 6, LEAST_LEAD_SIGMAS = 5, MOST_ROTATION_SIGMA_DEG = 0.47,
-                    MOST_PROBE_SIGMA_RAD = 0.09;
-/* Error bars that more frequencies are worth another pass to shorten. */
-static const double NOTICEABLE_SIGMA_RAD = 0.02, NOTICEABLE_SIGMA_DEG = 0.3;
+/* With fewer frequencies than the first, the band is widened; with fewer than the second there is no fit. */
+enum { AMPLE_IN_BAND = 24, LEAST_IN_BAND = 8 };
+/* A disk of this radius still follows the fringes of usual probes. */
+static const double COARSE_RADIUS_PX = 18;
+/* The band's wider limit, in aperture radii. It is taken at once if the usual band would miss this share of the signal,
+ * as with a small lattice under a narrow aperture. */
+static const double WIDE_BAND_HIGH = 1.5, MOST_MISSED_SHARE = 0.33;
+/* An error bar that more frequencies are worth another pass to shorten. */
+static const double NOTICEABLE_SIGMA_RAD = 0.02;
+/* Orientations further apart than this are different answers. */
+static const double SAME_TURN_DEG = 3;
+/* The symmetry's orientation is given up if it explains less than this share of what the fit's own did. */
+static const double LEAST_SYMMETRIC_SHARE = 0.5;
 
 bool sb_holds_tell_branch(const sb_optics *given)
 {
@@ -31,7 +37,7 @@ sb_status sb_attempt_bin(sb_attempt *attempt, int bin, sb_error *err)
     attempt->coarse.samples = &attempt->binned.samples;
     attempt->coarse.bin = bin;
     attempt->quick = attempt->coarse;
-    attempt->quick.count = SB_MIN(QUICK_FREQUENCIES, attempt->coarse.count);
+    attempt->quick.count = SB_MIN(SB_QUICK_FREQUENCIES, attempt->coarse.count);
     return sb_bin(&attempt->sampling, bin, attempt->coarse.count, &attempt->binned, err);
 }
 
@@ -45,6 +51,9 @@ static void apply_holds(sb_attempt *a)
             a->allowed &= ~((sb_free_mask)(sb_lens_terms[term].m ? 3 : 1) << sb_lens_value_index(term));
     if (!isnan(given->rotation_deg))
         a->allowed &= ~SB_FREE(SB_ROTATION);
+    if (!isnan(given->depth_nm))
+        a->allowed &= given->depth_nm > 0 ? ~SB_FREE(SB_DEPTH) : ~SB_FREE_SPECIMEN;
+    held.focal_spread_nm = a->request->microscope.focal_spread_nm;
     held.voltage_kV = a->request->microscope.voltage_kV;
     held.semiangle_mrad = a->request->microscope.semiangle_mrad;
     sb_optics_zero_unknown(&held);
@@ -55,6 +64,32 @@ static void apply_holds(sb_attempt *a)
 static double on_grid_deg(double angle_deg)
 {
     return ldexp(round(ldexp(angle_deg, 30)), -30);
+}
+
+sb_status sb_attempt_misfit(const sb_attempt *attempt, const sb_model *model, sb_misfit *misfit, sb_error *err)
+{
+    const sb_optics optics = sb_model_optics(attempt->geometry, model);
+    sb_sampling stretched = attempt->sampling;
+    for (int axis = 0; axis < 2; axis++)
+        stretched.fine_step[axis] *= (float)exp(model->x[SB_STRETCH]);
+    return sb_find_misfit(&stretched, &attempt->strongest, &optics, attempt->request->witnesses, misfit, err);
+}
+
+/* The fitted depth is the thickness and the focal spread together, which add as variances. */
+static void take_out_focal_spread(const sb_attempt *a, sb_fit *fit)
+{
+    const double spread_nm = a->request->microscope.focal_spread_nm, both_nm = fit->optics.depth_nm;
+    if (spread_nm > 0) {
+        const bool fitted = a->free_mask & SB_FREE(SB_DEPTH);
+        fit->optics.depth_nm = fitted ? sqrt(fmax(0, both_nm * both_nm - 12 * spread_nm * spread_nm)) : 0;
+        double *sigmas_nm[] = {&fit->noise.optics.depth_nm, &fit->total.optics.depth_nm};
+        for (size_t i = 0; i < SB_COUNT(sigmas_nm); i++)
+            *sigmas_nm[i] = sqrt(pow(fit->optics.depth_nm, 2) + *sigmas_nm[i] * (2 * both_nm + *sigmas_nm[i])) -
+                            fit->optics.depth_nm;
+    }
+    fit->optics.focal_spread_nm = spread_nm;
+    if (!isnan(a->request->given.depth_nm))
+        fit->optics.depth_nm = a->request->given.depth_nm;
 }
 
 static sb_optics tidy_optics(const sb_attempt *a)
@@ -71,68 +106,123 @@ static sb_optics tidy_optics(const sb_attempt *a)
     return fitted;
 }
 
-static double lead_sigmas(const sb_fit *fit)
-{
-    return fmin(fit->mirror_sigmas, fit->rival_sigmas);
-}
-
-static unsigned problems_of(const sb_fit *fit)
-{
-    if (!(fit->signal_sigmas > LEAST_SIGNAL_SIGMAS))
-        return SB_NO_SIGNAL | (fit->unbound_sigmas > 2 * LEAST_LEAD_SIGMAS ? SB_WRONG_ORIENTATION : 0);
-    const bool precise =
-        fit->probe_sigma_rad < MOST_PROBE_SIGMA_RAD && !(fit->sigma.rotation_deg > MOST_ROTATION_SIGMA_DEG);
-    return (lead_sigmas(fit) < LEAST_LEAD_SIGMAS ? SB_AMBIGUOUS : 0) | (precise ? 0 : SB_IMPRECISE) |
-           (fit->step_factor != 1 ? SB_WRONG_STEP : 0) |
-           (fit->unbound_sigmas > LEAST_LEAD_SIGMAS ? SB_WRONG_ORIENTATION : 0);
-}
-
 static int coarse_bin(const sb_bright_field *bright)
 {
     return (int)ceil(bright->radius_px / COARSE_RADIUS_PX);
 }
 
-static sb_status run_stages(sb_bright_field *bright, const float step[2], const sb_sampling_plan *plan, sb_attempt *a,
-                            sb_error *err)
+static sb_status optimize(sb_attempt *a, sb_error *err)
+{
+    SB_TRY(sb_explore(a, err));
+    SB_TRY(sb_refine(a, err));
+    return sb_attempt_misfit(a, &a->best, &a->out->misfit, err);
+}
+
+/* Where the model fails, its best orientation is a matter of luck, so the patterns' symmetry gives it instead. */
+static sb_status orient_by_symmetry(sb_attempt *a, sb_error *err)
+{
+    const sb_fit_request *request = a->request;
+    int flip = 0;
+    double rotation_rad = 0;
+    if (!sb_explains_poorly(&a->out->misfit) || !isnan(request->given.rotation_deg) || request->keep_branch ||
+        !sb_find_symmetry(&a->sampling, &a->strongest, &flip, &rotation_rad) || request->given.flip == !flip ||
+        (flip == a->best.flip &&
+         fabs(remainder(rotation_rad - a->best.x[SB_ROTATION], SB_PI)) < SAME_TURN_DEG * SB_RAD_PER_DEG))
+        return SB_OK;
+    const sb_attempt before = *a;
+    const sb_fit found = *a->out;
+    sb_fit_request oriented = *request;
+    oriented.given.flip = flip;
+    oriented.given.rotation_deg = rotation_rad / SB_RAD_PER_DEG;
+    oriented.start = NULL;
+    a->request = &oriented;
+    apply_holds(a);
+    const sb_status status = optimize(a, err);
+    a->request = request;
+    a->leads[1] = 0;
+    a->out->warm = false;
+    if (a->best.explained < LEAST_SYMMETRIC_SHARE * before.best.explained) {
+        a->best = before.best;
+        a->free_mask = before.free_mask;
+        *a->out = found;
+    }
+    return status;
+}
+
+static sb_status rate_start(sb_attempt *a, sb_error *err)
+{
+    if (!a->request->start)
+        return SB_OK;
+    const sb_model start = sb_model_from(a->request->start);
+    sb_explained_power given, fitted;
+    SB_TRY(sb_split_power(&a->exact, &start, &given, err));
+    SB_TRY(sb_split_power(&a->exact, &a->best, &fitted, err));
+    a->out->start_share = given.signal / fitted.signal;
+    return SB_OK;
+}
+
+/* Half the plane holds half of the variance. */
+static double modulation_of(const sb_sampling *s, double lowest_q)
+{
+    const double signal = sb_ranked_signal(s->ranking, (double[]){lowest_q, 2});
+    return sqrt(2 * signal * s->bright->area_px) / (sb_bright_field_total(s->bright) * s->ranking->bin);
+}
+
+static sb_status run_stages(sb_bright_field *bright, const sb_ranking *ranking, const sb_sampling_plan *plan,
+                            sb_attempt *a, sb_error *err)
 {
     sb_host *host = bright->device->host;
-    SB_TRY(sb_sample(bright, step, plan, &a->sampling, err));
+    SB_TRY(sb_sample(bright, ranking, plan, &a->sampling, err));
     const size_t count = a->sampling.samples.count;
-    a->all =
-        (sb_objective){a->geometry, &a->sampling, &a->sampling.samples, 1, count, .capacity = SB_MAX(count, 16384)};
+    a->all = (sb_objective){.geometry = a->geometry,
+                            .sampling = &a->sampling,
+                            .samples = &a->sampling.samples,
+                            .bin = 1,
+                            .count = count,
+                            .capacity = SB_MAX(count, 16384)};
     SB_NEW(a->all.scores, host, a->all.capacity, "the fit's scores", err);
     a->exact = a->all;
-    a->exact.count = SB_MIN(COARSE_FREQUENCIES, count);
+    a->exact.count = SB_MIN(SB_COARSE_FREQUENCIES, count);
+    a->out->modulation = modulation_of(&a->sampling, plan->band[0]);
     SB_TRY(sb_attempt_bin(a, coarse_bin(bright), err));
-    sb_status (*const stages[])(sb_attempt *, sb_error *) = {sb_explore, sb_refine, sb_find_errors, sb_find_signal,
-                                                             sb_try_other_steps};
+    SB_TRY(sb_bin(&a->sampling, ranking->bin, SB_MIN(SB_STRONGEST_FREQUENCIES, count), &a->strongest, err));
+    sb_status (*const stages[])(sb_attempt *, sb_error *) = {optimize,       orient_by_symmetry, sb_find_errors,
+                                                             sb_find_signal, sb_find_problems,   rate_start};
     for (size_t i = 0, steps = SB_COUNT(stages); i < steps; i++) {
         SB_TRY(sb_report(host, "fit", (double)i / (double)steps, err));
         SB_TRY(stages[i](a, err));
     }
     a->out->optics = tidy_optics(a);
+    take_out_focal_spread(a, a->out);
     a->out->frequencies = count;
     a->out->band_frequencies = a->sampling.band_count;
-    a->out->problems = problems_of(a->out);
     return SB_OK;
 }
 
-static sb_status attempt(sb_bright_field *bright, const sb_fit_request *request, const sb_fit_geometry *geometry,
-                         const float step[2], const sb_sampling_plan *plan, sb_fit *fit, sb_error *err)
+typedef struct {
+    sb_bright_field *bright;
+    const sb_fit_request *request;
+    sb_fit_geometry geometry;
+    sb_ranking ranking;
+    sb_sampling_plan plan;
+} course;
+
+static sb_status attempt(const course *c, sb_fit *fit, sb_error *err)
 {
-    sb_attempt a = {.request = request, .geometry = geometry, .out = fit};
-    *fit = (sb_fit){.band = {plan->band[0], plan->band[1]}};
+    sb_attempt a = {.request = c->request, .geometry = &c->geometry, .out = fit};
+    *fit = (sb_fit){.band = {c->plan.band[0], c->plan.band[1]}};
     apply_holds(&a);
-    const sb_status status = run_stages(bright, step, plan, &a, err);
+    const sb_status status = run_stages(c->bright, &c->ranking, &c->plan, &a, err);
     sb_free(a.all.scores);
     sb_binned_release(&a.binned);
+    sb_binned_release(&a.strongest);
     sb_sampling_release(&a.sampling);
     return status;
 }
 
 static size_t first_terms(const int scan[2], size_t pixels)
 {
-    const size_t frequencies = SB_MAX(2 * COARSE_FREQUENCIES, SB_MIN(sb_area(scan) / 128, 4096));
+    const size_t frequencies = SB_MAX(2 * SB_COARSE_FREQUENCIES, SB_MIN(sb_area(scan) / 128, 4096));
     return SB_MAX(frequencies * (pixels + SB_SAMPLE_ALIGNMENT), (size_t)1 << 21);
 }
 
@@ -141,16 +231,18 @@ size_t sb_fit_bytes(const int scan[2], size_t pixels)
     return first_terms(scan, pixels) * 2 * sizeof(float) / 2 * 3;
 }
 
-/* The first sampling is a small part of the job, whatever its size, and does not depend on the memory that is free. */
-static sb_sampling_plan first_plan(const sb_bright_field *bright, const float step[2])
+/* A coarse scan may not reach the usual band. */
+static double lowest_q(const int scan[2], const float step[2])
 {
-    const int *scan = bright->region.size;
     const double nyquist = fmax(scan[0] * (double)step[0], scan[1] * (double)step[1]) / 2;
-    sb_sampling_plan plan = {{fmin(SB_BAND_LOW, 0.5 * nyquist), SB_BAND_HIGH}, .bin = coarse_bin(bright)};
-    plan.most_terms = first_terms(scan, bright->count);
-    if (sb_list_band(scan, step, plan.band, NULL) < LEAST_IN_BAND)
-        plan.band[1] = WIDE_BAND_HIGH;
-    return plan;
+    return fmin(SB_BAND_LOW, nyquist / 2);
+}
+
+bool sb_can_fit(const sb_optics *microscope, const int scan[2])
+{
+    float step[2];
+    sb_frequency_step(microscope, scan, step);
+    return sb_list_band(scan, step, (double[]){lowest_q(scan, step), WIDE_BAND_HIGH}, NULL) >= LEAST_IN_BAND;
 }
 
 static size_t room_terms(sb_device *device)
@@ -159,67 +251,91 @@ static size_t room_terms(sb_device *device)
            (2 * sizeof(float));
 }
 
-/* A narrow lead wants a second opinion: in a coarse scan of a crystal, the band may hold little but folded reflections.
- */
-static bool is_loose(const sb_fit *fit)
+/* The first sampling is a small part of the job, whatever its size, and does not depend on the memory that is free. */
+static sb_sampling_plan first_plan(const sb_bright_field *bright, const sb_ranking *ranking)
 {
-    return fit->problems || fit->sigma.rotation_deg > NOTICEABLE_SIGMA_DEG || lead_sigmas(fit) < 2 * LEAST_LEAD_SIGMAS;
+    const int *scan = bright->region.size;
+    const double low = lowest_q(scan, ranking->step), usual[2] = {low, SB_BAND_HIGH}, wide[2] = {low, WIDE_BAND_HIGH};
+    const bool misses = sb_ranked_signal(ranking, usual) < (1 - MOST_MISSED_SHARE) * sb_ranked_signal(ranking, wide);
+    const bool widen = misses || sb_list_band(scan, ranking->step, usual, NULL) < AMPLE_IN_BAND;
+    return (sb_sampling_plan){.band = {low, widen ? WIDE_BAND_HIGH : SB_BAND_HIGH},
+                              .most_terms = SB_MIN(first_terms(scan, bright->count), room_terms(bright->device))};
 }
 
 static bool contradicts(const sb_fit *fit, const sb_fit *other)
 {
     const double turn_deg = fabs(remainder(fit->optics.rotation_deg - other->optics.rotation_deg, 180));
-    return !(fit->problems & (SB_NO_SIGNAL | SB_AMBIGUOUS)) && (fit->optics.flip != other->optics.flip || turn_deg > 5);
+    return !(fit->problems & (SB_NO_SIGNAL | SB_AMBIGUOUS)) &&
+           (fit->optics.flip != other->optics.flip || turn_deg > SAME_TURN_DEG);
 }
 
-static bool is_better(const sb_fit *fit, const sb_fit *than)
+static bool is_better(const sb_fit *wide, const sb_fit *than)
 {
-    if ((fit->problems | than->problems) & SB_NO_SIGNAL)
-        return !(fit->problems & SB_NO_SIGNAL);
-    if (fit->problems != than->problems)
-        return !(fit->problems & ~than->problems);
-    return fit->sigma.rotation_deg < 0.9 * than->sigma.rotation_deg;
+    static const double WORTHWHILE_RATIO = 0.9;
+    if ((wide->problems | than->problems) & SB_NO_SIGNAL)
+        return !(wide->problems & SB_NO_SIGNAL);
+    if (than->problems & SB_STRONG_SCATTERING) /* its orientation rests on more reflections */
+        return true;
+    if (wide->problems & than->problems & SB_AMBIGUOUS)
+        return fmin(wide->mirror_sigmas, wide->rival_sigmas) > fmin(than->mirror_sigmas, than->rival_sigmas);
+    if (wide->problems != than->problems)
+        return !(wide->problems & ~than->problems);
+    return wide->noise.optics.rotation_deg < WORTHWHILE_RATIO * than->noise.optics.rotation_deg;
 }
 
-static sb_status fit_in_frame(sb_bright_field *bright, const sb_fit_request *request, const sb_fit_geometry *geometry,
-                              sb_fit *fit, sb_error *err)
+static sb_status try_more_frequencies(course *c, sb_fit *fit, sb_error *err)
 {
-    const sb_optics plain = sb_model_optics(geometry, &(sb_model){0});
-    const sb_probe probe = sb_probe_from(&plain, geometry->scan);
-    const float *step = probe.frequency_step;
-    sb_sampling_plan plan = first_plan(bright, step);
-    plan.most_terms = SB_MIN(plan.most_terms, room_terms(bright->device));
-    if (sb_list_band(geometry->scan, step, plan.band, NULL) < LEAST_IN_BAND / 3)
-        return sb_fail(
-            err, SB_BAD_INPUT,
-            "%d x %d positions %g angstroms apart hold too few frequencies to fit; check --step and --region, "
-            "or give a --calibration with --no-fit",
-            geometry->scan[0], geometry->scan[1], plain.scan_step_A[0]);
-    SB_TRY(attempt(bright, request, geometry, step, &plan, fit, err));
-    if (fit->problems & (SB_WRONG_STEP | SB_WRONG_ORIENTATION))
+    const size_t more_terms = SB_MIN(8 * c->plan.most_terms, room_terms(c->bright->device));
+    if (!(sb_fit_is_loose(fit) || fit->noise.probe_rad > NOTICEABLE_SIGMA_RAD) || sb_explains_poorly(&fit->misfit) ||
+        fit->frequencies == fit->band_frequencies || more_terms <= 2 * c->plan.most_terms)
         return SB_OK;
-    const size_t more_terms = SB_MIN(8 * plan.most_terms, room_terms(bright->device));
-    if ((is_loose(fit) || fit->probe_sigma_rad > NOTICEABLE_SIGMA_RAD) && fit->frequencies < fit->band_frequencies &&
-        more_terms > 2 * plan.most_terms) {
-        plan.most_terms = more_terms;
-        plan.bin = fit->problems & SB_NO_SIGNAL ? 1 : plan.bin; /* binning hides large shifts */
-        SB_TRY(attempt(bright, request, geometry, step, &plan, fit, err));
+    c->plan.most_terms = more_terms;
+    if (fit->problems & SB_NO_SIGNAL && c->ranking.bin > 1) { /* binning hides large shifts */
+        const float step[2] = {c->ranking.step[0], c->ranking.step[1]};
+        sb_ranking_release(&c->ranking);
+        SB_TRY(sb_rank(c->bright, step, 1, &c->ranking, err));
     }
-    if (!is_loose(fit) || plan.band[1] == WIDE_BAND_HIGH)
-        return SB_OK;
+    return attempt(c, fit, err);
+}
+
+static sb_status try_wide_band(course *c, sb_fit *fit, sb_error *err)
+{
     sb_fit wide;
-    plan.band[1] = WIDE_BAND_HIGH;
-    if (sb_list_band(geometry->scan, step, plan.band, NULL) == fit->band_frequencies)
+    c->plan.band[1] = WIDE_BAND_HIGH;
+    if (!sb_fit_is_loose(fit) ||
+        sb_list_band(c->geometry.scan, c->ranking.step, c->plan.band, NULL) == fit->band_frequencies)
         return SB_OK;
-    SB_TRY(attempt(bright, request, geometry, step, &plan, &wide, err));
+    SB_TRY(attempt(c, &wide, err));
     if (is_better(&wide, fit) || contradicts(&wide, fit))
         *fit = wide;
     return SB_OK;
 }
 
+static sb_status run(course *c, sb_fit *fit, sb_error *err)
+{
+    float step[2];
+    sb_frequency_step(&c->request->microscope, c->geometry.scan, step);
+    SB_TRY(sb_rank(c->bright, step, coarse_bin(c->bright), &c->ranking, err));
+    c->plan = first_plan(c->bright, &c->ranking);
+    SB_TRY(attempt(c, fit, err));
+    if (fit->problems & (SB_WRONG_STEP | SB_TINY_STEP | SB_WRONG_ORIENTATION))
+        return SB_OK;
+    SB_TRY(try_more_frequencies(c, fit, err));
+    return try_wide_band(c, fit, err);
+}
+
 sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, sb_fit *fit, sb_error *err)
 {
-    sb_fit_geometry geometry;
-    sb_fit_geometry_init(&geometry, &request->microscope, bright->region.size);
-    return fit_in_frame(bright, request, &geometry, fit, err);
+    const int *scan = bright->region.size;
+    if (!sb_can_fit(&request->microscope, scan))
+        return sb_fail(
+            err, SB_BAD_INPUT,
+            "%d x %d positions %g angstroms apart hold too few frequencies to fit; check --step and --region, "
+            "or give a --calibration with --no-fit",
+            scan[0], scan[1], request->microscope.scan_step_A[0]);
+    course c = {.bright = bright, .request = request};
+    sb_fit_geometry_init(&c.geometry, &request->microscope, scan);
+    const sb_status status = run(&c, fit, err);
+    sb_ranking_release(&c.ranking);
+    return status;
 }

@@ -42,6 +42,7 @@ static void add_products(sb_fit_geometry *geometry, int i, int j, int k, int l)
 void sb_fit_geometry_init(sb_fit_geometry *geometry, const sb_optics *microscope, const int scan[2])
 {
     *geometry = (sb_fit_geometry){.microscope = *microscope, .scan = {scan[0], scan[1]}};
+    geometry->microscope.focal_spread_nm = NAN; /* a model's depth includes it */
     sb_lens_monomials(geometry->monomials);
     for (int first = 2; first <= SB_MAX_DEGREE; first++)
         for (int j = 0; j <= first; j++)
@@ -55,7 +56,7 @@ sb_model sb_model_from(const sb_optics *optics)
     sb_model model = {.flip = optics->flip};
     sb_lens_to_rim(optics, model.x);
     model.x[SB_ROTATION] = optics->rotation_deg * SB_RAD_PER_DEG;
-    model.x[SB_DEPTH] = optics->depth_nm * sb_depth_per_nm(optics);
+    model.x[SB_DEPTH] = sb_damping_depth_nm(optics) * sb_depth_per_nm(optics);
     for (int axis = 0; axis < 2; axis++)
         model.x[SB_TILT + axis] = optics->tilt_mrad[axis] / optics->semiangle_mrad;
     return model;
@@ -159,6 +160,7 @@ sb_model sb_model_project(const sb_fit_geometry *geometry, const sb_model *model
     for (int value = 0; value < SB_LENS_VALUES; value++)
         if (!(free_mask & SB_FREE(value)))
             start.x[value] = fixed->x[value];
+    start.x[SB_DEPTH] = fixed->x[SB_DEPTH];
     const sb_basis basis = sb_basis_at(geometry, &start, free_mask & SB_FREE_LENS);
     double along[SB_VALUES] = {0};
     for (int i = 0; i < basis.count; i++)

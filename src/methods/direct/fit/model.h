@@ -47,7 +47,8 @@ typedef struct {
 
 sb_basis sb_basis_at(const sb_fit_geometry *geometry, const sb_model *model, sb_free_mask free_mask);
 sb_model sb_model_moved(const sb_model *model, const sb_basis *basis, const double *along, double scale);
-/* Takes the lens values that are not free from `fixed`, and makes up for that with the free ones as well as they can.
+/* Takes the depth, and the lens values that are not free, from `fixed`, and makes up for that with the free ones as
+ * well as they can.
  */
 sb_model sb_model_project(const sb_fit_geometry *geometry, const sb_model *model, sb_free_mask free_mask,
                           const sb_model *fixed);

@@ -194,7 +194,7 @@ sb_status sb_split_power(const sb_objective *objective, const sb_model *model, s
         residuals[i] = o->scores[i].power - o->scores[i].explained;
     *split =
         (sb_explained_power){.noise = sb_quantile(residuals, o->count, 0.5) * o->bin * o->bin / s->bright->area_px};
-    split->noise *= sb_noise_excess(&s->bright->shared_noise, o->bin);
+    split->noise *= sb_noise_excess(&s->bright->noise, o->bin);
     sb_free(residuals);
     for (size_t i = 0; i < o->count; i++) {
         const double row = s->fine[i].row * (double)s->fine_step[0];

@@ -9,6 +9,8 @@
 #include "base/numbers.h"
 
 enum { MOST_PEAKS = 48 };
+/* A tone's ratios to its neighbours are real, agree on its offset, and put it within about half a step. */
+static const double MOST_IMAGINARY_RATIO = 0.2, MOST_DISAGREEMENT = 0.25, MOST_OFFSET = 0.7;
 
 typedef struct {
     sb_sampling *sampling;
@@ -64,14 +66,14 @@ static sb_status find_offset(const job *j, size_t peak, int axis, double signal,
             j->rows[1][stride + i] = -j->rows[1][stride + i];
         const double complex ratio =
             overlap(j->rows[1], j->rows[0], stride) / signal * cexp(-I * SB_PI * step / s->bright->region.size[axis]);
-        if (fabs(cimag(ratio)) > 0.2)
+        if (fabs(cimag(ratio)) > MOST_IMAGINARY_RATIO)
             return SB_OK;
         offsets[side] = step * creal(ratio) / (creal(ratio) - 1);
     }
-    if (fabs(offsets[0] - offsets[1]) > 0.25)
+    if (fabs(offsets[0] - offsets[1]) > MOST_DISAGREEMENT)
         return SB_OK;
     const int nearer = isnan(offsets[0]) || offsets[0] + offsets[1] > 0; /* the stronger neighbour says more */
-    *offset = isnan(offsets[nearer]) ? 0 : fabs(offsets[nearer]) < 0.7 ? offsets[nearer] : NAN;
+    *offset = isnan(offsets[nearer]) ? 0 : fabs(offsets[nearer]) < MOST_OFFSET ? offsets[nearer] : NAN;
     return SB_OK;
 }
 
@@ -82,6 +84,7 @@ static double leak(double offset, int steps)
 
 static void claim_frequencies(sb_sampling *s, size_t peak, const double offsets[2])
 {
+    const double floor_power = s->ranking->floor_power;
     const sb_frequency at = s->frequencies[peak];
     const int row = (int)lround(SB_FINE * (at.row + offsets[0])),
               column = (int)lround(SB_FINE * (at.column + offsets[1]));
@@ -89,7 +92,7 @@ static void claim_frequencies(sb_sampling *s, size_t peak, const double offsets[
         for (int sign = -1; sign <= 1; sign += 2) {
             const double share = leak(offsets[0], sign * s->frequencies[i].row - at.row) *
                                  leak(offsets[1], sign * s->frequencies[i].column - at.column);
-            if (share * (s->power[peak] - s->floor_power) > 0.5 * (s->power[i] - s->floor_power) && share > 1e-4)
+            if (share * (s->power[peak] - floor_power) > 0.5 * (s->power[i] - floor_power) && share > 1e-4)
                 s->fine[i] = (sb_frequency){sign * row, sign * column};
         }
 }

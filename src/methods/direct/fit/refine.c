@@ -1,16 +1,27 @@
-/* From the right hill to its top. Depth and each higher order are freed only if that helps on frequencies that were
+/* From the right peak to its top. Depth and each higher order are freed only if that helps on frequencies that were
  * not used to fit them. */
 #include <math.h>
 
 #include "base/numbers.h"
 #include "methods/direct/fit/attempt.h"
 
+/* How closely to climb, in the units of sb_basis: to compare models, and at the end. */
 static const double FAIR = 0.02, FINE = 0.002;
+/* Richer optics must gain more than so many frequencies' noise, and than this share of the signal, which rounding and
+ * the edges of the scan could give. */
+static const double NEEDED_NOISES = 8, NEEDED_SIGNAL_SHARE = 0.003;
+/* Each new term must also take this share of the misfit, since it can always mimic some of it. The depth and tilt are
+ * known to matter, and need less. */
+static const double NEEDED_MISFIT_SHARE_FOR_DEPTH = 0.01, NEEDED_MISFIT_SHARE_FOR_LENS = 0.05;
 
-static sb_model thinned(const sb_model *model)
+/* The disk's radius needs so many pixels for each degree of the lens, or the top terms only follow its ragged rim. */
+static const double PIXELS_PER_DEGREE = 1.5;
+
+static sb_model thinned(const sb_attempt *a, const sb_model *model)
 {
     sb_model thin = *model;
-    thin.x[SB_DEPTH] = thin.x[SB_TILT] = thin.x[SB_TILT + 1] = 0;
+    thin.x[SB_DEPTH] = a->fixed.x[SB_DEPTH];
+    thin.x[SB_TILT] = thin.x[SB_TILT + 1] = 0;
     return thin;
 }
 
@@ -26,7 +37,7 @@ sb_status sb_thicken(const sb_attempt *attempt, const sb_objective *objective, s
         const double depth = DEPTHS[i / SB_COUNT(MOVES)], *move = MOVES[i % SB_COUNT(MOVES)];
         starts[i] = *model;
         starts[i].x[0] += free_mask & SB_FREE(0) ? move[0] * depth : 0;
-        starts[i].x[SB_DEPTH] = depth;
+        starts[i].x[SB_DEPTH] = attempt->allowed & SB_FREE(SB_DEPTH) ? depth : attempt->fixed.x[SB_DEPTH];
         starts[i].x[SB_TILT] = move[1];
         starts[i].x[SB_TILT + 1] = move[2];
     }
@@ -35,7 +46,7 @@ sb_status sb_thicken(const sb_attempt *attempt, const sb_objective *objective, s
     for (size_t i = 1; i < SB_COUNT(starts); i++)
         if (starts[i].explained > thick.explained)
             thick = starts[i];
-    SB_TRY(sb_climb(objective, free_mask | SB_FREE_SPECIMEN, FAIR, &thick, err));
+    SB_TRY(sb_climb(objective, free_mask | (attempt->allowed & SB_FREE_SPECIMEN), FAIR, &thick, err));
     if (thick.explained > model->explained)
         *model = thick;
     return SB_OK;
@@ -61,20 +72,19 @@ static sb_status cross_validate(const sb_attempt *a, const choice *c, double *he
     return SB_OK;
 }
 
-/* What richer optics must gain: more than noise would give, and a part of the signal, since no model is exact. The more
- * of the scan that stays unexplained, the likelier it is that new terms only mimic something else. */
-static double needed_gain(const sb_explained_power *split)
+static sb_status prefer(const sb_attempt *a, const choice *richer, double misfit_share, choice *chosen, sb_error *err)
 {
-    const double unexplained = fmax(0, 1 - split->share);
-    return fmax(8 * split->noise, (0.003 + 0.04 * unexplained * unexplained) * split->signal);
-}
-
-static sb_status prefer(const sb_attempt *a, const choice *richer, choice *chosen, sb_error *err)
-{
+    const double gain = richer->model.explained - chosen->model.explained; /* unseen frequencies will not gain more */
     sb_explained_power split;
     SB_TRY(sb_split_power(&a->coarse, &richer->model, &split, err));
-    const double needed = needed_gain(&split);
-    if (richer->model.explained - chosen->model.explained < needed) /* unseen frequencies will not gain more */
+    double needed = fmax(NEEDED_NOISES * split.noise, NEEDED_SIGNAL_SHARE * split.signal);
+    if (gain < needed)
+        return SB_OK;
+    sb_misfit misfit;
+    SB_TRY(sb_attempt_misfit(a, &richer->model, &misfit, err));
+    needed += __builtin_popcount(richer->free_mask & ~chosen->free_mask) * misfit_share *
+              sb_misfit_power(&misfit, split.signal);
+    if (gain < needed)
         return SB_OK;
     double before = 0, after = 0;
     SB_TRY(cross_validate(a, chosen, &before, err));
@@ -87,24 +97,25 @@ static sb_status prefer(const sb_attempt *a, const choice *richer, choice *chose
 /* `hint` may already have a depth. */
 static sb_status choose_depth(const sb_attempt *a, const sb_model *hint, choice *chosen, sb_error *err)
 {
-    choice thick = {*hint, chosen->free_mask | SB_FREE_SPECIMEN};
-    *chosen = (choice){thinned(hint), chosen->free_mask & ~SB_FREE_SPECIMEN};
+    choice thick = {*hint, chosen->free_mask | (a->allowed & SB_FREE_SPECIMEN)};
+    *chosen = (choice){thinned(a, hint), chosen->free_mask & ~SB_FREE_SPECIMEN};
     SB_TRY(sb_climb(&a->coarse, chosen->free_mask, FAIR, &chosen->model, err));
     if (thick.model.x[SB_DEPTH] == 0 || !(a->allowed & SB_FREE_SPECIMEN))
         return SB_OK;
     SB_TRY(sb_climb(&a->coarse, thick.free_mask, FAIR, &thick.model, err));
-    return prefer(a, &thick, chosen, err);
+    return prefer(a, &thick, NEEDED_MISFIT_SHARE_FOR_DEPTH, chosen, err);
 }
 
 static sb_status choose_order(const sb_attempt *a, choice *chosen, sb_error *err)
 {
     choice richer = *chosen;
     a->out->order = 1;
-    for (int order = 2; order <= a->request->order; order++) {
+    const int most = SB_MIN(a->request->order, (int)(a->sampling.bright->radius_px / PIXELS_PER_DEGREE) - 1);
+    for (int order = 2; order <= most; order++) {
         richer.free_mask |= a->allowed & sb_free_up_to(order);
         SB_TRY(sb_climb(&a->coarse, richer.free_mask, FAIR, &richer.model, err));
         const sb_free_mask before = chosen->free_mask;
-        SB_TRY(prefer(a, &richer, chosen, err));
+        SB_TRY(prefer(a, &richer, NEEDED_MISFIT_SHARE_FOR_LENS, chosen, err));
         if (chosen->free_mask != before)
             a->out->order = order;
     }

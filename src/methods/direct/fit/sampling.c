@@ -5,7 +5,18 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/regression.h"
 #include "methods/direct/fit/peaks.h"
+
+/* Noise has a longer tail than a normal distribution, the more so on a blurred detector. */
+static const double STANDING_OUT_SIGMAS = 6;
+
+static bool is_in_band(sb_frequency q, const float step[2], const double band[2])
+{
+    const double down = q.row * (double)step[0], across = q.column * (double)step[1];
+    const double q2 = down * down + across * across;
+    return q2 > band[0] * band[0] && q2 < band[1] * band[1];
+}
 
 size_t sb_list_band(const int scan[2], const float frequency_step[2], const double band[2], sb_frequency *frequencies)
 {
@@ -13,9 +24,7 @@ size_t sb_list_band(const int scan[2], const float frequency_step[2], const doub
     const int last_column = (scan[1] - 1) / 2;
     for (int row = 0; row <= (scan[0] - 1) / 2; row++)
         for (int column = row ? -last_column : 1; column <= last_column; column++) {
-            const double down = row * (double)frequency_step[0], across = column * (double)frequency_step[1];
-            const double q2 = down * down + across * across;
-            if (q2 <= band[0] * band[0] || q2 >= band[1] * band[1])
+            if (!is_in_band((sb_frequency){row, column}, frequency_step, band))
                 continue;
             if (frequencies)
                 frequencies[count] = (sb_frequency){row, column};
@@ -96,11 +105,11 @@ typedef struct {
     sb_device *device;
     size_t count;
     sb_buffer frequencies, power;
-} ranking;
+} power_sums;
 
 static sb_status add_power(void *user, const sb_spectra *spectra, size_t first, sb_error *err)
 {
-    ranking *r = user;
+    power_sums *r = user;
     return r->device->fit->power(r->device, spectra, &r->frequencies, r->count, &r->power, err);
 }
 
@@ -120,32 +129,91 @@ static int strongest_first(const void *first, const void *second)
     return a->power != b->power ? (a->power < b->power ? 1 : -1) : in_grid_order(&a->frequency, &b->frequency);
 }
 
-static sb_status rank(sb_sampling *s, int bin, sb_scope *scope, ranking *r, sb_error *err)
+/* The weakest quarter holds next to no signal, so its quantiles give the mean and spread of the noise. */
+static void find_floor(sb_ranking *ranking, double *powers)
+{
+    const double twentieth = sb_quantile(powers, ranking->count, 0.05),
+                 quarter = sb_quantile(powers, ranking->count, 0.25);
+    ranking->floor_sigma = (quarter - twentieth) / (1.645 - 0.674);
+    ranking->floor_power = quarter + 0.674 * ranking->floor_sigma;
+}
+
+static sb_status rank(const sb_bright_field *bright, sb_scope *scope, power_sums *r, sb_ranking *ranking, sb_error *err)
 {
     sb_plane_list planes;
-    float *power = s->power;
-    ranked *order = NULL;
-    SB_TRY(binned_planes(s->bright, bin, scope, &planes, err));
-    SB_TRY(buffer_of(r->device, s->frequencies, r->count * sizeof(sb_frequency), &r->frequencies, err));
-    SB_TRY(buffer_of(r->device, NULL, r->count * sizeof *power, &r->power, err));
-    SB_TRY(sb_bright_field_pass_planes(s->bright, planes,
-                                       (sb_pass){"frequencies", add_power, r, {&r->frequencies, r->count}}, err));
-
-    SB_NEW_IN(order, scope, r->count, "the fit's frequencies", err);
-    SB_TRY(r->device->memory->download(r->device, &r->power, 0, power, r->count * sizeof *power, err));
-    for (size_t i = 0; i < r->count; i++) {
-        if (!isfinite(power[i]))
+    double *powers = NULL;
+    SB_TRY(binned_planes(bright, ranking->bin, scope, &planes, err));
+    SB_TRY(buffer_of(r->device, ranking->frequencies, r->count * sizeof(sb_frequency), &r->frequencies, err));
+    SB_TRY(buffer_of(r->device, NULL, r->count * sizeof(float), &r->power, err));
+    SB_TRY(sb_bright_field_pass_planes(bright, planes, (sb_pass){.stage = "frequencies", .take = add_power, .user = r},
+                                       err));
+    SB_TRY(r->device->memory->download(r->device, &r->power, 0, ranking->power, r->count * sizeof(float), err));
+    SB_NEW_IN(powers, scope, r->count, "the fit's frequencies", err);
+    for (size_t i = 0; i < r->count; i++)
+        if (!isfinite(powers[i] = ranking->power[i]))
             return sb_fail(err, SB_BAD_INPUT,
                            "the disk holds NaN or values too large to square; use --bad-pixels median");
-        order[i] = (ranked){power[i], s->frequencies[i]};
-    }
-    qsort(order, r->count, sizeof *order, strongest_first);
-    for (size_t i = 0; i < r->count; i++) {
+    find_floor(ranking, powers);
+    return SB_OK;
+}
+
+sb_status sb_rank(const sb_bright_field *bright, const float step[2], int bin, sb_ranking *ranking, sb_error *err)
+{
+    sb_device *device = bright->device;
+    const double everything[2] = {0, INFINITY};
+    *ranking = (sb_ranking){
+        .bin = bin, .step = {step[0], step[1]}, .count = sb_list_band(bright->region.size, step, everything, NULL)};
+    SB_NEW(ranking->frequencies, device->host, ranking->count, "the fit's frequencies", err);
+    SB_NEW(ranking->power, device->host, ranking->count, "the fit's frequencies", err);
+    sb_list_band(bright->region.size, step, everything, ranking->frequencies);
+    sb_scope scope = {.host = device->host};
+    power_sums r = {.device = device, .count = ranking->count};
+    const sb_status status = sb_scope_end(&scope, rank(bright, &scope, &r, ranking, err));
+    device->memory->release(device, &r.frequencies);
+    device->memory->release(device, &r.power);
+    return status;
+}
+
+void sb_ranking_release(sb_ranking *ranking)
+{
+    sb_free(ranking->frequencies);
+    sb_free(ranking->power);
+    *ranking = (sb_ranking){0};
+}
+
+bool sb_stands_out(const sb_ranking *ranking, double power)
+{
+    return power > ranking->floor_power + STANDING_OUT_SIGMAS * ranking->floor_sigma;
+}
+
+double sb_ranked_signal(const sb_ranking *ranking, const double band[2])
+{
+    double signal = 0;
+    for (size_t i = 0; i < ranking->count; i++)
+        if (sb_stands_out(ranking, ranking->power[i]) && is_in_band(ranking->frequencies[i], ranking->step, band))
+            signal += ranking->power[i] - ranking->floor_power;
+    return signal;
+}
+
+static sb_status list_strongest(const double band[2], size_t most, sb_scope *scope, sb_sampling *s, sb_error *err)
+{
+    const sb_ranking *ranking = s->ranking;
+    ranked *order = NULL;
+    SB_NEW_IN(order, scope, sb_list_band(s->bright->region.size, ranking->step, band, NULL), "the fit's frequencies",
+              err);
+    for (size_t i = 0; i < ranking->count; i++)
+        if (is_in_band(ranking->frequencies[i], ranking->step, band))
+            order[s->band_count++] = (ranked){ranking->power[i], ranking->frequencies[i]};
+    qsort(order, s->band_count, sizeof *order, strongest_first);
+    s->samples.count = SB_MIN(s->band_count, most);
+    SB_NEW(s->frequencies, scope->host, s->samples.count, "the fit's frequencies", err);
+    SB_NEW(s->fine, scope->host, s->samples.count, "the fit's frequencies", err);
+    SB_NEW(s->power, scope->host, s->samples.count, "the fit's frequencies", err);
+    for (size_t i = 0; i < s->samples.count; i++) {
         const sb_frequency q = s->frequencies[i] = order[i].frequency;
         s->fine[i] = (sb_frequency){SB_FINE * q.row, SB_FINE * q.column};
-        power[i] = order[i].power;
+        s->power[i] = order[i].power;
     }
-    s->floor_power = order[r->count * 9 / 10].power;
     return SB_OK;
 }
 
@@ -173,11 +241,12 @@ static sb_status gather(void *user, const sb_spectra *spectra, size_t first, sb_
     return s->bright->device->fit->gather(s->bright->device, spectra, &s->samples, first, err);
 }
 
-static sb_status take_samples(sb_bright_field *bright, size_t most_terms, sb_sampling *s, sb_scope *scope,
+static sb_status take_samples(sb_bright_field *bright, const sb_sampling_plan *plan, sb_sampling *s, sb_scope *scope,
                               sb_error *err)
 {
     const size_t stride = sb_round_up(bright->count, SB_SAMPLE_ALIGNMENT);
-    s->samples = (sb_samples){.count = SB_MIN(s->band_count, SB_MAX(most_terms / stride, 1)), .stride = stride};
+    s->samples.stride = stride;
+    SB_TRY(list_strongest(plan->band, SB_MAX(plan->most_terms / stride, 1), scope, s, err));
     float *offsets = NULL;
     SB_NEW_IN(offsets, scope, 2 * stride, "the list of pixels", err);
     for (size_t i = 0; i < bright->count; i++) {
@@ -192,24 +261,17 @@ static sb_status take_samples(sb_bright_field *bright, size_t most_terms, sb_sam
                                           s->samples.count * sizeof *s->fine, err);
 }
 
-sb_status sb_sample(sb_bright_field *bright, const float frequency_step[2], const sb_sampling_plan *plan,
+sb_status sb_sample(sb_bright_field *bright, const sb_ranking *ranking, const sb_sampling_plan *plan,
                     sb_sampling *sampling, sb_error *err)
 {
-    sb_device *device = bright->device;
-    *sampling =
-        (sb_sampling){.bright = bright, .fine_step = {frequency_step[0] / SB_FINE, frequency_step[1] / SB_FINE}};
-    sampling->band_count = sb_list_band(bright->region.size, frequency_step, plan->band, NULL);
-    SB_NEW(sampling->frequencies, device->host, sampling->band_count, "the fit's frequencies", err);
-    SB_NEW(sampling->fine, device->host, sampling->band_count, "the fit's frequencies", err);
-    SB_NEW(sampling->power, device->host, sampling->band_count, "the fit's frequencies", err);
-    sb_list_band(bright->region.size, frequency_step, plan->band, sampling->frequencies);
-    sb_scope scope = {.host = device->host};
-    ranking r = {.device = device, .count = sampling->band_count};
-    const sb_status status = sb_scope_end(&scope, rank(sampling, plan->bin, &scope, &r, err));
-    device->memory->release(device, &r.frequencies);
-    device->memory->release(device, &r.power);
-    return status == SB_OK ? sb_scope_end(&scope, take_samples(bright, plan->most_terms, sampling, &scope, err))
-                           : status;
+    const sb_noise *noise = &bright->noise;
+    *sampling = (sb_sampling){.bright = bright,
+                              .ranking = ranking,
+                              .fine_step = {ranking->step[0] / SB_FINE, ranking->step[1] / SB_FINE},
+                              .floor_power = ranking->floor_power * sb_noise_excess(noise, ranking->bin) /
+                                             sb_noise_excess(noise, 1)};
+    sb_scope scope = {.host = bright->device->host};
+    return sb_scope_end(&scope, take_samples(bright, plan, sampling, &scope, err));
 }
 
 void sb_sampling_release(sb_sampling *sampling)

@@ -3,10 +3,27 @@
 #include "device/fit_steps.h"
 #include "methods/direct/bright_field.h"
 
+/* The power of every frequency in half the plane, on a binned detector. */
+typedef struct {
+    int bin;
+    float step[2]; /* between frequencies, in aperture radii */
+    size_t count;
+    sb_frequency *frequencies;
+    float *power;
+    double floor_power, floor_sigma; /* of a frequency that holds only noise */
+} sb_ranking;
+
+/* Makes a pass over the counts. Release the ranking whether or not this fails. */
+sb_status sb_rank(const sb_bright_field *bright, const float step[2], int bin, sb_ranking *ranking, sb_error *err);
+void sb_ranking_release(sb_ranking *ranking);
+/* Whether noise alone would hardly give a frequency this much power. */
+bool sb_stands_out(const sb_ranking *ranking, double power);
+/* The power above noise of the frequencies that stand out in a band. */
+double sb_ranked_signal(const sb_ranking *ranking, const double band[2]);
+
 typedef struct {
     double band[2];    /* in aperture radii */
     size_t most_terms; /* frequencies times pixels */
-    int bin;           /* of the detector, while the frequencies are ranked */
 } sb_sampling_plan;
 
 /* Fine frequencies count in these parts of a grid step. */
@@ -14,9 +31,10 @@ enum { SB_FINE = 64 };
 
 typedef struct {
     const sb_bright_field *bright;
+    const sb_ranking *ranking;
     float fine_step[2];        /* in aperture radii */
     size_t band_count;         /* the band's frequencies, in half the plane */
-    double floor_power;        /* of a frequency that holds only noise, near enough */
+    double floor_power;        /* the ranking's, for pixels that are not binned */
     sb_frequency *frequencies; /* on the grid, the strongest first */
     float *power;              /* that they were ranked by */
     sb_frequency *fine;        /* where their signal truly lies; the samples hold these */
@@ -26,8 +44,9 @@ typedef struct {
 /* How many frequencies of half the plane lie in a band; they are listed too, unless `frequencies` is NULL. */
 size_t sb_list_band(const int scan[2], const float frequency_step[2], const double band[2], sb_frequency *frequencies);
 
-/* Makes two passes over the counts. The band must not be empty. Release the sampling whether or not this fails. */
-sb_status sb_sample(sb_bright_field *bright, const float frequency_step[2], const sb_sampling_plan *plan,
+/* Makes a pass over the counts. The band must not be empty, and the ranking must outlive the sampling. Release it
+ * whether or not this fails. */
+sb_status sb_sample(sb_bright_field *bright, const sb_ranking *ranking, const sb_sampling_plan *plan,
                     sb_sampling *sampling, sb_error *err);
 void sb_sampling_release(sb_sampling *sampling);
 

@@ -1,13 +1,39 @@
-/* How far to believe the best model. */
+/* The error bars of the best model, and its lead over noise. */
 #include <math.h>
 
 #include "base/numbers.h"
+#include "base/regression.h"
 #include "methods/direct/fit/attempt.h"
 #include "methods/direct/fit/blind.h"
 
+/* A misfit is smooth over the detector and alike at related frequencies, so it does not average out as noise does. It
+ * moves the optics as noise of the same power would that had only so many independent parts. */
+static const double MISFIT_PARTS = 15;
+/* Multiple scattering is symmetric about each frequency, and so mimics the round terms. The others feel only this share
+ * of it, but all of the scan's distortions, which leave a misfit of up to DISTORTION_SHARE of the signal. */
+static const double ASYMMETRIC_SHARE = 1.0 / 16, DISTORTION_SHARE = 0.015;
+/* Terms up to this order that were not fitted may still be there. Operators keep each within about UNFITTED_SIZE, in
+ * the units of sb_basis, which is a quarter of a radian of coma at the rim. The data narrow that wherever they can. */
+enum { UNFITTED_ORDER = 3 };
+static const double UNFITTED_SIZE = 0.15;
+/* What the best of a search gains on noise alone, in deviations of the frequencies that it read, and beyond that in
+ * frequencies' worth of noise however few they are: about the logarithm of its trials. */
+static const double LUCK_SIGMAS = 5.5, LUCK_NOISES = 16;
+
+sb_error_bars sb_unknown_errors(void)
+{
+    return (sb_error_bars){.optics = sb_optics_unknown(), .probe_rad = INFINITY};
+}
+
+double sb_misfit_power(const sb_misfit *misfit, double signal)
+{
+    const double share = fmin(0.9, fmax(0, misfit->share - misfit->share_sigma));
+    return fmax(0, signal) * share / (1 - share);
+}
+
 /* The curvature of the coarse objective in a basis, from its exact slopes a little way to either side. */
-static sb_status find_curvature(const sb_attempt *a, const sb_basis *basis, double curvature[SB_VALUES][SB_VALUES],
-                                sb_error *err)
+static sb_status find_curvature(const sb_attempt *a, const sb_basis *basis, sb_free_mask free_mask,
+                                double curvature[SB_VALUES][SB_VALUES], sb_error *err)
 {
     const double h = 0.1;
     sb_model moved[2 * SB_VALUES];
@@ -17,7 +43,7 @@ static sb_status find_curvature(const sb_attempt *a, const sb_basis *basis, doub
         along[i / 2] = i % 2 ? h : -h;
         moved[i] = sb_model_moved(&a->best, basis, along, 1);
     }
-    SB_TRY(sb_evaluate(&a->coarse, moved, 2 * (size_t)basis->count, a->free_mask, values, err));
+    SB_TRY(sb_evaluate(&a->coarse, moved, 2 * (size_t)basis->count, free_mask, values, err));
     for (int i = 0; i < 2 * basis->count; i++) {
         double slopes[SB_VALUES];
         sb_slopes_along(basis, &values[i], slopes);
@@ -36,23 +62,23 @@ static void add_in_quadrature(double *sigmas, const double *values, const double
 }
 
 /* Adds one independent error, a move along the basis, to the error bars in users' units. */
-static void add_error(const sb_attempt *a, const sb_basis *basis, const double *along, double size)
+static void add_error(const sb_attempt *a, const sb_basis *basis, const double *along, sb_error_bars *bars)
 {
     const double small = 1e-6;
-    sb_fit *out = a->out;
-    const sb_model zero = {0}, step = sb_model_moved(&zero, basis, along, size);
-    const sb_model moved = sb_model_moved(&a->best, basis, along, small * size);
+    const sb_model zero = {0}, step = sb_model_moved(&zero, basis, along, 1);
+    const sb_model moved = sb_model_moved(&a->best, basis, along, small);
     const sb_optics from = sb_model_optics(a->geometry, &a->best), to = sb_model_optics(a->geometry, &moved);
-    out->probe_sigma_rad = hypot(out->probe_sigma_rad, sb_probe_rms_rad(a->geometry, step.x));
-    add_in_quadrature(out->sigma.lens_nm, from.lens_nm, to.lens_nm, SB_LENS_TERMS, 1 / small);
-    add_in_quadrature(out->sigma.lens_deg, from.lens_deg, to.lens_deg, SB_LENS_TERMS, 1 / small);
-    add_in_quadrature(&out->sigma.rotation_deg, &from.rotation_deg, &to.rotation_deg, 1, 1 / small);
-    add_in_quadrature(out->sigma.tilt_mrad, from.tilt_mrad, to.tilt_mrad, 2, 1 / small);
-    add_in_quadrature(&out->sigma.depth_nm, &from.depth_nm, &to.depth_nm, 1, 1 / small);
+    sb_optics *sigma = &bars->optics;
+    bars->probe_rad = hypot(bars->probe_rad, sb_probe_rms_rad(a->geometry, step.x));
+    add_in_quadrature(sigma->lens_nm, from.lens_nm, to.lens_nm, SB_LENS_TERMS, 1 / small);
+    add_in_quadrature(sigma->lens_deg, from.lens_deg, to.lens_deg, SB_LENS_TERMS, 1 / small);
+    add_in_quadrature(&sigma->rotation_deg, &from.rotation_deg, &to.rotation_deg, 1, 1 / small);
+    add_in_quadrature(sigma->tilt_mrad, from.tilt_mrad, to.tilt_mrad, 2, 1 / small);
+    add_in_quadrature(&sigma->depth_nm, &from.depth_nm, &to.depth_nm, 1, 1 / small);
 }
 
 /* Zero for what was fitted, and unknown for the rest. */
-static sb_optics no_errors(sb_free_mask free_mask)
+static sb_error_bars no_errors(sb_free_mask free_mask)
 {
     sb_optics sigma = sb_optics_unknown();
     for (int term = 0; term < SB_LENS_TERMS; term++)
@@ -62,9 +88,78 @@ static sb_optics no_errors(sb_free_mask free_mask)
         }
     if (free_mask & SB_FREE(SB_ROTATION))
         sigma.rotation_deg = 0;
-    if (free_mask & SB_FREE_SPECIMEN)
-        sigma.depth_nm = sigma.tilt_mrad[0] = sigma.tilt_mrad[1] = 0;
-    return sigma;
+    if (free_mask & SB_FREE(SB_DEPTH))
+        sigma.depth_nm = 0;
+    if (free_mask & SB_FREE(SB_TILT))
+        sigma.tilt_mrad[0] = sigma.tilt_mrad[1] = 0;
+    return (sb_error_bars){.optics = sigma};
+}
+
+/* The angle of a term near zero is anyone's guess. */
+static void limit_angles(sb_optics *sigma)
+{
+    for (int term = 0; term < SB_LENS_TERMS; term++)
+        if (sigma->lens_deg[term] * sb_lens_terms[term].m > 180)
+            sigma->lens_deg[term] = 180.0 / sb_lens_terms[term].m;
+}
+
+typedef struct {
+    sb_basis basis; /* of the fitted values and the unfitted ones */
+    bool unfitted[SB_VALUES], round[SB_VALUES];
+    double curvature[SB_VALUES][SB_VALUES], slopes[SB_VALUES];
+} summit;
+
+static bool is_round(int value)
+{
+    for (int term = 0; term < SB_LENS_TERMS; term++)
+        if (sb_lens_value_index(term) == value)
+            return sb_lens_terms[term].m == 0;
+    return value == SB_DEPTH;
+}
+
+static sb_status survey_summit(const sb_attempt *a, double slope_scale, summit *s, sb_error *err)
+{
+    const sb_free_mask unfitted = a->allowed & sb_free_up_to(UNFITTED_ORDER) & ~a->free_mask,
+                       all = a->free_mask | unfitted;
+    sb_value value;
+    *s = (summit){.basis = sb_basis_at(a->geometry, &a->best, all)};
+    for (int v = 0, i = 0; v < SB_VALUES; v++)
+        if (all & SB_FREE(v)) {
+            s->round[i] = is_round(v);
+            s->unfitted[i++] = unfitted & SB_FREE(v);
+        }
+    SB_TRY(sb_evaluate(&a->all, &a->best, 1, all, &value, err));
+    sb_slopes_along(&s->basis, &value, s->slopes);
+    for (int i = 0; i < s->basis.count; i++)
+        s->slopes[i] *= slope_scale;
+    return find_curvature(a, &s->basis, all, s->curvature, err);
+}
+
+/* The score's variance is variances[0] for most values, and variances[1] for the round ones. Unfitted terms may be as
+ * large as `unfitted_size`: they add their own spread, and the distance to the summit that they would reach. */
+static sb_error_bars error_bars_at(const sb_attempt *a, const summit *s, const double variances[2],
+                                   double unfitted_size)
+{
+    const int count = s->basis.count;
+    double whitened[SB_VALUES][SB_VALUES], move[SB_VALUES] = {0};
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < count; k++)
+            whitened[i][k] = s->curvature[i][k] / sqrt(variances[s->round[i]] * variances[s->round[k]]) +
+                             (i == k && s->unfitted[i] ? pow(unfitted_size, -2) : 0);
+    if (!sb_whiten(whitened, count))
+        return sb_unknown_errors();
+    sb_error_bars bars = no_errors(a->free_mask);
+    for (int i = 0; i < count; i++) {
+        double pull = 0;
+        for (int k = 0; k < count; k++)
+            pull += s->unfitted[k] ? whitened[i][k] * s->slopes[k] / variances[s->round[k]] : 0;
+        for (int k = 0; k < count; k++)
+            move[k] += pull * whitened[i][k];
+        add_error(a, &s->basis, whitened[i], &bars);
+    }
+    add_error(a, &s->basis, move, &bars);
+    limit_angles(&bars.optics);
+    return bars;
 }
 
 /* The score over the noise variance is a log-likelihood, so the covariance is the noise over the curvature. Frequencies
@@ -72,71 +167,67 @@ static sb_optics no_errors(sb_free_mask free_mask)
 sb_status sb_find_errors(sb_attempt *attempt, sb_error *err)
 {
     sb_fit *out = attempt->out;
-    const sb_basis basis = sb_basis_at(attempt->geometry, &attempt->best, attempt->free_mask);
-    double curvature[SB_VALUES][SB_VALUES] = {{0}};
     sb_explained_power coarse, all;
-    SB_TRY(find_curvature(attempt, &basis, curvature, err));
     SB_TRY(sb_split_power(&attempt->coarse, &attempt->best, &coarse, err));
     SB_TRY(sb_split_power(&attempt->all, &attempt->best, &all, err));
-    out->sigma = sb_optics_unknown();
-    out->probe_sigma_rad = INFINITY;
-    if (!(coarse.leverage > 0 && all.leverage > 0) || !sb_whiten(curvature, basis.count))
+    out->noise = out->total = sb_unknown_errors();
+    if (!(coarse.leverage > 0 && all.leverage > 0 && all.noise > 0))
         return SB_OK;
-    const double size = sqrt(all.noise * coarse.leverage * all.gross_leverage) / all.leverage;
-    out->sigma = no_errors(attempt->free_mask);
-    out->probe_sigma_rad = 0;
-    for (int i = 0; i < basis.count; i++)
-        add_error(attempt, &basis, curvature[i], size);
-    for (int term = 0; term < SB_LENS_TERMS; term++) /* the angle of a term near zero is anyone's guess */
-        if (out->sigma.lens_deg[term] * sb_lens_terms[term].m > 180)
-            out->sigma.lens_deg[term] = 180.0 / sb_lens_terms[term].m;
+    summit s;
+    SB_TRY(survey_summit(attempt, coarse.leverage / all.leverage, &s, err));
+    const double noise = all.noise * coarse.leverage * all.gross_leverage / (all.leverage * all.leverage);
+    const double misfit = sb_misfit_power(&out->misfit, coarse.signal);
+    const double asymmetric = fmin(misfit, DISTORTION_SHARE * coarse.signal + ASYMMETRIC_SHARE * misfit);
+    out->noise = error_bars_at(attempt, &s, (double[]){noise, noise}, 0);
+    out->total = error_bars_at(
+        attempt, &s, (double[]){noise + asymmetric / MISFIT_PARTS, noise + misfit / MISFIT_PARTS}, UNFITTED_SIZE);
     return SB_OK;
 }
 
-/* Each frequency's share of its own power, beside that of a decoy that is far from right. On noise both are exponential
- * with the same mean, whatever the noise's colour. */
+/* Each frequency's share of its own power, in units of what noise gives on average. */
+static sb_status list_shares(const sb_objective *o, sb_model model, double *shares, sb_error *err)
+{
+    const sb_bright_field *bright = o->sampling->bright;
+    const double scale = bright->area_px / sb_noise_excess(&bright->noise, 1);
+    SB_TRY(sb_rate(o, &model, 1, err));
+    for (size_t i = 0; i < o->count; i++)
+        shares[i] = o->scores[i].power > 0 ? scale * o->scores[i].explained / o->scores[i].power : 0;
+    return SB_OK;
+}
+
+/* Sets the model beside a decoy, which is the same on a detector turned by a right angle. Both have equally fine
+ * fringes, so on noise of any colour their shares are exponential with the same mean. A crystal has all of its signal
+ * in a few frequencies, and a film a little in each, so the best of several counts is taken. */
 sb_status sb_find_signal(sb_attempt *attempt, sb_error *err)
 {
     const sb_objective *o = &attempt->exact;
-    sb_model models[2] = {attempt->best, attempt->best};
-    models[1].x[1] += 9;
-    models[1].x[SB_ROTATION] += SB_PI / 2;
-    double lead = 0;
-    for (int which = 0; which < 2; which++) {
-        SB_TRY(sb_rate(o, &models[which], 1, err));
-        for (size_t i = 0; i < o->count; i++)
-            if (o->scores[i].power > 0)
-                lead += (which ? -1.0 : 1.0) * o->scores[i].explained / o->scores[i].power;
+    sb_model decoy = attempt->best;
+    decoy.x[SB_ROTATION] += SB_PI / 2;
+    double shares[SB_COARSE_FREQUENCIES], leads[SB_COARSE_FREQUENCIES];
+    SB_TRY(list_shares(o, attempt->best, leads, err));
+    SB_TRY(list_shares(o, decoy, shares, err));
+    for (size_t i = 0; i < o->count; i++)
+        leads[i] += (i ? leads[i - 1] : 0) - shares[i];
+    const double noise = fmax(1, sb_quantile(shares, o->count, 0.25) / -log(0.75));
+    attempt->out->signal_sigmas = -INFINITY;
+    for (size_t count = o->count; count >= SB_MIN(o->count, 5); count /= 4) {
+        const double luck =
+            LUCK_SIGMAS * sqrt(fmin((double)count, SB_MOST_SEARCHED)) + (count < o->count ? LUCK_NOISES : 0);
+        attempt->out->signal_sigmas =
+            fmax(attempt->out->signal_sigmas, (leads[count - 1] / noise - luck) / sqrt(2.0 * (double)count));
     }
-    const sb_bright_field *bright = attempt->sampling.bright;
-    lead *= bright->area_px / sb_noise_excess(&bright->shared_noise, 1);
-    /* The best of millions of trials stands this far out on noise alone, on the frequencies that the search read. */
-    const double luck = 5.5 * sqrt(fmin((double)o->count, SB_MOST_SEARCHED));
-    attempt->out->signal_sigmas = (lead - luck) / sqrt(2.0 * (double)o->count);
     return SB_OK;
 }
 
-sb_status sb_try_other_steps(sb_attempt *attempt, sb_error *err)
+void sb_fit_add_scale_error(sb_fit *fit, double share)
 {
-    static const double STRETCHES[] = {1, 0.1, 0.2, 0.35, 0.5, 0.7, 1.4, 2, 3, 5, 7, 10};
-    const sb_objective *o = &attempt->coarse;
-    const sb_free_mask free_mask = attempt->free_mask | SB_FREE(SB_STRETCH);
-    sb_model models[SB_COUNT(STRETCHES)], plain = attempt->best;
-    for (size_t i = 0; i < SB_COUNT(STRETCHES); i++) {
-        models[i] = attempt->best;
-        models[i].x[SB_STRETCH] = log(STRETCHES[i]);
+    sb_optics change = fit->optics;
+    for (int term = 0; term < SB_LENS_TERMS; term++) {
+        change.lens_nm[term] *= sb_lens_terms[term].n * share;
+        fit->total.optics.lens_nm[term] = hypot(fit->total.optics.lens_nm[term], change.lens_nm[term]);
     }
-    SB_TRY(sb_rate(o, models, SB_COUNT(STRETCHES), err));
-    sb_model best = models[0];
-    for (size_t i = 1; i < SB_COUNT(STRETCHES); i++)
-        if (models[i].explained > best.explained)
-            best = models[i];
-    SB_TRY(sb_climb(o, free_mask, 0.02, &best, err));
-    SB_TRY(sb_climb(o, attempt->free_mask, 0.02, &plain, err));
-    sb_explained_power split;
-    SB_TRY(sb_split_power(o, &best, &split, err));
-    const double gain = best.explained - plain.explained;
-    const bool clear = gain > fmax(20 * split.noise, 0.02 * split.signal) && fabs(best.x[SB_STRETCH]) > log(1.3);
-    attempt->out->step_factor = clear && split.share > 0.15 ? exp(-best.x[SB_STRETCH]) : 1;
-    return SB_OK;
+    sb_fit_geometry geometry;
+    sb_fit_geometry_init(&geometry, &change, (int[]){1, 1});
+    const sb_model model = sb_model_from(&change);
+    fit->total.probe_rad = hypot(fit->total.probe_rad, sb_probe_rms_rad(&geometry, model.x));
 }
