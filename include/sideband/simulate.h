@@ -8,7 +8,14 @@
 extern "C" {
 #endif
 
-typedef enum { SB_SPECIMEN_CRYSTAL, SB_SPECIMEN_AMORPHOUS, SB_SPECIMEN_PARTICLES, SB_SPECIMEN_VACUUM } sb_specimen;
+typedef enum {
+    SB_SPECIMEN_CRYSTAL,
+    SB_SPECIMEN_AMORPHOUS,
+    SB_SPECIMEN_PARTICLES,
+    SB_SPECIMEN_VACUUM,
+    SB_SPECIMEN_HONEYCOMB,
+    SB_SPECIMEN_OXIDE /* the crystal, with peak_rad for each unit cell of its depth */
+} sb_specimen;
 
 /* Start from a preset, then change fields or call sb_simulation_set(). */
 typedef struct {
@@ -23,6 +30,15 @@ typedef struct {
     int flagged_pixels, stuck_pixels; /* how many: in the file's mask, and in no mask */
     int tile;                         /* the specimen repeats after this many steps, with fresh noise; 0 for never */
     int seed;
+    int noise_seed;  /* gives other noise and jitter, on the same specimen and detector */
+    double source_A; /* the source's full width at half maximum. The focal spread is among the optics */
+    double sharing;  /* the chance that each of a pixel's four neighbours counts its electron too */
+    int pedestal;    /* added to every pixel, with no noise */
+    /* The probe's errors of place. Pairs are along scan rows and columns. */
+    double origin_A[2];            /* moves the whole scan over the specimen */
+    double scan_drift_A[2];        /* from the first position to the last, and zero midway */
+    double flyback_lag_A;          /* at the start of each row */
+    double jitter_A, row_jitter_A; /* standard deviations, of each position and of each row */
 } sb_simulation;
 
 /* "small" (or NULL), "medium" or "standard". */
@@ -39,7 +55,7 @@ SB_API sb_status sb_simulate_file(sb_context *context, const sb_simulation *simu
                                   sb_error *err);
 /* Fills [scan row][scan column][detector row][detector column], of the simulation's type. */
 SB_API sb_status sb_simulate_counts(sb_context *context, const sb_simulation *simulation, void *frames, sb_error *err);
-/* The specimen's projected phase in radians, on the grid of an image with this upsampling. */
+/* The specimen's projected phase in radians, from the origin, on the grid of an image with this upsampling. */
 SB_API sb_status sb_simulate_phase(sb_context *context, const sb_simulation *simulation, int upsample, float *phase,
                                    sb_error *err);
 

@@ -102,7 +102,7 @@ class ConvertKeywords(_Opening, _Microscope, total=False):
 class SimulateKeywords(ContextKeywords, _Optics, total=False):
     scan: Shape
     detector: Shape
-    specimen: Literal["crystal", "amorphous", "particles", "vacuum"] | None
+    specimen: Literal["crystal", "amorphous", "particles", "vacuum", "honeycomb", "oxide"] | None
     peak: Number
     depth: Number
     tilt: Numbers
@@ -114,3 +114,13 @@ class SimulateKeywords(ContextKeywords, _Optics, total=False):
     dtype: DTypeLike | None
     tile: Whole
     seed: Whole
+    noise_seed: Whole
+    source: Number
+    focal_spread: Number
+    sharing: Number
+    pedestal: Whole
+    origin: Numbers
+    scan_drift: Numbers
+    flyback_lag: Number
+    jitter: Number
+    row_jitter: Number

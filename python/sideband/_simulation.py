@@ -41,7 +41,7 @@ class Simulation:
     def _set(self, name: str, value: Any) -> None:
         if name not in SIMULATION_TABLE:
             raise OptionError(no_such_option(name, list(SimulateKeywords.__annotations__)))
-        call(lib.sb_simulation_set, self._settings, encode(name), encode(spell(name, value)))
+        call(lib.sb_simulation_set, self._settings, SIMULATION_TABLE[name].name, encode(spell(name, value)))
 
     def _run(self, function: Callable[..., int], *arguments: object) -> None:
         with contextlib.closing(Context(self._context_keywords, self._progress)) as context:

@@ -119,6 +119,15 @@ class sb_simulation(Structure):
         stuck_pixels=c_int,
         tile=c_int,
         seed=c_int,
+        noise_seed=c_int,
+        source_A=c_double,
+        sharing=c_double,
+        pedestal=c_int,
+        origin_A=_doubles,
+        scan_drift_A=_doubles,
+        flyback_lag_A=c_double,
+        jitter_A=c_double,
+        row_jitter_A=c_double,
     )
 
 

@@ -10,6 +10,8 @@
 #include "runtime/options.h"
 
 enum { MOST_SCAN_SIDE = 16384, LEAST_DETECTOR_SIDE = 8, MOST_DETECTOR_SIDE = 2048, MOST_BAD_PIXELS = 10000 };
+/* The specimen is drawn wherever the probe may land, so these bound its memory. */
+enum { MOST_ERROR_A = 200, MOST_JITTER_A = 10 };
 
 static sb_simulation small_preset(void)
 {
@@ -86,6 +88,31 @@ static bool within(double value, double low, double high)
     return value >= low && value <= high;
 }
 
+static sb_status check_flaws(const sb_simulation *s, sb_error *err)
+{
+    const struct {
+        const char *name;
+        double value, low, high;
+    } limits[] = {
+        {"source", s->source_A, 0, MOST_ERROR_A},
+        {"focal-spread", isnan(s->optics.focal_spread_nm) ? 0 : s->optics.focal_spread_nm, 0, 1000},
+        {"sharing", s->sharing, 0, 1},
+        {"pedestal", s->pedestal, 0, 1e5},
+        {"origin", s->origin_A[0], -MOST_ERROR_A, MOST_ERROR_A},
+        {"origin", s->origin_A[1], -MOST_ERROR_A, MOST_ERROR_A},
+        {"scan-drift", s->scan_drift_A[0], -MOST_ERROR_A, MOST_ERROR_A},
+        {"scan-drift", s->scan_drift_A[1], -MOST_ERROR_A, MOST_ERROR_A},
+        {"flyback-lag", s->flyback_lag_A, -MOST_ERROR_A, MOST_ERROR_A},
+        {"jitter", s->jitter_A, 0, MOST_JITTER_A},
+        {"row-jitter", s->row_jitter_A, 0, MOST_JITTER_A},
+    };
+    for (size_t at = 0; at < SB_COUNT(limits); at++)
+        if (!within(limits[at].value, limits[at].low, limits[at].high))
+            return sb_fail(err, SB_BAD_OPTION, "--%s %g: give a number from %g to %g", limits[at].name,
+                           limits[at].value, limits[at].low, limits[at].high);
+    return SB_OK;
+}
+
 sb_status sb_simulation_check(const sb_simulation *s, sb_error *err)
 {
     const sb_optics o = sb_simulation_optics(s);
@@ -116,12 +143,12 @@ sb_status sb_simulation_check(const sb_simulation *s, sb_error *err)
         return sb_fail(err, SB_BAD_OPTION,
                        "with this disk, give up to %.3g --electrons and a --background of up to 1e5",
                        1e5 * radius_px * radius_px);
-    if (!within(s->peak_rad, -100, 100) || !within(s->tile, 0, MOST_SCAN_SIDE) || s->specimen > SB_SPECIMEN_VACUUM ||
+    if (!within(s->peak_rad, -100, 100) || !within(s->tile, 0, MOST_SCAN_SIDE) || s->specimen > SB_SPECIMEN_OXIDE ||
         !within(s->flagged_pixels, 0, MOST_BAD_PIXELS) || !within(s->stuck_pixels, 0, MOST_BAD_PIXELS))
         return sb_fail(err, SB_BAD_OPTION,
                        "give a --peak of up to 100 rad, a --tile of up to %d, and up to %d --flagged or --stuck pixels",
                        MOST_SCAN_SIDE, MOST_BAD_PIXELS);
-    return SB_OK;
+    return check_flaws(s, err);
 }
 
 static sb_status parse_numbers(const char *text, int count, double *values, sb_error *err)
@@ -163,7 +190,7 @@ static sb_status parse_size(void *field, const char *text, sb_error *err)
 static sb_status parse_specimen(void *field, const char *text, sb_error *err)
 {
     int index = 0;
-    SB_TRY(sb_parse_choice(text, "crystal|amorphous|particles|vacuum", &index, err));
+    SB_TRY(sb_parse_choice(text, "crystal|amorphous|particles|vacuum|honeycomb|oxide", &index, err));
     *(sb_specimen *)field = (sb_specimen)index;
     return SB_OK;
 }
@@ -198,12 +225,21 @@ static const sb_option_row ROWS[] = {
     OPTICS_ROW("rotation", "DEG", "angle from detector to scan"),
     OPTICS_ROW("flip", NULL, "mirror the detector"),
     OPTICS_ROW("hold", "TERMS", "set lens terms, as C10=-8nm,C12=3nm,phi12=40"),
-    ROW("specimen", "KIND", "crystal, amorphous, particles or vacuum", parse_specimen, specimen),
-    ROW("peak", "RAD", "phase of the heaviest column of atoms", parse_one, peak_rad),
+    ROW("source", "A", "source blur: its full width at half maximum", parse_one, source_A),
+    ROW("focal-spread", "NM", "standard deviation of the focus", parse_one, optics.focal_spread_nm),
+    ROW("origin", "A,A", "move the scan over the specimen, along its rows and columns", parse_two, origin_A),
+    ROW("scan-drift", "A,A", "the probe's drift over the specimen during the scan", parse_two, scan_drift_A),
+    ROW("flyback-lag", "A", "the probe's error at the start of each row", parse_one, flyback_lag_A),
+    ROW("jitter", "A", "standard deviation of each position", parse_one, jitter_A),
+    ROW("row-jitter", "A", "standard deviation of each row's place", parse_one, row_jitter_A),
+    ROW("specimen", "KIND", "crystal, amorphous, particles, honeycomb, oxide or vacuum", parse_specimen, specimen),
+    ROW("peak", "RAD", "phase of the heaviest column of atoms; for the oxide, in each unit cell", parse_one, peak_rad),
     ROW("depth", "NM", "specimen thickness", parse_one, optics.depth_nm),
     ROW("tilt", "MRAD,MRAD", "lean of the columns along scan rows and columns", parse_two, optics.tilt_mrad),
     ROW("electrons", "N", "electrons in a pattern", parse_one, electrons),
     ROW("background", "N", "stray counts in every pixel", parse_one, background),
+    ROW("sharing", "CHANCE", "that each of a pixel's four neighbours counts its electron too", parse_one, sharing),
+    ROW("pedestal", "N", "a constant under every pixel, with no noise", parse_count, pedestal),
     ROW("drift", "PX,PX,PX,PX", "descan: the disk's move over the scan's rows, then over its columns", parse_four,
         descan_px),
     ROW("flagged", "N", "bad pixels that the file's mask flags", parse_count, flagged_pixels),
@@ -211,6 +247,7 @@ static const sb_option_row ROWS[] = {
     ROW("dtype", "uint8|uint16|uint32", "type of the counts", parse_type, type),
     ROW("tile", "N", "repeat the specimen every N steps, with fresh noise; 0 for never", parse_count, tile),
     ROW("seed", "N", "chooses the specimen and the noise", parse_count, seed),
+    ROW("noise-seed", "N", "other noise and jitter on the same specimen", parse_count, noise_seed),
 };
 
 const sb_option *sb_simulation_option_at(size_t index)

@@ -5,12 +5,13 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "base/random.h"
 #include "detector/drift.h"
 #include "device/cpu/cpu.h"
 #include "runtime/context.h"
+#include "simulate/raster.h"
 #include "simulate/settings.h"
-#include "simulate/shot_noise.h"
+#include "simulate/sharing.h"
+#include "simulate/streams.h"
 #include "simulate/waves.h"
 #include "write/arina.h"
 
@@ -18,9 +19,9 @@
 typedef struct {
     sb_host host;
     sb_device *cpu;
-    float *work, *pattern, *moved;
+    float *work, *pattern, *moved, *shared;
     uint16_t *levels;
-    uint32_t *counts;
+    uint32_t *counts, *hits;
 } worker_kit;
 
 typedef struct {
@@ -31,24 +32,19 @@ typedef struct {
     sb_waves waves;
     worker_kit *kits;
     sb_noise_tables *noise;
-    uint16_t *tile; /* the noise levels of every distinct position, if the specimen repeats */
+    uint16_t *tile; /* the noise levels of every distinct position, if the patterns repeat */
     uint32_t *bad;  /* the flagged pixels, then the stuck ones */
     uint8_t *flagged;
     char *frames; /* for sb_simulate_counts() */
 } camera;
 
-enum { FOR_BAD_PIXELS, FOR_LEVELS, FOR_COUNTS };
-
-/* Each frame has streams of its own, so the order of work changes nothing. */
-static uint64_t stream(const camera *c, int purpose, size_t frame)
-{
-    uint64_t state = (uint64_t)c->settings->seed << 32 | (uint64_t)frame << 2 | (uint64_t)purpose;
-    return sb_random(&state);
-}
-
 static sb_status expect(const camera *c, worker_kit *kit, size_t row, size_t column, sb_error *err)
 {
-    SB_TRY(sb_waves_pattern(&c->waves, kit->cpu, (int)row, (int)column, kit->work, kit->pattern, err));
+    const int tile_row = (int)row % sb_distinct_positions(c->settings, 0),
+              tile_column = (int)column % sb_distinct_positions(c->settings, 1);
+    double error_A[2];
+    sb_raster_error(c->settings, row, column, error_A);
+    SB_TRY(sb_waves_pattern(&c->waves, kit->cpu, tile_row, tile_column, error_A, kit->work, kit->pattern, err));
     for (size_t at = 0; at < c->pixels; at++)
         kit->pattern[at] += (float)c->settings->background;
     return SB_OK;
@@ -59,7 +55,7 @@ static sb_status fill_tile(void *job, size_t index, int worker, sb_error *err)
     camera *c = job;
     const size_t rows = (size_t)sb_distinct_positions(c->settings, 0),
                  columns = (size_t)sb_distinct_positions(c->settings, 1);
-    uint64_t seed = stream(c, FOR_LEVELS, index);
+    uint64_t seed = sb_simulation_stream(c->settings, SB_DRAW_LEVELS, index);
     SB_TRY(expect(c, &c->kits[worker], index / columns, index % columns, err));
     sb_noise_levels(c->kits[worker].pattern, c->pixels, &seed, c->tile + index * c->pixels);
     return worker ? SB_OK : sb_report(c->scope.host, "propagating", (double)index / (double)(rows * columns), err);
@@ -115,7 +111,11 @@ static void store(const camera *c, const float *means, uint32_t *counts, void *f
     const uint32_t stuck = s->type == SB_UINT8 ? 200 : 30000;
     const uint32_t marker = s->type == SB_UINT32 ? UINT32_MAX : UINT16_MAX;
     if (s->type == SB_FLOAT32)
-        memcpy(frame, means, c->pixels * sizeof *means);
+        for (size_t at = 0; at < c->pixels; at++)
+            ((float *)frame)[at] = means[at] + (float)s->pedestal;
+    else if (s->pedestal)
+        for (size_t at = 0; at < c->pixels; at++)
+            counts[at] += (uint32_t)s->pedestal;
     for (int at = s->flagged_pixels + s->stuck_pixels - 1; at >= 0; at--)
         if (s->type == SB_FLOAT32)
             ((float *)frame)[c->bad[at]] = at < s->flagged_pixels ? NAN : (float)stuck;
@@ -137,18 +137,25 @@ static sb_status make_frame(const camera *c, worker_kit *kit, size_t index, void
     const size_t tile_row = row % (size_t)sb_distinct_positions(s, 0), tile_column = column % tile_columns;
     const uint16_t *levels = c->tile ? c->tile + (tile_row * tile_columns + tile_column) * c->pixels : NULL;
     const float *means = kit->pattern;
-    uint64_t seed = stream(c, FOR_COUNTS, index);
+    uint64_t seed = sb_simulation_stream(c->settings, SB_DRAW_COUNTS, index);
     if (!levels)
-        SB_TRY(expect(c, kit, tile_row, tile_column, err));
-    if (!levels || drifts(s)) {
+        SB_TRY(expect(c, kit, row, column, err));
+    if (!levels || drifts(s) || s->sharing) {
         for (size_t at = 0; levels && at < c->pixels; at++)
             kit->pattern[at] = sb_noise_mean(levels[at]);
         means = drift(s, row, column, kit);
         sb_noise_levels(means, c->pixels, &seed, kit->levels);
         levels = kit->levels;
     }
-    if (s->type != SB_FLOAT32)
+    if (s->type == SB_FLOAT32) {
+        sb_share_means(means, s->detector, s->sharing, kit->shared);
+        means = kit->shared;
+    } else if (s->sharing) {
+        const sb_sharing_work work = {.means = kit->shared, .levels = kit->levels, .hits = kit->hits};
+        sb_share_draw(c->noise, means, s->detector, s->sharing, &seed, &work, kit->counts);
+    } else {
         sb_noise_draw(c->noise, levels, c->pixels, &seed, kit->counts);
+    }
     store(c, means, kit->counts, frame);
     return SB_OK;
 }
@@ -167,7 +174,7 @@ static void scatter_bad_pixels(camera *c)
 {
     const sb_simulation *s = c->settings;
     const sb_optics *o = &c->waves.optics;
-    uint64_t seed = stream(c, FOR_BAD_PIXELS, 0);
+    uint64_t seed = sb_simulation_stream(c->settings, SB_DRAW_BAD_PIXELS, 0);
     for (int at = 0; at < s->flagged_pixels + s->stuck_pixels; at++) {
         for (int axis = 0; axis < 2; axis++) {
             const double unit = sb_random_unit(&seed), side = s->detector[axis];
@@ -186,6 +193,8 @@ static sb_status equip(camera *c, worker_kit *kit, sb_error *err)
     SB_NEW_IN(kit->moved, &c->scope, c->pixels, "a pattern", err);
     SB_NEW_IN(kit->levels, &c->scope, c->pixels, "a pattern", err);
     SB_NEW_IN(kit->counts, &c->scope, c->pixels, "a pattern", err);
+    SB_NEW_IN(kit->shared, &c->scope, c->pixels, "a pattern", err);
+    SB_NEW_IN(kit->hits, &c->scope, c->pixels, "a pattern", err);
     sb_host_init(&kit->host, 1, c->scope.host->limit_bytes);
     return sb_cpu_open(&kit->host, SB_CPU_AVX512, &kit->cpu, err);
 }
@@ -195,9 +204,9 @@ static double needed_bytes(const camera *c, size_t tile_patterns)
 {
     const double wave = sizeof(float) * (double)sb_waves_work_count(&c->waves), pixels = (double)c->pixels;
     const double frames = (double)c->batch_frames * pixels * (double)sb_type_bytes(c->settings->type);
-    return (9.0 * c->waves.slices + 24) * (double)sb_area(c->waves.canvas.size) + 2 * wave +
+    return (9.0 * c->waves.slices + 24) * (double)sb_area(c->waves.canvas.size) + 7 * wave +
            (double)tile_patterns * pixels * sizeof *c->tile +
-           c->scope.host->threads * (2 * wave + 32 * pixels + 4 * frames);
+           c->scope.host->threads * (2 * wave + 40 * pixels + 4 * frames);
 }
 
 static sb_status open_camera(camera *c, sb_error *err)
@@ -208,7 +217,9 @@ static sb_status open_camera(camera *c, sb_error *err)
     SB_TRY(sb_report(host, "propagating", 0, err));
     c->pixels = sb_area(s->detector);
     const size_t distinct = (size_t)sb_distinct_positions(s, 0) * (size_t)sb_distinct_positions(s, 1);
-    const bool tiled = distinct < sb_area(s->scan) && s->type != SB_FLOAT32;
+    const bool steady =
+        !s->scan_drift_A[0] && !s->scan_drift_A[1] && !s->flyback_lag_A && !s->jitter_A && !s->row_jitter_A;
+    const bool tiled = distinct < sb_area(s->scan) && s->type != SB_FLOAT32 && steady;
     /* Batches of some tens of milliseconds keep Ctrl-C prompt. */
     const size_t frame_cost = tiled ? c->pixels : 4 * sb_waves_work_count(&c->waves) * (size_t)c->waves.slices;
     c->batch_frames = SB_MAX(1, SB_MIN(256, 2000000 / frame_cost));
@@ -224,6 +235,8 @@ static sb_status open_camera(camera *c, sb_error *err)
     sb_noise_tables_fill(c->noise);
     scatter_bad_pixels(c);
     SB_TRY(sb_waves_prepare(&c->scope, s, &c->waves, err));
+    if (!tiled)
+        c->batch_frames = sb_div_up(c->batch_frames, (size_t)c->waves.modes);
     return c->tile ? sb_parallel(host, distinct, fill_tile, c, err) : SB_OK;
 }
 
@@ -312,7 +325,8 @@ static sb_status draw_phase(sb_scope *scope, const sb_simulation *simulation, in
         extent_A[axis] = simulation->scan[axis] * waves.optics.scan_step_A[axis];
     }
     memset(phase, 0, sb_area(canvas.size) * sizeof *phase);
-    return sb_atoms_draw(scope->host, &atoms, extent_A, (double[]){0, 0}, &canvas, phase, err);
+    return sb_atoms_draw(scope->host, &atoms, extent_A, (double[]){-simulation->origin_A[0], -simulation->origin_A[1]},
+                         &canvas, phase, err);
 }
 
 sb_status sb_simulate_phase(sb_context *context, const sb_simulation *simulation, int upsample, float *phase,

@@ -5,10 +5,24 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "optics/optics.h"
+#include "simulate/raster.h"
 
 /* Lengths for a probe that resolves atoms. For a wider one, the whole specimen is enlarged to suit it. */
-static const double ATOM_WIDTH_A = 0.28, PEROVSKITE_CELL_A = 3.905, GRAIN_CELL_A = 2.35, GRAIN_RADIUS_A = 7;
+static const double ATOM_WIDTH_A = 0.28, GRAIN_CELL_A = 2.35, GRAIN_RADIUS_A = 7;
 static const double FILM_ATOMS_PER_A2 = 0.35, GRAINS_PER_A2 = 0.003, MOST_ATOMS = 2e8;
+
+/* A rectangular cell, with the weight of the column at each point of a grid. */
+typedef struct {
+    double cell_A[2];
+    int points[2];
+    double weights[2][6];
+} lattice;
+
+/* Seen along a cube edge. */
+static const lattice PEROVSKITE = {.cell_A = {3.905, 3.905}, .points = {2, 2}, .weights = {{1, 0.25}, {0.25, 0.7}}};
+/* Graphene's. */
+static const lattice HONEYCOMB = {
+    .cell_A = {2.46, 4.260845}, .points = {2, 6}, .weights = {{1, 0, 1, 0, 0, 0}, {0, 0, 0, 1, 0, 1}}};
 
 /* Places atoms in a box, or only counts them while `atoms->atoms` is NULL. */
 typedef struct {
@@ -20,6 +34,24 @@ typedef struct {
 int sb_distinct_positions(const sb_simulation *simulation, int axis)
 {
     return simulation->tile ? SB_MIN(simulation->tile, simulation->scan[axis]) : simulation->scan[axis];
+}
+
+/* The least aperture that resolves the atoms; for the honeycomb, one that passes only its first reflections. */
+static double enlargement(const sb_simulation *simulation)
+{
+    const double least_per_A = simulation->specimen == SB_SPECIMEN_HONEYCOMB ? 0.3 : 0.7;
+    return fmax(1, least_per_A / sb_aperture_per_A(&simulation->optics));
+}
+
+double sb_atom_width_A(const sb_simulation *simulation)
+{
+    return ATOM_WIDTH_A * enlargement(simulation);
+}
+
+double sb_stacked_cells(const sb_simulation *simulation)
+{
+    const double cells = rint(10 * simulation->optics.depth_nm / PEROVSKITE.cell_A[0]);
+    return simulation->specimen == SB_SPECIMEN_OXIDE ? fmax(1, cells) : 1;
 }
 
 static void place(builder *b, double row_A, double column_A, double weight)
@@ -64,36 +96,50 @@ static void place_grains(builder *b)
     }
 }
 
-/* A perovskite seen along a cube edge, on half cells. Where it repeats, it is strained to fit the period. */
-static void place_crystal(builder *b)
+static double weight_at(const lattice *l, long i, long j)
 {
-    static const double WEIGHTS[2][2] = {{1, 0.25}, {0.25, 0.7}};
-    const double *period_A = b->atoms->period_A, cell_A = PEROVSKITE_CELL_A * b->scale;
+    return l
+        ->weights[(i % l->points[0] + l->points[0]) % l->points[0]][(j % l->points[1] + l->points[1]) % l->points[1]];
+}
+
+/* Where the specimen repeats, the lattice is strained to fit the period. */
+static void place_lattice(builder *b, const lattice *l)
+{
+    const double *period_A = b->atoms->period_A;
     const double turn_rad = period_A[0] || period_A[1] ? 0 : SB_PI / 2 * sb_random_unit(&b->seed);
     const double c = cos(turn_rad), s = sin(turn_rad);
-    double half_A[2];
-    for (int axis = 0; axis < 2; axis++)
-        half_A[axis] = (period_A[axis] ? period_A[axis] / fmax(1, rint(period_A[axis] / cell_A)) : cell_A) / 2;
-    const double far_A = hypot(b->size_A[0], b->size_A[1]);
-    for (long i = -lrint(far_A / half_A[0]) - 1; (double)i * half_A[0] < far_A; i++) {
+    double grid_A[2], corner_A[2];
+    for (int axis = 0; axis < 2; axis++) {
+        const double cell_A = l->cell_A[axis] * b->scale;
+        grid_A[axis] =
+            (period_A[axis] ? period_A[axis] / fmax(1, rint(period_A[axis] / cell_A)) : cell_A) / l->points[axis];
+        corner_A[axis] = fmax(b->size_A[axis], fmax(-b->low_A[axis], b->low_A[axis] + b->size_A[axis]));
+    }
+    const double far_A = hypot(corner_A[0], corner_A[1]);
+    for (long i = -lrint(far_A / grid_A[0]) - 1; (double)i * grid_A[0] < far_A; i++) {
         /* Along this line of the lattice, the stretch that can lie between the box's first and last columns. */
-        const double u = ((double)i + 0.3) * half_A[0], first_A = (b->low_A[1] - u * s) / c;
+        const double u = ((double)i + 0.3) * grid_A[0], first_A = (b->low_A[1] - u * s) / c;
         const double last_A = fmin(far_A, first_A + b->size_A[1] / c);
-        for (long j = lrint(fmax(-far_A, first_A) / half_A[1]) - 1; (double)j * half_A[1] < last_A; j++) {
-            const double v = ((double)j + 0.3) * half_A[1], row_A = u * c - v * s, column_A = u * s + v * c;
-            if (row_A >= b->low_A[0] && row_A < b->low_A[0] + b->size_A[0] && column_A >= b->low_A[1] &&
-                column_A < b->low_A[1] + b->size_A[1])
-                place(b, row_A, column_A, WEIGHTS[i % 2 != 0][j % 2 != 0]);
+        for (long j = lrint(fmax(-far_A, first_A) / grid_A[1]) - 1; (double)j * grid_A[1] < last_A; j++) {
+            const double v = ((double)j + 0.3) * grid_A[1], row_A = u * c - v * s, column_A = u * s + v * c;
+            if (weight_at(l, i, j) && row_A >= b->low_A[0] && row_A < b->low_A[0] + b->size_A[0] &&
+                column_A >= b->low_A[1] && column_A < b->low_A[1] + b->size_A[1])
+                place(b, row_A, column_A, weight_at(l, i, j));
         }
     }
 }
 
-static void place_all(builder b, sb_specimen specimen)
+/* Fills the box that lies so many boxes from the scan's own. */
+static void place_box(builder b, sb_specimen specimen, int down, int across)
 {
-    b.atoms->count = 0;
-    if (specimen == SB_SPECIMEN_CRYSTAL) {
-        place_crystal(&b);
-    } else if (specimen == SB_SPECIMEN_AMORPHOUS) {
+    b.low_A[0] += down * b.size_A[0];
+    b.low_A[1] += across * b.size_A[1];
+    if (specimen == SB_SPECIMEN_CRYSTAL || specimen == SB_SPECIMEN_OXIDE || specimen == SB_SPECIMEN_HONEYCOMB) {
+        place_lattice(&b, specimen == SB_SPECIMEN_HONEYCOMB ? &HONEYCOMB : &PEROVSKITE);
+        return;
+    }
+    b.seed ^= (uint64_t)(uint16_t)down << 48 | (uint64_t)(uint16_t)across << 32;
+    if (specimen == SB_SPECIMEN_AMORPHOUS) {
         place_film(&b, 0.4, 1);
     } else if (specimen == SB_SPECIMEN_PARTICLES) {
         place_film(&b, 0.15, 0.15);
@@ -101,11 +147,22 @@ static void place_all(builder b, sb_specimen specimen)
     }
 }
 
+/* A probe that strays gets more boxes and not a larger one, so that it finds the same specimen. */
+static void place_all(const builder *b, sb_specimen specimen, const int beyond[2])
+{
+    b->atoms->count = 0;
+    for (int down = -beyond[0]; down <= beyond[0]; down++)
+        for (int across = -beyond[1]; across <= beyond[1]; across++)
+            place_box(*b, specimen, down, across);
+}
+
 sb_status sb_atoms_make(sb_scope *scope, const sb_simulation *simulation, const sb_optics *optics, double margin_A,
                         sb_atoms *atoms, sb_error *err)
 {
-    builder b = {atoms, .scale = fmax(1, 0.7 / sb_aperture_per_A(optics)), .peak_rad = simulation->peak_rad,
-                 .seed = (uint64_t)simulation->seed};
+    const double stray_A = sb_raster_reach_A(simulation);
+    int beyond[2];
+    builder b = {atoms, .scale = enlargement(simulation),
+                 .peak_rad = simulation->peak_rad * sb_stacked_cells(simulation), .seed = (uint64_t)simulation->seed};
     *atoms = (sb_atoms){.width_A = ATOM_WIDTH_A * b.scale, .margin_A = margin_A + GRAIN_RADIUS_A * b.scale};
     for (int axis = 0; axis < 2; axis++) {
         const int distinct = sb_distinct_positions(simulation, axis);
@@ -113,15 +170,17 @@ sb_status sb_atoms_make(sb_scope *scope, const sb_simulation *simulation, const 
         atoms->period_A[axis] = repeats ? distinct * optics->scan_step_A[axis] : 0;
         b.low_A[axis] = repeats ? 0 : -atoms->margin_A;
         b.size_A[axis] = distinct * optics->scan_step_A[axis] - 2 * b.low_A[axis];
+        beyond[axis] = repeats ? 0 : (int)ceil(stray_A / b.size_A[axis]);
         if (repeats && atoms->period_A[axis] < b.scale)
             return sb_fail(err, SB_BAD_OPTION, "--tile is too short to hold an atom; give at least %.0f",
                            ceil(b.scale / optics->scan_step_A[axis]));
     }
-    if (b.size_A[0] * b.size_A[1] / (b.scale * b.scale) > MOST_ATOMS)
+    atoms->margin_A += stray_A;
+    if ((2 * beyond[0] + 1) * b.size_A[0] * (2 * beyond[1] + 1) * b.size_A[1] / (b.scale * b.scale) > MOST_ATOMS)
         return sb_fail(err, SB_BAD_OPTION, "the field of view holds too many atoms; give a smaller --step or a --tile");
-    place_all(b, simulation->specimen);
+    place_all(&b, simulation->specimen, beyond);
     SB_NEW_IN(atoms->atoms, scope, atoms->count + 1, "the specimen's atoms", err);
-    place_all(b, simulation->specimen);
+    place_all(&b, simulation->specimen, beyond);
     return SB_OK;
 }
 

@@ -22,6 +22,10 @@ typedef struct {
 
 /* How many positions along a scan axis differ, before the tile repeats. */
 int sb_distinct_positions(const sb_simulation *simulation, int axis);
+/* An atom's standard deviation. */
+double sb_atom_width_A(const sb_simulation *simulation);
+/* How many unit cells deep the oxide is. Other specimens count as one. */
+double sb_stacked_cells(const sb_simulation *simulation);
 /* `optics` are the simulation's, complete. The atoms last as long as the scope. */
 sb_status sb_atoms_make(sb_scope *scope, const sb_simulation *simulation, const sb_optics *optics, double margin_A,
                         sb_atoms *atoms, sb_error *err);

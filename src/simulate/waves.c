@@ -6,8 +6,16 @@
 
 #include "base/numbers.h"
 #include "device/cpu/fourier.h"
+#include "simulate/raster.h"
 
 enum { MOST_SIDE = 4096, MOST_SLICES = 256, MOST_CANVAS_SIDE = 1 << 20, BLOCK = 8 };
+static const double WIDTH_PER_SIGMA = 2.354820045;     /* a Gaussian's, at half maximum */
+static const double MOST_ATOM_WIDTHS_PER_SAMPLE = 1.3; /* coarser samples alias an atom's spectrum into the disk */
+
+static double focal_spread_A(const sb_optics *optics)
+{
+    return optics->focal_spread_nm > 0 ? 10 * optics->focal_spread_nm : 0;
+}
 
 /* A multiple of BLOCK with only small prime factors. */
 static int quick_size(double least)
@@ -23,13 +31,13 @@ static int quick_size(double least)
 }
 
 /* The rays' furthest landing point, and a few diffraction rings beyond it. */
-static double probe_reach_A(const sb_optics *optics)
+static double probe_reach_A(const sb_optics *optics, double source_A)
 {
     const double angle = 1e-3 * optics->semiangle_mrad;
     double reach_A = 3 * sb_wavelength_A(optics->voltage_kV) / angle + 5 * optics->depth_nm * angle;
     for (int term = 0; term < SB_LENS_TERMS; term++)
         reach_A += 10 * fabs(optics->lens_nm[term]) * pow(angle, sb_lens_terms[term].n);
-    return reach_A;
+    return reach_A + source_A / 2 + focal_spread_A(optics) * angle;
 }
 
 /* The canvas holds the wave at every distinct scan position. */
@@ -47,6 +55,9 @@ static sb_status plan_canvas(const sb_simulation *simulation, double pixel_A, sb
             low_A += fmin(0, end_A);
             high_A += fmax(0, end_A);
         }
+        const double stray_A = (fabs(c) + fabs(s)) * sb_raster_reach_A(simulation);
+        low_A -= stray_A;
+        high_A += stray_A;
         if ((high_A - low_A) / pixel_A > MOST_CANVAS_SIDE)
             return sb_fail(err, SB_BAD_OPTION,
                            "the field of view is too wide for this probe; give a smaller --step or a --tile");
@@ -66,20 +77,22 @@ sb_status sb_waves_plan(const sb_simulation *simulation, sb_waves *w, sb_error *
     double span_px = 4 * o->semiangle_mrad / o->detector_step_mrad;
     for (int axis = 0; axis < 2; axis++)
         span_px = fmax(span_px, 2 * fmax(o->center_px[axis], w->detector[axis] - 1 - o->center_px[axis]) + 3);
-    const int padded_px = quick_size(span_px);
-    const double cell_A = 1e3 * wavelength_A / o->detector_step_mrad, oversample = ceil(2 * probe_reach_A(o) / cell_A);
+    const double cell_A = 1e3 * wavelength_A / o->detector_step_mrad, reach_A = probe_reach_A(o, simulation->source_A);
+    const int padded_px =
+        quick_size(fmax(span_px, cell_A / (MOST_ATOM_WIDTHS_PER_SAMPLE * sb_atom_width_A(simulation))));
+    const double oversample = ceil(2 * reach_A / cell_A);
     if (!(padded_px * oversample <= MOST_SIDE))
         return sb_fail(err, SB_BAD_OPTION,
                        "a probe %.3g angstroms wide needs a wave of more than %d samples a side; give smaller "
                        "aberrations, a smaller --depth or a smaller --detector",
-                       2 * probe_reach_A(o), MOST_SIDE);
+                       2 * reach_A, MOST_SIDE);
     w->oversample = (int)oversample;
     w->side = padded_px * w->oversample;
     for (int axis = 0; axis < 2; axis++)
         w->pad_px[axis] = padded_px / 2 - (int)lrint(o->center_px[axis]);
-    /* A slice is no thicker than the depth of focus. */
-    w->slices =
-        o->depth_nm > 0 ? (int)fmin(MOST_SLICES, fmax(4, ceil(10 * o->depth_nm * angle * angle / wavelength_A))) : 1;
+    /* A slice is no thicker than the depth of focus, nor than a unit cell of the oxide. */
+    const double slices = fmax(ceil(10 * o->depth_nm * angle * angle / wavelength_A), sb_stacked_cells(simulation));
+    w->slices = o->depth_nm > 0 ? (int)fmin(MOST_SLICES, fmax(4, slices)) : 1;
     w->margin_A = 0.75 * cell_A * oversample + 5e-3 * o->depth_nm * hypot(o->tilt_mrad[0], o->tilt_mrad[1]);
     return plan_canvas(simulation, cell_A / padded_px, w, err);
 }
@@ -108,11 +121,20 @@ static void put(float *to, double complex value)
     to[1] = (float)cimag(value);
 }
 
-static void make_probe(sb_waves *w, double electrons)
+/* The samples that the aperture passes, with the coherent probe's value at each. */
+typedef struct {
+    size_t count, *samples;
+    sb_ray *rays;
+    float *values;
+} aperture;
+
+/* Also fills the propagator, which has the same angles. */
+static void trace_rays(const sb_simulation *simulation, sb_waves *w, aperture *a)
 {
     const sb_optics *o = &w->optics;
     const size_t side = (size_t)w->side;
     const double sample_rad = 1e-3 * o->detector_step_mrad / w->oversample;
+    const double source_rad = 2 * SB_PI * simulation->source_A / WIDTH_PER_SIGMA / sb_wavelength_A(o->voltage_kV);
     double power = 0;
     for (size_t at = 0; at < side * side; at++) {
         const size_t index[2] = {at / side, at % side};
@@ -130,11 +152,34 @@ static void make_probe(sb_waves *w, double electrons)
         if (open <= 0)
             continue;
         const double phase_rad = lens_phase_rad(o, angle, atan2(ray[1], ray[0])) + lag_rad_per_A * slice_depth_A(w, 0);
-        put(w->probe + 2 * at, open * cexp(-I * phase_rad));
+        put(a->values + 2 * a->count, open * cexp(-I * phase_rad));
+        a->rays[a->count] = (sb_ray){{source_rad * ray[0], source_rad * ray[1], lag_rad_per_A * focal_spread_A(o)}};
+        a->samples[a->count++] = at;
         power += open * open;
     }
-    for (size_t at = 0; at < 2 * side * side; at++)
-        w->probe[at] *= (float)sqrt(electrons / power);
+    for (size_t at = 0; at < 2 * a->count; at++)
+        a->values[at] *= (float)sqrt(simulation->electrons / power);
+}
+
+/* The probes last as long as `scope`. */
+static sb_status make_probes(sb_scope *scope, sb_scope *scratch, const sb_simulation *simulation, sb_waves *w,
+                             sb_error *err)
+{
+    const size_t area = (size_t)w->side * (size_t)w->side;
+    aperture a = {0};
+    sb_coherent_modes modes;
+    SB_NEW_IN(a.samples, scratch, area, "the probe", err);
+    SB_NEW_IN(a.rays, scratch, area, "the probe", err);
+    SB_NEW_IN(a.values, scratch, 2 * area, "the probe", err);
+    trace_rays(simulation, w, &a);
+    SB_TRY(sb_coherent_modes_find(scratch, a.rays, a.count, &modes, err));
+    w->modes = modes.count;
+    SB_NEW_IN(w->probes, scope, 2 * area * (size_t)w->modes, "the probe's modes", err);
+    for (int mode = 0; mode < w->modes; mode++)
+        for (size_t at = 0; at < 2 * a.count; at++)
+            w->probes[2 * ((size_t)mode * area + a.samples[at / 2]) + at % 2] =
+                a.values[at] * modes.factors[mode][at / 2];
+    return SB_OK;
 }
 
 static sb_status make_layers(sb_scope *scope, const sb_simulation *simulation, sb_waves *w, sb_error *err)
@@ -167,10 +212,10 @@ sb_status sb_waves_prepare(sb_scope *scope, const sb_simulation *simulation, sb_
     const size_t floats = 2 * (size_t)w->side * (size_t)w->side;
     SB_NEW_IN(w->layers, scope, 2 * (size_t)w->slices * sb_area(w->canvas.size),
               "the specimen (--tile makes it smaller)", err);
-    SB_NEW_IN(w->probe, scope, floats, "the probe", err);
     SB_NEW_IN(w->travel, scope, floats, "the probe", err);
-    make_probe(w, simulation->electrons);
     sb_scope inner = {.host = scope->host};
+    SB_TRY(sb_scope_end(&inner, make_probes(scope, &inner, simulation, w, err)));
+    inner = (sb_scope){.host = scope->host};
     return sb_scope_end(&inner, make_layers(&inner, simulation, w, err));
 }
 
@@ -190,8 +235,8 @@ static void multiply(float *restrict wave, const float *restrict by, size_t coun
         }
 }
 
-/* Puts the probe at a scan position, in a window of the canvas whose first sample it returns. */
-static size_t aim(const sb_waves *w, int row, int column, float *wave)
+/* Puts a mode of the probe at a scan position, in a window of the canvas whose first sample it returns. */
+static size_t aim(const sb_waves *w, int mode, int row, int column, const double error_A[2], float *wave)
 {
     const size_t side = (size_t)w->side;
     float *ramps = wave + 2 * side * side;
@@ -199,7 +244,8 @@ static size_t aim(const sb_waves *w, int row, int column, float *wave)
     for (int axis = 0; axis < 2; axis++) {
         const double at_A = w->canvas.turn[axis][0] * row * w->optics.scan_step_A[0] +
                             w->canvas.turn[axis][1] * column * w->optics.scan_step_A[1];
-        const double at = (at_A - w->canvas.origin_A[axis]) / w->canvas.pixel_A[axis];
+        const double off_A = w->canvas.turn[axis][0] * error_A[0] + w->canvas.turn[axis][1] * error_A[1];
+        const double at = (at_A + off_A - w->canvas.origin_A[axis]) / w->canvas.pixel_A[axis];
         corner[axis] = (size_t)(at - w->side / 2.0);
         const double complex turn = cexp(-2 * SB_PI * I * (at - (double)corner[axis]) / w->side);
         double complex ramp = 1;
@@ -212,14 +258,13 @@ static size_t aim(const sb_waves *w, int row, int column, float *wave)
             memcpy(to + 2 * at, ramps + 2 * line, 2 * sizeof *to);
         multiply(to, ramps + 2 * side, side);
     }
-    multiply(wave, w->probe, side * side);
+    multiply(wave, w->probes + 2 * (size_t)mode * side * side, side * side);
     return corner[0] * (size_t)w->canvas.size[1] + corner[1];
 }
 
 static void detect(const sb_waves *w, const float *wave, float *pattern)
 {
     const size_t over = (size_t)w->oversample, columns = (size_t)w->detector[1];
-    memset(pattern, 0, sb_area(w->detector) * sizeof *pattern);
     for (size_t line = 0; line < (size_t)w->detector[0] * over; line++) {
         const float *from = wave + 2 * ((w->pad_px[0] * over + line) * w->side + w->pad_px[1] * over);
         float *to = pattern + line / over * columns;
@@ -231,10 +276,9 @@ static void detect(const sb_waves *w, const float *wave, float *pattern)
     }
 }
 
-sb_status sb_waves_pattern(const sb_waves *w, sb_device *cpu, int row, int column, float *work, float *pattern,
-                           sb_error *err)
+static sb_status cross_specimen(const sb_waves *w, sb_device *cpu, size_t corner, float *work, sb_error *err)
 {
-    const size_t side = (size_t)w->side, corner = aim(w, row, column, work);
+    const size_t side = (size_t)w->side;
     const int size[2] = {w->side, w->side};
     for (int slice = 0; slice < w->slices; slice++) {
         const float *window = w->layers + 2 * ((size_t)slice * sb_area(w->canvas.size) + corner);
@@ -245,6 +289,16 @@ sb_status sb_waves_pattern(const sb_waves *w, sb_device *cpu, int row, int colum
             multiply(work + 2 * line * side, window + 2 * line * (size_t)w->canvas.size[1], side);
         SB_TRY(sb_fft2(cpu, work, size, false, err));
     }
-    detect(w, work, pattern);
+    return SB_OK;
+}
+
+sb_status sb_waves_pattern(const sb_waves *w, sb_device *cpu, int row, int column, const double error_A[2], float *work,
+                           float *pattern, sb_error *err)
+{
+    memset(pattern, 0, sb_area(w->detector) * sizeof *pattern);
+    for (int mode = 0; mode < w->modes; mode++) {
+        SB_TRY(cross_specimen(w, cpu, aim(w, mode, row, column, error_A, work), work, err));
+        detect(w, work, pattern);
+    }
     return SB_OK;
 }

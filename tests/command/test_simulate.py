@@ -63,6 +63,14 @@ def test_the_truth_gives_bright_atoms_where_they_are(sideband, tmp_path):
         ("--specimen", "gold"),
         ("--depth", "1e9"),
         ("--tile", "1"),
+        ("--source", "-1"),
+        ("--source", "8"),
+        ("--focal-spread", "-1"),
+        ("--sharing", "1.5"),
+        ("--pedestal", "0.5"),
+        ("--origin", "0,1e9"),
+        ("--scan-drift", "1"),
+        ("--jitter", "1e9"),
     ],
 )
 def test_an_absurd_option_is_named(sideband, tmp_path, option, value):

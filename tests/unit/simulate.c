@@ -129,6 +129,19 @@ static void threads_change_no_count(void **state)
     }
 }
 
+static void threads_change_no_count_of_a_flawed_microscope(void **state)
+{
+    sb_simulation s;
+    set(&s, (const char *[]){"scan",         "7x9",  "detector",    "21x26", "source",     "0.2",
+                             "focal-spread", "0.5",  "sharing",     "0.2",   "pedestal",   "3",
+                             "jitter",       "0.3",  "row-jitter",  "0.3",   "scan-drift", "2,-3",
+                             "origin",       "-9,4", "flyback-lag", "1",     NULL});
+    void *one = counts_of(&s, "1"), *three = counts_of(&s, "3");
+    assert_memory_equal(one, three, sb_area(s.scan) * sb_area(s.detector) * 2);
+    free(one);
+    free(three);
+}
+
 static void a_tile_repeats_with_fresh_noise(void **state)
 {
     enum { PIXELS = 24 * 24, COLUMNS = 20, TILE = 9 };
@@ -156,6 +169,7 @@ int main(void)
         cmocka_unit_test(counts_follow_poissons_law),
         cmocka_unit_test(centre_of_mass_follows_the_slope_of_the_phase),
         cmocka_unit_test(threads_change_no_count),
+        cmocka_unit_test(threads_change_no_count_of_a_flawed_microscope),
         cmocka_unit_test(a_tile_repeats_with_fresh_noise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
