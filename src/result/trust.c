@@ -43,7 +43,8 @@ static void warn_of_fit(const sb_fit *fit, sb_result *result)
         sb_result_warn(
             result, "strong_scattering",
             "The specimen is too thick or heavy for a direct image: a weak phase object leaves %.0f%% of the "
-            "signal unexplained. The optics and the contrast may be wrong. Use --method multislice.",
+            "signal unexplained. The optics and the contrast may be wrong. Use --method multislice. If the specimen is "
+            "thin, check --step and --semiangle.",
             100 * fit->misfit.share);
     if (fit->problems & SB_UNEXPLAINED)
         sb_result_warn(

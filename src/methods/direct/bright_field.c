@@ -211,11 +211,15 @@ static sb_status stream(const sb_bright_field *bright, sb_plane_list planes, siz
     return status;
 }
 
-sb_status sb_bright_field_pass_planes(const sb_bright_field *bright, sb_plane_list planes, sb_pass pass, sb_error *err)
+sb_status sb_bright_field_pass_planes(const sb_bright_field *bright, sb_plane_list planes, sb_pass pass, double *total,
+                                      sb_error *err)
 {
     double *totals = NULL;
     SB_NEW(totals, bright->device->host, planes.count, "the list of pixels", err);
     const sb_status status = stream(bright, planes, 0, totals, pass, err);
+    *total = -bright->noise.pedestal * (double)(sb_area(bright->region.size) * bright->count);
+    for (size_t i = 0; i < planes.count; i++)
+        *total += totals[i];
     sb_free(totals);
     return status;
 }

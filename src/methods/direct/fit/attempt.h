@@ -46,7 +46,8 @@ sb_error_bars sb_unknown_errors(void);
 sb_status sb_find_errors(sb_attempt *attempt, sb_error *err);
 sb_status sb_find_signal(sb_attempt *attempt, sb_error *err);
 
-/* problems.c: whether the weak-phase model clearly fails. */
+/* problems.c: whether the weak-phase model could fail, and whether it clearly does. */
+bool sb_may_scatter_strongly(double modulation);
 bool sb_explains_poorly(const sb_misfit *misfit);
 /* Tests the step and the orientation that were given, and weighs all of the evidence. */
 sb_status sb_find_problems(sb_attempt *attempt, sb_error *err);

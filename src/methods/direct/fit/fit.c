@@ -15,6 +15,8 @@ static const double COARSE_RADIUS_PX = 18;
 /* The band's wider limit, in aperture radii. It is taken at once if the usual band would miss this share of the signal,
  * as with a small lattice under a narrow aperture. */
 static const double WIDE_BAND_HIGH = 1.5, MOST_MISSED_SHARE = 0.33;
+/* Strong scattering shows most clearly at high frequencies, so less may be missed where it is possible. */
+static const double MOST_MISSED_SHARE_IF_STRONG = 0.05;
 /* An error bar that more frequencies are worth another pass to shorten. */
 static const double NOTICEABLE_SIGMA_RAD = 0.02;
 /* Orientations further apart than this are different answers. */
@@ -162,10 +164,10 @@ static sb_status rate_start(sb_attempt *a, sb_error *err)
 }
 
 /* Half the plane holds half of the variance. */
-static double modulation_of(const sb_sampling *s, double lowest_q)
+static double modulation_of(const sb_bright_field *bright, const sb_ranking *ranking, double lowest_q)
 {
-    const double signal = sb_ranked_signal(s->ranking, (double[]){lowest_q, 2});
-    return sqrt(2 * signal * s->bright->area_px) / (sb_bright_field_total(s->bright) * s->ranking->bin);
+    const double signal = sb_ranked_signal(ranking, (double[]){lowest_q, 2});
+    return sqrt(2 * signal * bright->area_px) / (ranking->total * ranking->bin);
 }
 
 static sb_status run_stages(sb_bright_field *bright, const sb_ranking *ranking, const sb_sampling_plan *plan,
@@ -183,7 +185,7 @@ static sb_status run_stages(sb_bright_field *bright, const sb_ranking *ranking, 
     SB_NEW(a->all.scores, host, a->all.capacity, "the fit's scores", err);
     a->exact = a->all;
     a->exact.count = SB_MIN(SB_COARSE_FREQUENCIES, count);
-    a->out->modulation = modulation_of(&a->sampling, plan->band[0]);
+    a->out->modulation = modulation_of(bright, ranking, plan->band[0]);
     SB_TRY(sb_attempt_bin(a, coarse_bin(bright), err));
     SB_TRY(sb_bin(&a->sampling, ranking->bin, SB_MIN(SB_STRONGEST_FREQUENCIES, count), &a->strongest, err));
     sb_status (*const stages[])(sb_attempt *, sb_error *) = {optimize,       orient_by_symmetry, sb_find_errors,
@@ -256,7 +258,9 @@ static sb_sampling_plan first_plan(const sb_bright_field *bright, const sb_ranki
 {
     const int *scan = bright->region.size;
     const double low = lowest_q(scan, ranking->step), usual[2] = {low, SB_BAND_HIGH}, wide[2] = {low, WIDE_BAND_HIGH};
-    const bool misses = sb_ranked_signal(ranking, usual) < (1 - MOST_MISSED_SHARE) * sb_ranked_signal(ranking, wide);
+    const double most_missed =
+        sb_may_scatter_strongly(modulation_of(bright, ranking, low)) ? MOST_MISSED_SHARE_IF_STRONG : MOST_MISSED_SHARE;
+    const bool misses = sb_ranked_signal(ranking, usual) < (1 - most_missed) * sb_ranked_signal(ranking, wide);
     const bool widen = misses || sb_list_band(scan, ranking->step, usual, NULL) < AMPLE_IN_BAND;
     return (sb_sampling_plan){.band = {low, widen ? WIDE_BAND_HIGH : SB_BAND_HIGH},
                               .most_terms = SB_MIN(first_terms(scan, bright->count), room_terms(bright->device))};

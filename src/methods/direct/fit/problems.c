@@ -16,8 +16,9 @@ static const double MOST_TOTAL_SIGMA_RAD = 0.25;
 /* An error bar that more frequencies are worth another pass to shorten. */
 static const double NOTICEABLE_SIGMA_DEG = 0.3;
 
-/* Thin specimens leave up to a quarter of their power unexplained, heavy atoms and scan jitter included. */
-static const double MOST_MISFIT = 0.3;
+/* Thin specimens leave up to a quarter of their power unexplained, heavy atoms and scan jitter included. A column whose
+ * phase wraps round leaves hardly more, so that much is allowed only where the dark field bears the image out. */
+static const double MOST_MISFIT = 0.3, MOST_UNWITNESSED_MISFIT = 0.22;
 /* Below this modulation the second order of scattering is too small to be the cause. The detector's blur and the
  * source's then leave a misfit that does not bias the image, unless it outweighs the signal. */
 static const double WEAK_MODULATION = 0.07, MOST_WEAK_MISFIT = 0.6;
@@ -31,14 +32,26 @@ static const double ARTEFACT_MODULATION = 0.01;
 /* An input is blamed only if another value is this far from it, and takes this share of the misfit away. The model's
  * own errors move the best step and rotation by nearly as much. */
 static const double LEAST_STEP_FACTOR = 1.3, LEAST_TURN_DEG = 3, LEAST_MENDED_SHARE = 0.25;
+/* A longer step mimics part of multiple scattering, so where that is possible the share must be this large. */
+static const double LEAST_MENDED_SHARE_IF_STRONG = 0.65;
 /* No specimen gives a signal beyond twice the aperture's radius, though scan jitter puts a few percent there. */
 static const double IMPOSSIBLE_Q = 2.2, IMPOSSIBLE_SHARE = 0.3;
 /* Given optics must explain this share of what the fit does, and lie within this turn of it. */
 static const double LEAST_START_SHARE = 0.8, MOST_START_TURN_DEG = 1.5;
 
+bool sb_may_scatter_strongly(double modulation)
+{
+    return modulation > WEAK_MODULATION;
+}
+
+static double most_misfit(const sb_misfit *misfit)
+{
+    return misfit->contrast_sigmas != 0 ? MOST_MISFIT : MOST_UNWITNESSED_MISFIT;
+}
+
 bool sb_explains_poorly(const sb_misfit *misfit)
 {
-    return misfit->share - misfit->share_sigma > MOST_MISFIT;
+    return misfit->share - misfit->share_sigma > most_misfit(misfit);
 }
 
 static double lead_sigmas(const sb_explained_power *split, const sb_misfit *misfit, double lead)
@@ -55,8 +68,10 @@ static sb_status mends(const sb_attempt *a, const sb_model *other, double gain, 
     sb_misfit after;
     SB_TRY(sb_attempt_misfit(a, other, &after, err));
     const double left = sb_misfit_power(&after, signal);
-    *mended = gain > LEAST_MENDED_SHARE * (gain + left) &&
-              !(sb_explains_poorly(&after) && a->out->modulation > WEAK_MODULATION);
+    if (sb_may_scatter_strongly(a->out->modulation))
+        *mended = gain > LEAST_MENDED_SHARE_IF_STRONG * (gain + left) && !sb_explains_poorly(&after);
+    else
+        *mended = gain > LEAST_MENDED_SHARE * (gain + left);
     return SB_OK;
 }
 
@@ -128,10 +143,10 @@ static unsigned problems_of(const sb_fit *fit, bool has_signal)
                                         : (least_lead_sigmas(fit) < LEAST_LEAD_SIGMAS ? SB_AMBIGUOUS : 0) |
                                               (is_precise(fit) ? 0 : SB_IMPRECISE) |
                                               (fit->curl_sigmas > LEAST_LEAD_SIGMAS ? SB_CURL_OBJECTS : 0);
-    if (fit->modulation > WEAK_MODULATION && sb_explains_poorly(misfit))
+    if (sb_may_scatter_strongly(fit->modulation) && sb_explains_poorly(misfit))
         return SB_STRONG_SCATTERING;
     if (fit->modulation > STRONG_MODULATION && has_signal) {
-        if (misfit->share + misfit->share_sigma > MOST_MISFIT)
+        if (misfit->share + misfit->share_sigma > most_misfit(misfit))
             return SB_STRONG_SCATTERING;
         if (failed && misfit->share - misfit->share_sigma > TELLING_MISFIT)
             return failed | SB_STRONG_SCATTERING;

@@ -146,7 +146,7 @@ static sb_status rank(const sb_bright_field *bright, sb_scope *scope, power_sums
     SB_TRY(buffer_of(r->device, ranking->frequencies, r->count * sizeof(sb_frequency), &r->frequencies, err));
     SB_TRY(buffer_of(r->device, NULL, r->count * sizeof(float), &r->power, err));
     SB_TRY(sb_bright_field_pass_planes(bright, planes, (sb_pass){.stage = "frequencies", .take = add_power, .user = r},
-                                       err));
+                                       &ranking->total, err));
     SB_TRY(r->device->memory->download(r->device, &r->power, 0, ranking->power, r->count * sizeof(float), err));
     SB_NEW_IN(powers, scope, r->count, "the fit's frequencies", err);
     for (size_t i = 0; i < r->count; i++)

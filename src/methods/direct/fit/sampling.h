@@ -10,6 +10,7 @@ typedef struct {
     size_t count;
     sb_frequency *frequencies;
     float *power;
+    double total;                    /* the counts of all pixels, less the pedestal */
     double floor_power, floor_sigma; /* of a frequency that holds only noise */
 } sb_ranking;
 

@@ -12,6 +12,9 @@ static const double MISFIT_PARTS = 15;
 /* Multiple scattering is symmetric about each frequency, and so mimics the round terms. The others feel only this share
  * of it, but all of the scan's distortions, which leave a misfit of up to DISTORTION_SHARE of the signal. */
 static const double ASYMMETRIC_SHARE = 1.0 / 16, DISTORTION_SHARE = 0.015;
+/* A crystal channels the beam, so the focus that it shows is not that of its middle. The two differ by about this share
+ * of its depth, times the modulation. */
+static const double CHANNELLING_SHARE = 0.15;
 /* Terms up to this order that were not fitted may still be there. Operators keep each within about UNFITTED_SIZE, in
  * the units of sb_basis, which is a quarter of a radian of coma at the rim. The data narrow that wherever they can. */
 enum { UNFITTED_ORDER = 3 };
@@ -181,6 +184,9 @@ sb_status sb_find_errors(sb_attempt *attempt, sb_error *err)
     out->noise = error_bars_at(attempt, &s, (double[]){noise, noise}, 0);
     out->total = error_bars_at(
         attempt, &s, (double[]){noise + asymmetric / MISFIT_PARTS, noise + misfit / MISFIT_PARTS}, UNFITTED_SIZE);
+    const double channelling_rad = SB_PI * CHANNELLING_SHARE * out->modulation * attempt->best.x[SB_DEPTH];
+    if (attempt->free_mask & SB_FREE(0))
+        add_error(attempt, &(sb_basis){.count = 1, .steps = {{channelling_rad}}}, (double[]){1}, &out->total);
     return SB_OK;
 }
 
