@@ -210,7 +210,7 @@ static sb_status save(const job *j, const sb_target *target, sb_error *err)
         j->floats[i] = array->type == SB_UINT64  ? (float)((const uint64_t *)array->values)[i]
                        : array->type == SB_INT64 ? (float)((const int64_t *)array->values)[i]
                                                  : (float)((const double *)array->values)[i];
-    sb_image image = {OPTIONS[j->kind].name, j->floats, {array->size[0], array->size[1]}, {NAN, NAN}};
+    sb_image image = {OPTIONS[j->kind].name, j->floats, {array->size[0], array->size[1]}, .pixel_A = {NAN, NAN}};
     const sb_optics optics = sb_scan_optics(j->scan, j->options);
     if (j->kind < SCAN_MASK)
         memcpy(image.pixel_A, optics.scan_step_A, sizeof image.pixel_A);

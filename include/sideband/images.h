@@ -31,11 +31,13 @@ typedef struct {
     const float *values;
     int size[2];
     double pixel_A[2]; /* NaN for an image that is not in real space */
+    int slices;        /* 0 for a plain image; a stack's values hold so many images of that size, one after another */
+    double slice_A;    /* from each to the next, along the beam */
 } sb_image;
 
 SB_API sb_status sb_save_npy(const sb_array *array, const sb_target *target, sb_error *err);
 SB_API sb_status sb_encode_npy(const sb_array *array, sb_bytes *bytes, sb_error *err);
-/* float32, with the pixel size as ImageJ reads it. */
+/* float32, with the pixel size as ImageJ reads it. A stack has a page for each slice. */
 SB_API sb_status sb_save_tiff(const sb_image *image, const sb_target *target, sb_error *err);
 SB_API sb_status sb_encode_tiff(const sb_image *image, sb_bytes *bytes, sb_error *err);
 /* 8-bit grey with square pixels, enlarged if it is small, and with a scale bar if it is in real space. */

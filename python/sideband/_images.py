@@ -21,7 +21,7 @@ Pair = tuple[float, float]
 
 def copy_of(image: sb_image) -> Floats:
     """An sb_image's values, in memory of their own."""
-    values = np.empty(tuple(image.size), np.float32)
+    values = np.empty((image.slices, *image.size) if image.slices else tuple(image.size), np.float32)
     ctypes.memmove(values.ctypes.data, image.values, values.nbytes)
     return values
 

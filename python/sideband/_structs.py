@@ -81,7 +81,7 @@ class sb_target(Structure):
 
 
 class sb_image(Structure):
-    _fields_ = _fields(name=c_char_p, values=c_void_p, size=_ints, pixel_A=_doubles)
+    _fields_ = _fields(name=c_char_p, values=c_void_p, size=_ints, pixel_A=_doubles, slices=c_int, slice_A=c_double)
 
 
 class sb_fact(Structure):

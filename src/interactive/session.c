@@ -234,7 +234,12 @@ static sb_status draw(sb_session *session, const sb_view *view, sb_drawing *draw
         session->image_count = sb_area(size);
         SB_NEW(session->image, &session->scan->context->host, session->image_count, "the image", err);
     }
-    *drawing = (sb_drawing){{"phase", session->image, {size[0], size[1]}, {step_A[0] / u, step_A[1] / u}}, NAN, NAN};
+    *drawing = (sb_drawing){.phase = {.name = "phase",
+                                      .values = session->image,
+                                      .size = {size[0], size[1]},
+                                      .pixel_A = {step_A[0] / u, step_A[1] / u}},
+                            .agreement = NAN,
+                            .loss = NAN};
     return (view->preview ? draw_preview : draw_exact)(session, view, drawing, err);
 }
 

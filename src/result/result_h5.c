@@ -43,8 +43,10 @@ static bool put_contents(hid_t file, const sb_result *result)
                  sb_h5_put_text(file, "record", NULL, sb_result_record(result));
     const sb_image *image = NULL;
     for (size_t i = 0; whole && (image = sb_result_image_at(result, i)); i++) {
-        const hsize_t shape[2] = {(hsize_t)image->size[0], (hsize_t)image->size[1]};
-        whole = sb_h5_put(file, image->name, NULL, SB_FLOAT32, 2, shape, image->values) &&
+        const hsize_t shape[3] = {(hsize_t)image->slices, (hsize_t)image->size[0], (hsize_t)image->size[1]};
+        const int stacked = image->slices > 0;
+        whole = sb_h5_put(file, image->name, NULL, SB_FLOAT32, 2 + stacked, shape + !stacked, image->values) &&
+                (!stacked || sb_h5_put(file, image->name, "slice_A", SB_FLOAT64, 0, NULL, &image->slice_A)) &&
                 (isnan(image->pixel_A[0]) ||
                  sb_h5_put(file, image->name, "pixel_A", SB_FLOAT64, 1, (hsize_t[]){2}, image->pixel_A));
     }
@@ -56,7 +58,7 @@ static ssize_t build_in_memory(const sb_result *result, void **memory)
 {
     size_t room = strlen(sb_result_record(result)) + (64 << 10);
     for (size_t i = 0; sb_result_image_at(result, i); i++)
-        room += sb_area(sb_result_image_at(result, i)->size) * sizeof(float) + 4096;
+        room += sb_image_value_count(sb_result_image_at(result, i)) * sizeof(float) + 4096;
     H5FD_file_image_callbacks_t callbacks = {NULL, NULL, grow_image, keep_image, share_user, keep_user, memory};
     const hid_t access = sb_h5_temporary(H5Pcreate(H5P_FILE_ACCESS));
     if (H5Pset_fapl_core(access, room, false) < 0 || H5Pset_file_image_callbacks(access, &callbacks) < 0)
@@ -89,19 +91,22 @@ static sb_status damaged(const char *path, const char *part, sb_error *err)
 static sb_status read_image(hid_t file, const char *name, const char *path, sb_result *result, sb_error *err)
 {
     const hid_t set = sb_h5_find(file, name), space = sb_h5_temporary(H5Dget_space(set));
-    if (H5Sget_simple_extent_ndims(space) != 2)
+    const int dimensions = H5Sget_simple_extent_ndims(space), stacked = dimensions == 3;
+    if (dimensions != 2 && !stacked)
         return set < 0 ? damaged(path, name, err) : SB_OK;
-    hsize_t shape[2] = {0, 0}, file_bytes = 0;
-    H5Sget_simple_extent_dims(space, shape, NULL);
+    hsize_t shape[3] = {1, 0, 0}, file_bytes = 0;
+    H5Sget_simple_extent_dims(space, shape + !stacked, NULL);
     H5Fget_filesize(file, &file_bytes);
     const hsize_t most_pixels = 256 * file_bytes; /* room for a file that was compressed afterwards */
-    if (shape[0] > INT_MAX || shape[1] > INT_MAX || shape[0] * shape[1] > most_pixels)
+    if (shape[0] < 1 || shape[0] > INT_MAX || shape[1] > INT_MAX || shape[2] > INT_MAX ||
+        shape[1] * shape[2] > most_pixels / shape[0])
         return damaged(path, name, err);
     double pixel_A[2];
     float *values = NULL;
     const bool scaled = sb_h5_numbers(file, name, "pixel_A", pixel_A, 2) == 2;
-    SB_TRY(sb_image_list_add(sb_result_images(result), name, (int[]){(int)shape[0], (int)shape[1]},
-                             scaled ? pixel_A : NULL, &values, err));
+    SB_TRY(sb_image_list_add_stack(sb_result_images(result), name, (int[]){(int)shape[1], (int)shape[2]},
+                                   scaled ? pixel_A : NULL, stacked ? (int)shape[0] : 0,
+                                   stacked ? sb_h5_number(file, name, "slice_A") : 0, &values, err));
     return H5Dread(set, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0 ? damaged(path, name, err) : SB_OK;
 }
 

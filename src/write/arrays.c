@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/image_list.h"
 #include "base/numbers.h"
 #include "write/writers.h"
 
@@ -42,7 +43,7 @@ sb_status sb_write_npy(FILE *stream, const void *subject, sb_error *err)
 }
 
 /* One uncompressed strip needs none of libtiff, whose codecs every command would otherwise load as it starts. */
-enum { ASCII = 2, SHORT = 3, LONG = 4, RATIONAL = 5, TIFF_FIELDS = 14 };
+enum { ASCII = 2, SHORT = 3, LONG = 4, RATIONAL = 5, TIFF_FIELDS = 14, STRIP_FIELD = 6 };
 
 typedef struct {
     uint16_t tag, type;
@@ -54,13 +55,13 @@ typedef struct {
     uint16_t magic;
     uint32_t directory_at;
     uint32_t per_nm[2][2];
-    char description[38];
+    char description[102];
     uint16_t field_count; /* the directory starts here */
     tiff_field fields[TIFF_FIELDS];
     uint32_t next_directory_at;
 } tiff_header;
 
-_Static_assert(sizeof(tiff_header) == 68 + 12 * TIFF_FIELDS, "the header has no padding");
+_Static_assert(sizeof(tiff_header) == 132 + 12 * TIFF_FIELDS, "the header has no padding");
 
 static void to_fraction(double value, uint32_t fraction[2])
 {
@@ -69,14 +70,44 @@ static void to_fraction(double value, uint32_t fraction[2])
     fraction[1] = (uint32_t)denominator;
 }
 
+static void describe_for_imagej(const sb_image *image, bool scaled, char *text, size_t room)
+{
+    int used = snprintf(text, room, "ImageJ=1.11a\n%s", scaled ? "unit=nm\n" : "");
+    if (image->slices > 1)
+        used += snprintf(text + used, room - (size_t)used, "images=%d\nslices=%d\n", image->slices, image->slices);
+    if (image->slices > 1 && scaled && image->slice_A > 0) /* as a whole number, since a locale may print a comma */
+        snprintf(text + used, room - (size_t)used, "spacing=%llde-9\n", llround(1e8 * image->slice_A));
+}
+
+/* ImageJ wants a stack's values in one piece, so the directories of the later pages follow them all. */
+enum { DIRECTORY_BYTES = sizeof(tiff_header) - offsetof(tiff_header, field_count) };
+
+static void write_pages(FILE *stream, tiff_header *header, const sb_image *image)
+{
+    const uint32_t pages = (uint32_t)SB_MAX(image->slices, 1), page_bytes = 4 * (uint32_t)sb_area(image->size);
+    const uint32_t directories_at = (uint32_t)sizeof *header + pages * page_bytes;
+    header->next_directory_at = pages > 1 ? directories_at : 0;
+    fwrite(header, sizeof *header, 1, stream);
+    fwrite(image->values, page_bytes, pages, stream);
+    for (uint32_t page = 1; page < pages; page++) {
+        header->fields[STRIP_FIELD].value += page_bytes;
+        header->next_directory_at = page + 1 < pages ? directories_at + page * DIRECTORY_BYTES : 0;
+        fwrite((const char *)header + offsetof(tiff_header, field_count), DIRECTORY_BYTES, 1, stream);
+    }
+}
+
 sb_status sb_write_tiff(FILE *stream, const void *subject, sb_error *err)
 {
     const sb_image *image = subject;
-    if (image->size[0] < 1 || image->size[1] < 1 || sb_area(image->size) > (UINT32_MAX - sizeof(tiff_header)) / 4)
-        return sb_fail(err, SB_BAD_OPTION, "a TIFF file holds 1 pixel to 4 GiB, not %d x %d pixels; change --upsample",
+    const int pages = SB_MAX(image->slices, 1);
+    if (image->size[0] < 1 || image->size[1] < 1 ||
+        (4.0 * image->size[0] * image->size[1] + sizeof(tiff_header)) * pages > UINT32_MAX)
+        return sb_fail(err, SB_BAD_OPTION,
+                       "a TIFF file holds 1 pixel to 4 GiB, not %d of %d x %d pixels; change --upsample", pages,
                        image->size[0], image->size[1]);
     const bool scaled = image->pixel_A[0] > 1e-8 && image->pixel_A[1] > 1e-8;
-    const char *description = scaled ? "ImageJ=1.11a\nunit=nm\n" : "ImageJ=1.11a\n";
+    char description[sizeof((tiff_header *)NULL)->description];
+    describe_for_imagej(image, scaled, description, sizeof description);
     const uint32_t rows = (uint32_t)image->size[0], columns = (uint32_t)image->size[1];
     tiff_header header = {
         .order = {'I', 'I'},
@@ -104,8 +135,7 @@ sb_status sb_write_tiff(FILE *stream, const void *subject, sb_error *err)
     snprintf(header.description, sizeof header.description, "%s", description);
     for (int axis = 0; axis < 2; axis++)
         to_fraction(scaled ? 10 / image->pixel_A[axis] : 1, header.per_nm[axis]);
-    fwrite(&header, sizeof header, 1, stream);
-    fwrite(image->values, sizeof(float), sb_area(image->size), stream);
+    write_pages(stream, &header, image);
     return SB_OK;
 }
 

@@ -36,7 +36,7 @@ static void converse(sb_viewer *viewer, const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const float VALUES[ROWS * COLUMNS] = {1, 2, 3};
-    const sb_image picture = {NULL, VALUES, {ROWS, COLUMNS}, {0.4, 0.4}};
+    const sb_image picture = {NULL, VALUES, {ROWS, COLUMNS}, .pixel_A = {0.4, 0.4}};
     sb_viewer viewer = {
         .info = {.scan = {ROWS, COLUMNS}, .detector = {ROWS, COLUMNS}},
         .inputs = {.line_on = CHANNELS, .focus.optics = sb_optics_unknown()},

@@ -288,7 +288,7 @@ static void a_wave_peaks_at_its_frequency(void **state)
             wave[row * COLUMNS + column] = (float)(5 + cos(2 * SB_PI * (7.0 * row / SIDE - 4.0 * column / COLUMNS)));
     sb_image spectrum;
     sb_error err;
-    assert_ok(sb_figure_spectrum(&(sb_image){"wave", wave, {ROWS, COLUMNS}, {1, 1}}, SIDE, &spectrum, &err));
+    assert_ok(sb_figure_spectrum(&(sb_image){"wave", wave, {ROWS, COLUMNS}, .pixel_A = {1, 1}}, SIDE, &spectrum, &err));
     assert_true(spectrum.size[0] == SIDE && spectrum.size[1] == COLUMNS);
     /* The window halves the amplitude along each axis, and a cosine shares it between two peaks. */
     for (int sign = -1; sign <= 1; sign += 2)
