@@ -1,7 +1,11 @@
 /* Finds the command, parses its line, and turns its status into an exit code. */
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <unistd.h>
 
 #include "cli.h"
 
@@ -69,6 +73,15 @@ static void print_commands(FILE *stream)
           stream);
 }
 
+static bool is_yes_or_no(const char *word)
+{
+    static const char *const WORDS[] = {"true", "false", "yes", "no", "on", "off", "1", "0", NULL};
+    const char *const *known = WORDS;
+    while (*known && strcasecmp(word, *known) != 0)
+        known++;
+    return *known;
+}
+
 /* Takes the option at argv[*at], as --name, --name=value or --name value. */
 static sb_status take_option(const cli_command *command, cli_call *call, int *at, sb_error *err)
 {
@@ -86,6 +99,11 @@ static sb_status take_option(const cli_command *command, cli_call *call, int *at
             return sb_fail(err, SB_BAD_OPTION, "--%s needs a value: %s", name, option->value);
         value = call->argv[++*at];
     }
+    const char *next = call->argv[*at + 1];
+    if (!value && next && is_yes_or_no(next))
+        return sb_fail(err, SB_BAD_OPTION, "--%s %s: give --%s alone, or %s%s%s. For a file called %s, write ./%s",
+                       name, next, name, own < 0 ? "--" : "leave it out", own < 0 ? name : "", own < 0 ? "=false" : "",
+                       next, next);
     if (own < 0)
         return sb_options_set(call->options, name, value, err);
     if (value && !option->value)
@@ -111,9 +129,12 @@ static sb_status parse_and_run(const cli_command *command, cli_call *call, sb_er
             return status;
         }
     }
-    if (call->word_count < command->least_words || call->word_count > command->most_words)
-        return sb_fail(err, SB_BAD_OPTION, "too %s arguments; the usage is `sideband %s %s [options]`",
-                       call->word_count < command->least_words ? "few" : "many", command->name, command->arguments);
+    if (call->word_count < command->least_words)
+        return sb_fail(err, SB_BAD_OPTION, "too few arguments; the usage is `sideband %s %s [options]`", command->name,
+                       command->arguments);
+    if (call->word_count > command->most_words)
+        return sb_fail(err, SB_BAD_OPTION, "too many arguments, from %s on; the usage is `sideband %s %s [options]`",
+                       call->words[command->most_words], command->name, command->arguments);
     return command->run(call, err);
 }
 
@@ -143,7 +164,7 @@ static int run(const cli_command *command, int argc, char **argv)
     return status == SB_BAD_OPTION ? CLI_USAGE : CLI_FAILED;
 }
 
-int main(int argc, char **argv)
+static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
         print_commands(stderr);
@@ -161,4 +182,23 @@ int main(int argc, char **argv)
         return CLI_USAGE;
     }
     return CLI_DONE;
+}
+
+/* A file that we open would take a closed stream's number, and with it whatever is printed. */
+static void fill_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+}
+
+int main(int argc, char **argv)
+{
+    fill_closed_streams();
+    signal(SIGXFSZ, SIG_IGN); /* a write past the limit then fails, and is cleaned up like any other */
+    const int code = dispatch(argc, argv);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return code;
+    fputs("sideband: cannot write to the standard output; free some space, or send it elsewhere\n", stderr);
+    return code == CLI_DONE ? CLI_FAILED : code;
 }

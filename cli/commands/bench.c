@@ -118,7 +118,8 @@ static sb_status check_output(const sb_target *out, sb_error *err)
     if (status != SB_OK || stat(out->path, &about) != 0 || about.st_size == 0)
         return status;
     if (bench_load(out->path, &earlier, err) != SB_OK)
-        return sb_fail(err, SB_BAD_INPUT, "%s is not an earlier report, so it stays; give another --out", out->path);
+        return sb_fail(err, SB_BAD_INPUT, "%s is not an earlier report, so it stays; move it, or give another --out",
+                       out->path);
     json_decref(earlier);
     return SB_OK;
 }
@@ -141,7 +142,9 @@ static sb_status make_report(const cli_call *call, bool merging, json_t **report
         return status;
     char path[PATH_MAX + 256];
     find_baseline(baselines, reports[0], path);
-    return bench_save(reports[0], &(sb_target){path, out.overwrite, out.inputs}, err);
+    const sb_target baseline = {.path = path, .overwrite = out.overwrite, .inputs = out.inputs};
+    status = check_output(&baseline, err);
+    return status == SB_OK ? bench_save(reports[0], &baseline, err) : status;
 }
 
 enum { MOST_WORDS = 65 };

@@ -21,6 +21,7 @@ static const sb_option OPTIONS[] = {
     {"mean", NULL, "the mean pattern of the whole scan", 0},
     {"center", "ROW,COL", "of --disk or --annulus, in pixels (default: the bright-field disk's)", 0},
     {"output", "OUT", "the file to write: .npy (exact), .tif (float32) or .png", 0},
+    {"calibration", "FILE", "optics for what the file lacks: an earlier calibration.json", 0},
     {"overwrite", NULL, "replace an existing output", 0},
     {0},
 };
@@ -223,10 +224,12 @@ static sb_status work(const cli_call *call, job *j, sb_error *err)
     size_t count = 0;
     while (files[count])
         count++;
-    if (!(j->inputs = calloc(count + 2, sizeof *j->inputs)))
+    if (!(j->inputs = calloc(count + 3, sizeof *j->inputs)))
         return sb_fail(err, SB_NO_MEMORY, "no memory is left; close other programs");
     memcpy(j->inputs, files, count * sizeof *files);
-    j->inputs[count] = j->kind == MASK || j->kind == SCAN_MASK ? j->value : NULL;
+    if (j->kind == MASK || j->kind == SCAN_MASK)
+        j->inputs[count++] = j->value;
+    j->inputs[count] = cli_value(call, "calibration");
     const sb_target target = {cli_value(call, "output"), cli_value(call, "overwrite"), j->inputs};
     j->options = call->options;
     cli_print_notes(j->scan);
@@ -239,7 +242,10 @@ static sb_status work(const cli_call *call, job *j, sb_error *err)
 static sb_status run(const cli_call *call, sb_error *err)
 {
     job j = {0};
+    const char *calibration = cli_value(call, "calibration");
     sb_status status = parse(call, &j, err);
+    if (status == SB_OK && calibration)
+        status = sb_options_set(call->options, "calibration", calibration, err);
     if (status == SB_OK)
         status = cli_context(call, &j.context, err);
     if (status == SB_OK)

@@ -1,5 +1,7 @@
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "cli.h"
@@ -73,6 +75,21 @@ static bool is_batch(const cli_call *call)
                                     sb_file_role_of(call->words[0]) == SB_FILE_OTHER);
 }
 
+/* The rest of a value, as in `--step 0.4 0.5` or `--kv 300 kV`, would turn one scan into a batch with wrong options. */
+static sb_status refuse_stray_words(const cli_call *call, sb_error *err)
+{
+    struct stat about;
+    for (const char **word = call->words; call->word_count > 1 && *word; word++) {
+        const char *dot = strrchr(*word, '.');
+        const bool like_path = strchr(*word, '/') || (dot && isalpha((unsigned char)dot[1]));
+        if (!like_path && lstat(*word, &about) != 0)
+            return sb_fail(err, SB_BAD_OPTION,
+                           "%s is neither a file nor an option; write each value as one word, as in --step 0.4,0.5",
+                           *word);
+    }
+    return SB_OK;
+}
+
 static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *calibration = cli_value(call, "calibration");
@@ -81,6 +98,8 @@ static sb_status run(const cli_call *call, sb_error *err)
                               .inputs = (const char *[]){call->words[0], calibration, NULL}};
     if (!folder.path)
         return sb_fail(err, SB_BAD_OPTION, "name a folder for the result with -o DIR");
+    if (refuse_stray_words(call, err) != SB_OK)
+        return SB_BAD_OPTION;
     sb_context *context = NULL;
     sb_result *result = NULL;
     sb_status status = calibration ? sb_options_set(call->options, "calibration", calibration, err) : SB_OK;

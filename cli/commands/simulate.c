@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli.h"
 
@@ -44,6 +45,9 @@ static sb_status run(const cli_call *call, sb_error *err)
     const bool overwrite = cli_value(call, "overwrite");
     const char *const kept[] = {path, cli_value(call, "calibration"), NULL};
     const sb_target phase = {.path = cli_value(call, "phase"), .overwrite = overwrite, .inputs = kept};
+    const char *ending = phase.path ? strrchr(phase.path, '.') : ".tif";
+    if (!ending || (strcasecmp(ending, ".tif") != 0 && strcasecmp(ending, ".tiff") != 0))
+        return sb_fail(err, SB_BAD_OPTION, "--phase %s: give a name that ends in .tif", phase.path);
     sb_simulation s;
     sb_context *context = NULL;
     sb_status status = configure(call, &s, err);

@@ -34,6 +34,10 @@ typedef struct {
     double voltage_kV, semiangle_mrad;
     double scales[4];     /* a step along each axis */
     const char *units[4]; /* such as "nm", "1/A" or "mrad" */
+    /* The absolute paths of any files behind the frames, ending with NULL. They are inputs, which no output replaces.
+     * Reading fails once they have changed, unless the caller itself has them open for writing. */
+    const char *const *files;
+    bool files_are_writable;
 } sb_frame_source;
 
 /* The source's memory must outlive the scan. The options arrange its frames as they do a file's; for a stack of

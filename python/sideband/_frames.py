@@ -2,8 +2,9 @@
 
 import ctypes
 import math
+import os
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,25 @@ def describe(source: Any) -> Described:
         f"a {type(source).__name__} is not a scan; give a path, a NumPy, h5py or Dask array, "
         "or a py4DSTEM, HyperSpy or quantem data set"
     )
+
+
+def _files_behind(array: Any) -> Iterator[tuple[str, bool]]:
+    """The files that a memory map, an h5py data set or a Dask array of those reads, and whether it may write each."""
+    if isinstance(array, np.memmap) and array.filename:
+        yield os.fspath(array.filename), array.mode in ("r+", "w+")
+    elif isinstance(array, np.ndarray):
+        yield from _files_behind(array.base)
+    elif hasattr(array, "virtual_sources"):
+        path, writable = array.file.filename, array.file.mode != "r"
+        yield path, writable
+        for source in array.virtual_sources() if array.is_virtual else ():
+            yield os.path.join(os.path.dirname(path), source.file_name), writable
+        for name, _, _ in array.external or ():
+            yield name, writable
+    elif hasattr(array, "dask"):
+        for name, layer in getattr(array.dask, "layers", {}).items():
+            for original in layer.values() if str(name).startswith("original-") else ():
+                yield from _files_behind(original)
 
 
 def _held_type(stored: Any) -> np.dtype[Any]:
@@ -145,6 +165,9 @@ class Frames:
         if len(described.axes) == 4:
             self.source.scales = tuple(scale or 0 for scale, _ in described.axes)
             self.source.units = tuple(encode(str(units)) for _, units in described.axes)
+        files = {os.path.abspath(path): writable for path, writable in _files_behind(array) if os.path.isfile(path)}
+        self.source.files = (ctypes.c_char_p * (len(files) + 1))(*map(encode, files))
+        self.source.files_are_writable = any(files.values())
         self.tiles: Tiles | None = None
         if isinstance(array, np.ndarray) and array.flags.c_contiguous and array.dtype == dtype:
             self.source.frames = array.ctypes.data

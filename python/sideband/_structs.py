@@ -1,6 +1,6 @@
 """The C structs, under their C names. A test compares each field with the compiler's layout."""
 
-from ctypes import CFUNCTYPE, Structure, c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
+from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
 Resume = CFUNCTYPE(None)
@@ -61,6 +61,8 @@ class sb_frame_source(Structure):
         semiangle_mrad=c_double,
         scales=c_double * 4,
         units=c_char_p * 4,
+        files=POINTER(c_char_p),
+        files_are_writable=c_bool,
     )
 
 

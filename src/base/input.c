@@ -38,6 +38,38 @@ sb_status sb_input_look(const char *path, sb_input *input, sb_error *err)
     return sb_input_fetch(path, 0, SB_MIN(input->bytes, SB_HEAD_BYTES), input->head, err);
 }
 
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+sb_file_state sb_input_state(const char *path)
+{
+    struct stat about;
+    if (stat(path, &about) != 0)
+        return (sb_file_state){0};
+    return (sb_file_state){.inode = about.st_ino,
+                           .bytes = (uint64_t)about.st_size,
+                           .written_ns = nanoseconds(about.st_mtim),
+                           .changed_ns = nanoseconds(about.st_ctim),
+                           .mode = about.st_mode,
+                           .links = about.st_nlink,
+                           .owner = about.st_uid,
+                           .group = about.st_gid};
+}
+
+sb_status sb_input_unchanged(const char *path, const sb_file_state *before, sb_error *err)
+{
+    const sb_file_state now = sb_input_state(path);
+    /* A writer may put the time of writing back, but cannot do so with the time of change. */
+    const bool explained = now.mode != before->mode || now.links != before->links || now.owner != before->owner ||
+                           now.group != before->group;
+    if (now.inode == before->inode && now.bytes == before->bytes && now.written_ns == before->written_ns &&
+        (now.changed_ns == before->changed_ns || explained))
+        return SB_OK;
+    return sb_fail(err, SB_INCOMPLETE, "%s changed while it was read; wait until it is whole, and open it again", path);
+}
+
 bool sb_input_exists(const char *path)
 {
     return access(path, F_OK) == 0;

@@ -3,6 +3,11 @@
 #pragma once
 #include "base/memory.h"
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
 enum { SB_HEAD_BYTES = 1024 };
 
 typedef struct {
@@ -11,6 +16,16 @@ typedef struct {
     bool is_folder;
     uint8_t head[SB_HEAD_BYTES + 1]; /* its start, padded with zeros */
 } sb_input;
+
+/* What tells a file's contents from earlier ones, without reading them. All zero for a file that is missing. */
+typedef struct {
+    uint64_t inode, bytes, written_ns;
+    uint64_t changed_ns, mode, links, owner, group; /* a change to the last four moves changed_ns too */
+} sb_file_state;
+
+sb_file_state sb_input_state(const char *path);
+/* SB_INCOMPLETE if the file has been written to, replaced or removed since. */
+sb_status sb_input_unchanged(const char *path, const sb_file_state *before, sb_error *err);
 
 /* `path` must outlive *input. A missing file is SB_INCOMPLETE. */
 sb_status sb_input_look(const char *path, sb_input *input, sb_error *err);

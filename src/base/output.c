@@ -17,6 +17,12 @@ sb_status sb_write_failed(const char *path, sb_error *err)
     return sb_fail(err, SB_IO, "cannot write %s: %s; %s", path, strerror(reason), advice);
 }
 
+sb_status sb_fail_foreign(const char *path, const char *whole, sb_error *err)
+{
+    return sb_fail(err, SB_IO, "%s is not part of %s, so --overwrite leaves it; move it, or choose another output",
+                   path, whole);
+}
+
 static bool join(char path[PATH_MAX], const char *folder, const char *prefix, const char *name)
 {
     if (snprintf(path, PATH_MAX, "%s/%s%s", folder, prefix, name) < PATH_MAX)

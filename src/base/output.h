@@ -44,3 +44,6 @@ sb_status sb_write_to_memory(sb_writer write, const void *subject, sb_bytes *byt
 
 /* The error for a system call that left its reason in errno. */
 sb_status sb_write_failed(const char *path, sb_error *err);
+/* The error for a file that is in the way, and that nothing shows to be part of `whole`, such as "an earlier result".
+ */
+sb_status sb_fail_foreign(const char *path, const char *whole, sb_error *err);

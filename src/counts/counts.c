@@ -91,8 +91,10 @@ static sb_status load_held(sb_counts *counts, bool with_totals, sb_error *err)
 {
     sb_load_job *job = plan_job(counts, with_totals);
     counts->device->host->loading = true;
-    const sb_status status = sb_store_load(counts->device, job, &counts->store, err);
+    sb_status status = sb_store_load(counts->device, job, &counts->store, err);
     counts->device->host->loading = false;
+    if (counts->reader && (status = sb_reader_verify(counts->reader, status, err)) != SB_OK)
+        drop_store(counts);
     if (status == SB_OK)
         counts->totals.resident_bytes = job->bytes;
     if (status == SB_NO_MEMORY) {
@@ -156,6 +158,7 @@ sb_status sb_counts_load(sb_device *device, sb_reader *reader, const sb_load_pla
 {
     SB_TRY(finish(counts, create(device, reader->info.scan, reader->info.detector, plan->keep, counts, err)));
     SB_TRY(finish(counts, prepare(*counts, reader->frames, plan, err)));
+    (*counts)->reader = reader;
     (*counts)->narrow = sb_type_may_narrow(reader->info.type);
     SB_TRY(finish(counts, load_first(*counts, err)));
     note_loaded(*counts, (*counts)->positions);

@@ -30,6 +30,7 @@ struct sb_counts {
     size_t loaded; /* the frames in the store; for a view, those that it has seen */
 
     /* Counts from a file. Unless `complete`, the store holds a window of the kept pixels. */
+    const sb_reader *reader; /* NULL for a stream */
     sb_frames *frames;
     sb_type file_type; /* which outlasts the frames of a stream */
     bool narrow;       /* the frames are read through `narrowed` */

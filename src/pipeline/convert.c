@@ -65,6 +65,12 @@ static sb_status make_frames(void *user, size_t first, size_t count, int worker,
     return SB_OK;
 }
 
+static sb_status verify(void *user, sb_error *err)
+{
+    const conversion *c = user;
+    return sb_reader_verify(c->scan->reader, SB_OK, err);
+}
+
 static sb_status write_batch(void *job, size_t index, int worker, sb_error *err)
 {
     conversion *c = job;
@@ -90,7 +96,7 @@ static sb_status write_npy(conversion *c, sb_error *err)
         SB_TRY(sb_report(host, c->output.stage, (double)c->first_batch / (double)batches, err));
         SB_TRY(sb_parallel(host, SB_MIN(step, batches - c->first_batch), write_batch, c, err));
     }
-    return SB_OK;
+    return verify(c, err);
 }
 
 static sb_status take_part(const char *option, const int size[2], sb_region *part, sb_error *err)
@@ -185,7 +191,15 @@ sb_status sb_scan_convert(sb_scan *scan, const sb_options *options, bool repair,
         .bin = SB_MAX(1, chosen.read.bin),
         .repair = repair && scan->repair != SB_BAD_PIXELS_NONE,
         .output =
-            {.make = make_frames, .user = &c, .stage = "converting", .overwrite = overwrite, .inputs = target.inputs},
+            {
+                .make = make_frames,
+                .verify = verify,
+                .user = &c,
+                .stage = "converting",
+                .overwrite = overwrite,
+                .inputs = target.inputs,
+            },
     };
-    return sb_scope_end(&c.scope, convert(&c, &chosen, &target, err));
+    const sb_status status = sb_scope_end(&c.scope, convert(&c, &chosen, &target, err));
+    return status == SB_OK ? SB_OK : sb_reader_verify(scan->reader, status, err); /* which may be the true cause */
 }

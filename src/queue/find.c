@@ -5,7 +5,9 @@
 #include "base/input.h"
 #include "queue/index.h"
 #include "queue/queue.h"
+#include "read/formats/npy.h"
 #include "read/reader.h"
+#include "result/record.h"
 #include "runtime/context.h"
 
 static sb_status add_scan(sb_poller *s, const char *path, bool named, sb_error *err)
@@ -33,16 +35,12 @@ static sb_status add_scan(sb_poller *s, const char *path, bool named, sb_error *
     return SB_OK;
 }
 
-/* An Arina's files stand for their master, which need not exist yet; any other file stands for itself. */
-static const char *main_file_of(const sb_listing *listing, const char *path, char master[PATH_MAX])
+/* An Arina's data files stand for their master, which need not exist yet; any other file stands for itself. */
+static const char *main_file_of(const char *path, char master[PATH_MAX])
 {
-    if (!sb_path_ends(path, ".h5") || sb_path_ends(path, SB_MASTER))
-        return path;
-    int base_length = 0;
-    const bool is_data = sb_arina_data_file_number(path, &base_length) != 0;
-    const bool fits =
-        sb_queue_path(master, NULL, "%.*s" SB_MASTER, is_data ? base_length : sb_path_stem(path), path) == SB_OK;
-    return fits && (is_data || sb_listing_find(listing, master)) ? master : path;
+    int set = 0;
+    const bool is_data = sb_path_ends(path, ".h5") && sb_arina_data_file_number(path, &set);
+    return is_data && sb_queue_path(master, NULL, "%.*s" SB_MASTER, set, path) == SB_OK ? master : path;
 }
 
 /* Any file of a set names the set, and *.h5 names it several times. */
@@ -53,27 +51,48 @@ static sb_status add_named(sb_poller *s, const char *path, sb_error *err)
     if (sb_file_role_of(path) != SB_FILE_PART)
         return add_scan(s, path, true, err);
     if (sb_scan_open(s->context, path, &s->options, &scan, err) != SB_OK)
-        return add_scan(s, main_file_of(NULL, path, lead), true, err);
+        return add_scan(s, main_file_of(path, lead), true, err);
     const sb_status status = sb_queue_path(lead, err, "%.*s%s", (int)(sb_path_name(path) - path), path,
                                            sb_path_name(sb_scan_files(scan)[0]));
     sb_scan_close(scan);
     return status == SB_OK ? add_scan(s, lead, true, err) : status;
 }
 
-/* Content decides, and is read once for each state of a file. A scan's usual ending counts too, so that one that is
- * damaged or has only just begun is listed with the reason. Bare frames have no content to tell by. */
-static bool may_be_scan(const sb_poller *s, const sb_listing *earlier, sb_listed *file)
+/* An image or a mask, as `sideband image` writes and reads. */
+static bool is_flat_npy(sb_host *host, const char *path)
+{
+    sb_scope scope = {.host = host};
+    sb_input file;
+    sb_npy_layout layout;
+    sb_error ignored;
+    return sb_input_look(path, &file, NULL) == SB_OK &&
+           sb_scope_end(&scope, sb_npy_describe(&scope, &file, &layout, &ignored)) == SB_OK && layout.rank < 3;
+}
+
+/* Content decides. A scan's usual ending counts too, so that one that is damaged or has only just begun is listed with
+ * the reason. */
+static bool looks_like_scan(sb_host *host, const char *path)
 {
     static const char *const USUAL[] = {".h5",  ".hdf5", ".hdf", ".nxs", ".emd",  ".hspy", ".mat", ".mib",
                                         ".npy", ".dm3",  ".dm4", ".mrc", ".mrcs", ".raw",  NULL};
+    char master[PATH_MAX];
+    if (main_file_of(path, master) != path)
+        return true;
+    if (!sb_path_ends_in_any(path, USUAL) && !sb_reader_reads(path))
+        return false;
+    const bool is_sidecar = sb_path_ends(path, ".h5") && sb_file_role_of(path) == SB_FILE_PART;
+    return !is_sidecar && !is_flat_npy(host, path) && !sb_result_file_holds(path, "phase");
+}
+
+/* A file is read once for each state of it. Bare frames have no content to tell by. */
+static bool may_be_scan(const sb_poller *s, const sb_listing *earlier, sb_listed *file)
+{
     static const char *const BARE[] = {".raw", ".bin", ".dat", NULL};
     if (s->options.read.raw_type.given)
         return sb_path_ends_in_any(file->path, BARE);
-    if (sb_path_ends_in_any(file->path, USUAL))
-        return true;
     const sb_listed *known = sb_listing_find(earlier, file->path);
-    return file->is_scan =
-               known && known->stamp.hash == file->stamp.hash ? known->is_scan : sb_reader_reads(file->path);
+    const bool same = known && known->stamp.hash == file->stamp.hash;
+    return file->is_scan = same ? known->is_scan : looks_like_scan(&s->context->host, file->path);
 }
 
 static sb_status add_all(sb_poller *s, const sb_listing *earlier, sb_error *err)
@@ -91,7 +110,7 @@ static sb_status add_all(sb_poller *s, const sb_listing *earlier, sb_error *err)
         char master[PATH_MAX];
         SB_TRY(sb_poll(&s->context->host, err));
         if (may_be_scan(s, earlier, file))
-            SB_TRY(add_scan(s, main_file_of(&s->listing, file->path, master), false, err));
+            SB_TRY(add_scan(s, main_file_of(file->path, master), false, err));
     }
     return SB_OK;
 }

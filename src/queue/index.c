@@ -96,6 +96,16 @@ static int shortened(const char *text, size_t length)
     return (int)length;
 }
 
+/* summary.csv and the contact sheet are UTF-8, and could not spell a name in another encoding. */
+static void make_spellable(char *name)
+{
+    json_t *text = json_string(name);
+    for (; !text && *name; name++)
+        if (*name & 0x80)
+            *name = '_';
+    json_decref(text);
+}
+
 /* The scan's name; then that and its folder's; then those and a number. */
 static sb_status candidate(const char *out, const char *identity, int attempt, char folder[PATH_MAX], sb_error *err)
 {
@@ -109,9 +119,11 @@ static sb_status candidate(const char *out, const char *identity, int attempt, c
     char number[16] = "";
     if (attempt > 1)
         snprintf(number, sizeof number, "_%d", attempt);
-    return sb_queue_path(folder, err, "%s/%s%.*s%s%.*s%s", out, reserved ? "_" : "", shortened(name, stem), name,
+    SB_TRY(sb_queue_path(folder, err, "%s/%s%.*s%s%.*s%s", out, reserved ? "_" : "", shortened(name, stem), name,
                          attempt ? "_" : "", attempt ? shortened(parent, (size_t)(parent_end - parent)) : 0, parent,
-                         number);
+                         number));
+    make_spellable(folder + strlen(out));
+    return SB_OK;
 }
 
 /* Of two processes that claim a name at once, one writes the file and both read it. */

@@ -95,7 +95,6 @@ static sb_status enter(walk *w, int depth, sb_error *err) /* NOLINT(misc-no-recu
         const char *name = entry->d_name;
         if (*name == '.' || sb_path_ends_in_any(name, TEMPORARY) ||
             (size_t)snprintf(w->path + length, room, "/%s", name) >= room ||
-            (strcmp(name, "result.h5") == 0 && faccessat(dirfd(folder), "phase.tif", F_OK, 0) == 0) ||
             fstatat(dirfd(folder), name, &about, 0) != 0)
             continue;
         if (S_ISREG(about.st_mode))

@@ -4,12 +4,7 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "base/error.h"
-
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#define st_ctim st_ctimespec
-#endif
+#include "base/input.h"
 
 #define SB_MASTER "_master.h5"
 
@@ -35,7 +30,7 @@ typedef struct {
     sb_list files, folders; /* the files are sorted by sb_listing_sort() */
 } sb_listing;
 
-/* Adds what is under the folder, but for hidden and temporary names, sideband's own results and the folder `left_out`.
+/* Adds what is under the folder, but for hidden and temporary names and the folder `left_out`.
  * Ends early once *abort is true. */
 sb_status sb_listing_add(sb_listing *listing, const char *folder, const char *left_out, const atomic_bool *abort,
                          sb_error *err);

@@ -135,6 +135,12 @@ static bool is_no_scan(const char *path)
     return !sb_path_ends(path, ".raw") && sb_file_role_of(path) == SB_FILE_PART;
 }
 
+/* As an image that was saved beside the scans is, by us or by the microscope. */
+static bool is_one_image(const sb_scan *scan)
+{
+    return sb_area(sb_scan_describe(scan)->scan) == 1 && sb_scan_proven_whole(scan);
+}
+
 void sb_check_readiness(sb_poller *poller, sb_entry *entry, sb_scan_status *scan_status)
 {
     if (!entry->present || (!entry->named && is_no_scan(entry->path))) {
@@ -154,7 +160,8 @@ void sb_check_readiness(sb_poller *poller, sb_entry *entry, sb_scan_status *scan
         return;
     if (status != SB_OK)
         check_unopened(poller, entry, scan_status, status, why.message);
-    else if (!entry->named && strcmp(sb_path_name(sb_scan_files(scan)[0]), sb_path_name(entry->path)) != 0)
+    else if (!entry->named &&
+             (is_one_image(scan) || strcmp(sb_path_name(sb_scan_files(scan)[0]), sb_path_name(entry->path)) != 0))
         sb_set_status(scan_status, SB_QUEUE_ABSENT, "");
     else
         check_opened(poller, entry, scan_status, scan);

@@ -68,6 +68,7 @@ static sb_status finish(source_reader *r, sb_status status, sb_reader **reader)
         .flagged = source->flagged,
         .about = source->about,
         .files = source->files ? source->files : NO_FILES,
+        .file_states = source->file_states,
         .shape_guessed = source->shape_guessed,
         .shape_unconfirmed = source->shape_unconfirmed,
         .proven_whole = !source->may_grow && (source->planned || source->scan[0]),
@@ -146,6 +147,13 @@ sb_status sb_reader_open(sb_host *host, const char *path, const sb_read_options 
     return status;
 }
 
+sb_status sb_reader_verify(const sb_reader *reader, sb_status status, sb_error *err)
+{
+    for (size_t i = 0; status != SB_CANCELLED && reader->file_states && reader->files[i]; i++)
+        SB_TRY(sb_input_unchanged(reader->files[i], &reader->file_states[i], err));
+    return status;
+}
+
 sb_file_role sb_reader_role(const char *path)
 {
     sb_input file;
@@ -199,6 +207,17 @@ static void record_description(sb_source *source, const sb_frame_source *frames)
             sb_record_axis(source, axis, frames->scales[axis], frames->units[axis], frames->described_by);
 }
 
+static sb_status list_files_behind(sb_source *source, const sb_frame_source *frames, sb_error *err)
+{
+    for (const char *const *file = frames->files; file && *file; file++) {
+        const char *path = sb_path_format(&source->scope, err, "%s", *file);
+        SB_TRY(path ? sb_source_add_file(source, path, err) : SB_NO_MEMORY);
+    }
+    if (frames->files_are_writable)
+        source->file_states = NULL;
+    return SB_OK;
+}
+
 static sb_status wrap(sb_source *source, const sb_frame_source *frames, sb_error *err)
 {
     const sb_scan_info *info = &frames->info;
@@ -222,6 +241,7 @@ static sb_status wrap(sb_source *source, const sb_frame_source *frames, sb_error
     pthread_mutex_init(&w->lock, NULL);
     source->stack = &w->stack;
     SB_TRY(sb_source_on_close(source, destroy_lock, &w->lock, err));
+    SB_TRY(list_files_behind(source, frames, err));
     if (frames->described_by)
         record_description(source, frames);
     return sb_source_settle(source, err);

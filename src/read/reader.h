@@ -4,6 +4,7 @@
 
 #include "base/frames.h"
 #include "base/host.h"
+#include "base/input.h"
 #include "runtime/read_options.h"
 
 typedef struct sb_reader sb_reader;
@@ -16,6 +17,8 @@ struct sb_reader {
     bool shape_guessed;       /* nothing gave the scan's shape */
     bool shape_unconfirmed;   /* the scan's shape is a guess that its frames could not confirm */
     bool proven_whole;        /* the files themselves say how many frames there should be */
+
+    const sb_file_state *file_states; /* of `files` when they were opened; NULL if they are free to change */
 
     /* Numbered by scan position, row-major: skipped and flyback frames are already left out. */
     sb_frames *frames;
@@ -31,6 +34,8 @@ sb_status sb_reader_wrap_with(sb_host *host, const sb_frame_source *source, cons
                               sb_reader **reader, sb_error *err);
 /* For the path of an Arina's data file, like X_data_000012.h5, its number and the length of X; otherwise 0. */
 long sb_arina_data_file_number(const char *path, int *base_length);
+/* Ends a pass over the frames: passes its status through, unless a file has changed since the reader was opened. */
+sb_status sb_reader_verify(const sb_reader *reader, sb_status status, sb_error *err);
 sb_file_role sb_reader_role(const char *path);
 /* Whether the file stands for a scan in a format that is read, and not only recognised, as a zip archive is. */
 bool sb_reader_reads(const char *path);

@@ -33,10 +33,16 @@ sb_status sb_source_add_file(sb_source *source, const char *path, sb_error *err)
     if ((count & (count - 1)) == 0) { /* doubles at each power of two */
         const char **files = NULL;
         SB_NEW_IN(files, &source->scope, 2 * count + 2, "the list of files", err);
-        for (size_t i = 0; i < count; i++)
+        sb_file_state *states = NULL;
+        SB_NEW_IN(states, &source->scope, 2 * count + 1, "the list of files", err);
+        for (size_t i = 0; i < count; i++) {
             files[i] = source->files[i];
+            states[i] = source->file_states[i];
+        }
         source->files = files;
+        source->file_states = states;
     }
+    source->file_states[count] = sb_input_state(path);
     source->files[source->file_count++] = path;
     source->files[source->file_count] = NULL;
     return SB_OK;

@@ -32,6 +32,7 @@ struct sb_source {
     const uint8_t *flagged;
     json_t *about;
     const char **files;
+    sb_file_state *file_states; /* as each was when it was listed */
     size_t file_count;
 
     struct sb_cleanup *cleanups;

@@ -24,6 +24,8 @@ void sb_record_release(sb_record *record);
 const sb_record *sb_record_of(const sb_result *result);
 /* Takes over a stored record and seals the result with it. `name` is for messages. */
 sb_status sb_result_restore(sb_result *result, json_t *json, const char *name, sb_error *err);
+/* Whether the file is a result.h5 with this image, whatever its name. */
+bool sb_result_file_holds(const char *path, const char *image);
 /* A part of the record by its path, such as "provenance.times_s", to be shown as it is; NULL if there is none. */
 const json_t *sb_record_at(const sb_result *result, const char *path);
 const json_t *sb_json_at(const json_t *json, const char *path);

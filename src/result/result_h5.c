@@ -140,6 +140,18 @@ static sb_status read_file(const char *path, sb_result *result, sb_error *err)
     return read_contents(sb_h5_temporary(file), path, result, err);
 }
 
+bool sb_result_file_holds(const char *path, const char *image)
+{
+    hid_t file = H5I_INVALID_HID;
+    sb_h5_enter();
+    sb_h5_open(path, &file, NULL);
+    sb_h5_temporary(file);
+    const bool holds = sb_h5_number(file, "/", "format") >= 1 && H5Lexists(file, "record", H5P_DEFAULT) > 0 &&
+                       H5Lexists(file, image, H5P_DEFAULT) > 0;
+    sb_h5_leave(SB_OK);
+    return holds;
+}
+
 sb_status sb_result_load(const char *folder, sb_result **result, sb_error *err)
 {
     char path[PATH_MAX];

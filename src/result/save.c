@@ -1,6 +1,7 @@
 /* A result's folder. */
 #include <string.h>
 
+#include "base/input.h"
 #include "base/numbers.h"
 #include "methods/method.h"
 #include "result/figures.h"
@@ -11,7 +12,6 @@
 
 enum { MOST_FILES = 32, NAME_BYTES = 48 };
 
-/* Every file that a result may have, whatever its method, so that overwriting leaves none of an older result. */
 typedef struct {
     char text[MOST_FILES][NAME_BYTES];
     const char *names[MOST_FILES + 1]; /* ending with NULL */
@@ -31,14 +31,67 @@ static void add_files(file_list *list, const char *const *stems, const char *end
     }
 }
 
-static void list_files(file_list *list)
+/* Every file that a result may have, whatever its method. Returns how many of them, at the start, all results have. */
+static size_t list_files(file_list *list)
 {
     *list = (file_list){0};
     add_files(list, (const char *[]){"calibration.json", "report.html", "result.h5", "phase.png", NULL}, "");
     add_files(list, (const char *[]){"phase", "bright_field", "dark_field", NULL}, ".tif");
     add_files(list, sb_icom_method.saved_images, ".tif");
+    const size_t usual = list->count;
     for (sb_method method = 0; method < SB_METHOD_COUNT; method++)
         add_files(list, sb_method_steps_of(method)->saved_images, ".tif");
+    return usual;
+}
+
+static const char *stem_of(const char *name, char stem[NAME_BYTES])
+{
+    snprintf(stem, NAME_BYTES, "%.*s", sb_path_stem(name), name);
+    return stem;
+}
+
+/* A calibration shows by its verdict that it is a result's. For the other files, result.h5 must answer. */
+static bool is_of_old_result(const char *folder, const char *path)
+{
+    char index[PATH_MAX + NAME_BYTES], stem[NAME_BYTES];
+    if (sb_path_ends(path, ".json")) {
+        json_t *calibration = json_load_file(path, 0, NULL);
+        const bool judged = sb_json_at(calibration, "fit.trusted");
+        json_decref(calibration);
+        return judged;
+    }
+    snprintf(index, sizeof index, "%s/result.h5", folder);
+    return sb_result_file_holds(index, sb_path_ends(path, ".tif") ? stem_of(sb_path_name(path), stem) : "phase");
+}
+
+/* Lists the files of the new result, which is NULL before the work, and of an older one, so that none of that is left.
+ * *foreign becomes a file in the way that is of neither, or "". */
+static void choose_files(const sb_result *result, const char *folder, file_list *list, char foreign[PATH_MAX])
+{
+    const size_t usual = list_files(list), all = list->count;
+    list->count = 0;
+    foreign[0] = '\0';
+    for (size_t i = 0; i < all; i++) {
+        char path[PATH_MAX], stem[NAME_BYTES];
+        const char *name = list->text[i];
+        const bool exists = snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX && sb_input_exists(path);
+        const bool old = exists && is_of_old_result(folder, path);
+        const bool written = i < usual || (result && sb_result_image(result, stem_of(name, stem)));
+        if (written && exists && !old)
+            memcpy(foreign, path, sizeof path);
+        if (written || old)
+            list->names[list->count++] = name;
+    }
+    list->names[list->count] = NULL;
+}
+
+static sb_status open_folder(const sb_result *result, const sb_target *target, file_list *files,
+                             sb_output_folder *folder, sb_error *err)
+{
+    char foreign[PATH_MAX];
+    choose_files(result, target->path ? target->path : "", files, foreign);
+    SB_TRY(sb_output_folder_open(folder, target, files->names, err));
+    return *foreign ? sb_output_folder_end(folder, sb_fail_foreign(foreign, "an earlier result", err), err) : SB_OK;
 }
 
 typedef struct {
@@ -66,8 +119,7 @@ static sb_status save_file(void *job, size_t index, int worker, sb_error *err)
     if (strcmp(kind, ".h5") == 0)
         return sb_output_folder_write(&s->folder, name, sb_write_result_h5, s->result, err);
     char stem[NAME_BYTES];
-    snprintf(stem, sizeof stem, "%.*s", (int)(kind - name), name);
-    const sb_image *image = sb_result_image(s->result, stem);
+    const sb_image *image = sb_result_image(s->result, stem_of(name, stem));
     const sb_writer write = strcmp(kind, ".png") == 0 ? sb_write_png : sb_write_tiff;
     return image ? sb_output_folder_write(&s->folder, name, write, image, err) : SB_OK;
 }
@@ -75,9 +127,8 @@ static sb_status save_file(void *job, size_t index, int worker, sb_error *err)
 static sb_status save_files(sb_context *context, const sb_result *result, const sb_target *target, sb_error *err)
 {
     saving s = {.context = context, .result = result};
-    list_files(&s.files);
     SB_TRY(sb_report(&context->host, "saving", 0, err));
-    SB_TRY(sb_output_folder_open(&s.folder, target, s.files.names, err));
+    SB_TRY(open_folder(result, target, &s.files, &s.folder, err));
     return sb_output_folder_end(&s.folder, sb_parallel(&context->host, s.files.count, save_file, &s, err), err);
 }
 
@@ -104,8 +155,7 @@ sb_status sb_result_check_folder(const sb_target *folder, sb_error *err)
 {
     sb_output_folder trial;
     file_list files;
-    list_files(&files);
-    SB_TRY(sb_output_folder_open(&trial, folder, files.names, err));
+    SB_TRY(open_folder(NULL, folder, &files, &trial, err));
     sb_output_folder_end(&trial, SB_CANCELLED, NULL);
     return SB_OK;
 }

@@ -4,7 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/input.h"
+#include "base/json.h"
 #include "base/numbers.h"
+#include "base/output.h"
 #include "detector/drift.h"
 #include "device/cpu/cpu.h"
 #include "runtime/context.h"
@@ -286,6 +289,16 @@ static sb_status write_scan(camera *c, const char *path, bool overwrite, sb_erro
     return sb_arina_write(c->scope.host, path, &output, err);
 }
 
+/* A simulation records every setting, and no fit. */
+static bool is_truth(const char *path)
+{
+    json_t *json = json_load_file(path, 0, NULL);
+    const bool truth = json_object_get(json, "format") && json_object_get(json, "center_px") &&
+                       json_object_get(json, "depth_nm") && !json_object_get(json, "fit");
+    json_decref(json);
+    return truth;
+}
+
 sb_status sb_simulate_file(sb_context *context, const sb_simulation *simulation, const sb_target *master, sb_error *err)
 {
     static const char ENDING[] = "_master.h5";
@@ -301,6 +314,8 @@ sb_status sb_simulate_file(sb_context *context, const sb_simulation *simulation,
     const sb_target truth = {truth_path, master->overwrite, master->inputs};
     SB_TRY(sb_target_check(master, err));
     SB_TRY(sb_target_check(&truth, err));
+    if (sb_input_exists(truth_path) && !(sb_input_exists(master_path) && is_truth(truth_path)))
+        return sb_fail_foreign(truth_path, "an earlier simulation of this name", err);
 
     camera c = {.scope = {.host = &context->host}, .context = context, .settings = simulation};
     SB_TRY(close_camera(&c, write_scan(&c, master_path, master->overwrite, err)));

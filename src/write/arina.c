@@ -12,6 +12,7 @@
 #include "read/hdf5/bitshuffle.h"
 #include "read/hdf5/filters.h"
 #include "read/hdf5/h5.h"
+#include "read/reader.h"
 
 enum { MASTER, SIDECAR_FILE, FIRST_DATA };                               /* places in the list of names */
 static const size_t FILE_BYTES = (size_t)2 << 30, BATCH_BYTES = 1 << 20; /* before compression */
@@ -215,27 +216,80 @@ static sb_status write_files(writer *w, sb_error *err)
     return close_file(w, sb_h5_leave(write_sidecar(w, err)), err);
 }
 
+static const char *path_of(writer *w, size_t place, sb_error *err)
+{
+    const int base = (int)(strlen(w->path) - strlen("_master.h5"));
+    if (place == SIDECAR_FILE)
+        return sb_path_format(&w->scope, err, "%.*s.h5", base, w->path);
+    return sb_path_format(&w->scope, err, "%.*s_data_%06zu.h5", base, w->path, place - FIRST_DATA + 1);
+}
+
+static hid_t open_or_none(const char *path)
+{
+    hid_t file = H5I_INVALID_HID;
+    sb_h5_open(path, &file, NULL);
+    return sb_h5_temporary(file);
+}
+
+static bool links_to(hid_t master, size_t number, const char *name)
+{
+    char link[64], value[2 * PATH_MAX] = "";
+    const char *file = NULL;
+    H5L_info_t about;
+    snprintf(link, sizeof link, FRAMES "_%06zu", number);
+    return H5Lget_info(master, link, &about, H5P_DEFAULT) >= 0 && about.type == H5L_TYPE_EXTERNAL &&
+           about.u.val_size < sizeof value && H5Lget_val(master, link, value, sizeof value, H5P_DEFAULT) >= 0 &&
+           H5Lunpack_elink_val(value, about.u.val_size, NULL, &file, NULL) >= 0 && strcmp(file, name) == 0;
+}
+
+/* The user names only the master. Another file goes with it if that master links to it, or if it is a sidecar. */
+static bool is_of_old_set(const writer *w, size_t place, const char *path)
+{
+    sb_h5_enter();
+    const hid_t master = open_or_none(w->path);
+    const bool belongs = place == SIDECAR_FILE
+                             ? H5Lexists(master, "/entry", H5P_DEFAULT) > 0 && sb_reader_role(path) == SB_FILE_PART
+                             : links_to(master, place - FIRST_DATA + 1, sb_path_name(path));
+    sb_h5_leave(SB_OK);
+    return belongs;
+}
+
+static sb_status refuse_foreign_files(writer *w, sb_error *err)
+{
+    for (size_t place = SIDECAR_FILE; place < FIRST_DATA + w->files; place++) {
+        const char *path = path_of(w, place, err);
+        if (!path)
+            return SB_NO_MEMORY;
+        if (sb_input_exists(path) && !is_of_old_set(w, place, path))
+            return sb_fail_foreign(path, "an earlier scan of this name", err);
+    }
+    return SB_OK;
+}
+
 /* The list includes the further data files of an older and longer set, so that they go with it. */
 static sb_status list_names(writer *w, sb_error *err)
 {
-    const int base = (int)(strlen(w->path) - strlen("_master.h5"));
-    size_t count = w->files;
-    for (char path[2 * PATH_MAX];; count++) {
-        snprintf(path, sizeof path, "%.*s_data_%06zu.h5", base, w->path, count + 1);
-        if (!sb_input_exists(path))
-            break;
-    }
-    SB_NEW_IN(w->names, &w->scope, FIRST_DATA + count + 1, "the list of files", err);
+    size_t count = FIRST_DATA + w->files;
+    for (const char *path; (path = path_of(w, count, err)) && is_of_old_set(w, count, path);)
+        count++;
+    SB_NEW_IN(w->names, &w->scope, count + 1, "the list of files", err);
     w->names[MASTER] = sb_path_name(w->path);
-    for (size_t i = SIDECAR_FILE; i < FIRST_DATA + count; i++) {
-        const char *path =
-            i == SIDECAR_FILE ? sb_path_format(&w->scope, err, "%.*s.h5", base, w->path)
-                              : sb_path_format(&w->scope, err, "%.*s_data_%06zu.h5", base, w->path, i - FIRST_DATA + 1);
+    for (size_t place = SIDECAR_FILE; place < count; place++) {
+        const char *path = path_of(w, place, err);
         if (!path)
             return SB_NO_MEMORY;
-        w->names[i] = sb_path_name(path);
+        w->names[place] = sb_path_name(path);
     }
     return SB_OK;
+}
+
+static sb_status write_unless_foreign(writer *w, sb_error *err)
+{
+    SB_TRY(refuse_foreign_files(w, err));
+    SB_TRY(write_files(w, err));
+    if (w->output->verify)
+        SB_TRY(w->output->verify(w->output->user, err));
+    return refuse_foreign_files(w, err); /* one may have come meanwhile */
 }
 
 static sb_status write_set(writer *w, sb_error *err)
@@ -248,7 +302,7 @@ static sb_status write_set(writer *w, sb_error *err)
     if (!folder.path)
         return SB_NO_MEMORY;
     SB_TRY(sb_output_folder_open(&w->folder, &folder, w->names, err));
-    return sb_output_folder_end(&w->folder, write_files(w, err), err);
+    return sb_output_folder_end(&w->folder, write_unless_foreign(w, err), err);
 }
 
 sb_status sb_arina_write(sb_host *host, const char *path, const sb_scan_output *output, sb_error *err)

@@ -10,6 +10,7 @@ typedef struct {
     sb_scan_info info;      /* its recorded voltage, semiangle and steps are written where known */
     const uint8_t *flagged; /* a byte for each detector pixel, for the pixel mask; may be NULL */
     sb_frame_maker make;
+    sb_status (*verify)(void *user, sb_error *err); /* has the last word before the files appear; may be NULL */
     void *user;
     size_t batch_frames; /* batches start at multiples of this and are no longer; 0 lets the writer choose */
     const char *stage;   /* for sb_report() */

@@ -99,7 +99,7 @@ def test_folders_are_searched_and_step_only_fills(run, scans, tmp_path, counts):
     (tmp_path / "in/copying.npy.part").write_bytes(scans(".hidden.npy")[0].read_bytes())
     for _ in range(2):
         rows = run(tmp_path / "in", out=tmp_path / "in/out")
-    assert [Path(row["folder"]).name for row in rows] == [os.fsdecode(b"caf\xe9"), "own"]
+    assert [Path(row["folder"]).name for row in rows] == ["caf_", "own"]
     assert [sideband.load(row["folder"]).pixel_A[0] for row in rows] == pytest.approx([0.4, 0.41])
     assert column(run((tmp_path / "in").glob("*.h5"), out=tmp_path / "in/out"), "skipped") == [True]
 

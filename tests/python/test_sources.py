@@ -1,5 +1,6 @@
 """Whatever holds the counts, the answers are NumPy's."""
 
+import os
 import pickle
 import tracemalloc
 
@@ -132,3 +133,32 @@ with h5py.File(sys.argv[1]) as file:
 assert h5py.File(sys.argv[2] + "/result.h5").keys()"""
     python(script, master, tmp_path / "out")
     assert sideband.load(tmp_path / "out").calibration["rotation_deg"] == 37
+
+
+@pytest.mark.parametrize("view", [lambda array: array, np.asarray], ids=["itself", "view"])
+def test_the_file_behind_a_memory_map_is_an_input(counts, tmp_path, view):
+    np.save(path := tmp_path / "a.npy", counts)
+    with pytest.raises(sideband.Error, match="is an input"):
+        sideband.open(view(np.load(path, "r")[:8])).convert(path, overwrite=True)
+    np.testing.assert_array_equal(np.load(path), counts)
+
+
+@pytest.mark.parametrize("view", [lambda array: array, da.from_array], ids=["itself", "dask"])
+def test_the_file_behind_an_h5py_array_is_an_input(counts, tmp_path, view):
+    with h5py.File(path := tmp_path / "a_master.h5", "w") as file:
+        file["data"] = counts
+        scan = sideband.open(view(file["data"]))
+        file["note"] = "its owner may go on writing"
+        file.flush()
+        assert_holds(scan, counts)
+        with pytest.raises(sideband.Error, match="is an input"):
+            scan.convert(path, overwrite=True)
+
+
+def test_a_mapped_file_that_another_changes_fails(counts, tmp_path):
+    np.save(path := tmp_path / "a.npy", counts)
+    os.utime(path, (1e9, 1e9))
+    scan = sideband.open(np.load(path, "r"))
+    np.load(path, "r+")[0] += 1
+    with pytest.raises(sideband.Error, match="changed while it was read"):
+        scan.pattern(0, 0)

@@ -117,6 +117,8 @@ static void every_beginning_of_a_file_is_incomplete(void **state)
             assert_int_equal(truncate(cut.text, bytes), 0);
             assert_int_equal(open_and_check("c_master.h5", 1), bytes < 8 && bytes && !i ? SB_BAD_INPUT : SB_INCOMPLETE);
         }
+        for (int file = 0; file < 3; file++)
+            unlink(in_folder(NAMES[file]).text);
     }
 }
 

@@ -50,6 +50,7 @@ sb_status sb_h5_leave(sb_status status)
     for (hid_t id; (id = temporaries[--temporary_count]) != LEVEL_MARK;)
         H5Idec_ref(id);
     if (--depth == 0) {
+        H5Eclear2(H5E_DEFAULT); /* errors that a thread leaves behind make the library complain at exit */
         H5Eset_auto2(H5E_DEFAULT, printer, printer_data);
         drop_lock();
     }
