@@ -44,11 +44,14 @@ class ContextKeywords(TypedDict, total=False):
 
 class _Opening(ContextKeywords, total=False):
     scan: Shape
+    scan_fills_only: bool | None
     dataset: Whole
     skip: Whole
     skip_end: Whole
     flyback: Whole
     whole_rows: bool | None
+    serpentine: bool | None
+    keep_order: bool | None
     axes: str | None
     raw_detector: Shape
     raw_type: DTypeLike | None

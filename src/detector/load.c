@@ -162,15 +162,20 @@ static sb_status load_first(sb_scan *scan, bool whole, const sb_optics *disk, sb
     return SB_OK;
 }
 
+void sb_scan_unload(sb_scan *scan)
+{
+    sb_counts_release(scan->counts);
+    sb_free(scan->bad);
+    scan->counts = NULL;
+    scan->bad = NULL;
+}
+
 sb_status sb_scan_need(sb_scan *scan, bool whole, const sb_optics *disk, sb_error *err)
 {
     const sb_status status = scan->bad ? SB_OK : load_first(scan, whole, disk, err);
     if (status == SB_OK)
         return hold_wanted(scan, whole, disk, err);
-    sb_counts_release(scan->counts);
-    sb_free(scan->bad);
-    scan->counts = NULL;
-    scan->bad = NULL;
+    sb_scan_unload(scan);
     return status;
 }
 

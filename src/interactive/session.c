@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "detector/detector.h"
+#include "detector/order.h"
 #include "interactive/spectra_cache.h"
 #include "methods/direct/drag.h"
 #include "methods/direct/image.h"
@@ -99,8 +100,7 @@ static sb_status open_session(sb_session *session, const sb_options *options, sb
     session->optics = sb_scan_settings(scan, options).optics;
     SB_TRY(sb_check_microscope(scan, &session->optics, err));
     SB_TRY(sb_scan_budget(scan, scan->counts ? options : &fitting, SB_FOR_RECONSTRUCT, 0, err));
-    SB_TRY(sb_scan_need(scan, true, &session->optics, err));
-    SB_TRY(sb_detector_measure(scan, options, &session->optics, &session->measured, err));
+    SB_TRY(sb_measure_in_order(scan, options, true, &session->optics, &session->measured, err));
     session->optics = shown_optics(&session->optics, &session->optics);
     session->work_bytes = sb_work_bytes(scan, &fitting);
     sb_spectra_cache *whole = &session->whole;

@@ -7,6 +7,7 @@
 #include "base/values.h"
 #include "detector/scan.h"
 #include "device/cpu/repair.h"
+#include "read/formats/npy.h"
 #include "write/arina.h"
 #include "write/writers.h"
 
@@ -49,14 +50,14 @@ static sb_status make_frames(void *user, size_t first, size_t count, int worker,
 {
     const conversion *c = user;
     sb_reader *reader = c->scan->reader;
+    sb_frames *frames = c->scan->order.stored ? c->scan->order.stored : reader->frames;
     const size_t columns = (size_t)c->region.size[1];
     uint8_t *stored = c->stored ? c->stored + (size_t)worker * c->output.batch_frames * c->in_bytes : out;
     for (size_t done = 0, run = 0; done < count; done += run) {
         const size_t row = (first + done) / columns + (size_t)c->region.first[0], column = (first + done) % columns;
         run = SB_MIN(count - done, columns - column);
-        SB_TRY(reader->frames->read(reader->frames,
-                                    row * (size_t)reader->info.scan[1] + (size_t)c->region.first[1] + column, run,
-                                    stored + done * c->in_bytes, err));
+        SB_TRY(frames->read(frames, row * (size_t)reader->info.scan[1] + (size_t)c->region.first[1] + column, run,
+                            stored + done * c->in_bytes, err));
     }
     if (c->repair)
         SB_TRY(sb_repair_frames(c->scope.host, &reader->info, c->scan->bad, c->scan->repair, stored, count, err));
@@ -88,6 +89,8 @@ static sb_status write_npy(conversion *c, sb_error *err)
     const sb_array array = {NULL, info->type, 4, {info->scan[0], info->scan[1], info->detector[0], info->detector[1]}};
     char header[SB_NPY_HEADER_BYTES];
     sb_npy_header(&array, header);
+    if (c->output.shape_is_guess) /* it fits, as a square scan's sides have at most five digits */
+        memcpy(header + sizeof header - sizeof SB_NPY_GUESS_MARK, SB_NPY_GUESS_MARK, sizeof SB_NPY_GUESS_MARK - 1);
     SB_TRY(sb_output_write_at(&c->file, header, sizeof header, 0, err));
     SB_NEW_IN(c->made, &c->scope, (size_t)host->threads * c->output.batch_frames * c->out_bytes, "frames to write",
               err);
@@ -137,11 +140,27 @@ static void take_optics(const sb_optics *given, int bin, sb_scan_info *info)
     }
 }
 
+/* A guessed square is written as a guess, to be tested again. A part cut from it has a shape of its own. */
+static sb_status pass_on_guess(conversion *c, sb_error *err)
+{
+    const sb_reader *reader = c->scan->reader;
+    const int *size = reader->info.scan;
+    const bool whole = size[0] == size[1] && sb_area(c->region.size) == sb_area(size);
+    c->output.shape_is_guess = reader->layout.guessed && whole;
+    if (whole || !reader->layout.unconfirmed)
+        return SB_OK;
+    return sb_fail(err, SB_BAD_OPTION,
+                   "rows of %d frames are a guess that the patterns cannot confirm, and a part of the scan would "
+                   "record it as a fact; give the shape with --scan",
+                   size[1]);
+}
+
 static sb_status plan(conversion *c, const sb_options *options, sb_error *err)
 {
     const sb_scan_info *in = &c->scan->reader->info;
     sb_scan_info *info = &c->output.info;
     SB_TRY(take_part("--region", in->scan, &c->region, err));
+    SB_TRY(pass_on_guess(c, err));
     SB_TRY(take_part("--crop", in->detector, &c->crop, err));
     if (c->bin > SB_MIN(c->crop.size[0], c->crop.size[1]))
         return sb_fail(err, SB_BAD_OPTION, "--bin %d is more than the %d x %d pixels that there are; give less", c->bin,

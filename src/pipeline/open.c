@@ -107,9 +107,9 @@ const char *sb_scan_json(const sb_scan *scan)
 
 sb_shape_guess sb_scan_shape_guess(const sb_scan *scan)
 {
-    if (!scan->reader->shape_guessed)
+    if (!scan->reader->layout.guessed)
         return SB_GUESS_NONE;
-    return scan->reader->shape_unconfirmed ? SB_GUESS_UNCONFIRMED : SB_GUESS_CONFIRMED;
+    return scan->reader->layout.unconfirmed ? SB_GUESS_UNCONFIRMED : SB_GUESS_CONFIRMED;
 }
 
 const char *sb_scan_note(const sb_scan *scan, size_t index)
@@ -125,6 +125,7 @@ void sb_scan_close(sb_scan *scan)
     sb_free(scan->job);
     sb_counts_release(scan->counts);
     sb_free(scan->bad);
+    sb_scope_end(&scan->order.memory, SB_OK);
     scan->reader->close(scan->reader);
     free(scan->json);
     free(scan);

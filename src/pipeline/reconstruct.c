@@ -1,4 +1,5 @@
 /* The main job, stage by stage. */
+#include "detector/order.h"
 #include "methods/method.h"
 #include "optics/optics.h"
 #include "pipeline/settings.h"
@@ -33,9 +34,8 @@ static sb_status run(sb_job *job, sb_result **result, sb_error *err)
     SB_TRY(check_request(job, err));
     SB_TRY(sb_result_create(result, err));
     job->images = sb_result_images(*result);
-    if (method->whole_detector)
-        SB_TRY(sb_scan_need(job->scan, true, NULL, err));
-    SB_TRY(sb_detector_measure(job->scan, job->options, &job->optics, &job->measured, err));
+    SB_TRY(sb_measure_in_order(job->scan, job->options, method->whole_detector, &job->optics, &job->measured, err));
+    sb_keep_whole_rows(job->scan, &job->measured.region);
     SB_TRY(sb_report_detector(job->scan, &job->measured, &job->optics, *result, err));
 
     SB_TRY(method->run(job, err));

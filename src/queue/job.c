@@ -22,6 +22,7 @@ static sb_options for_many(const sb_options *options)
 {
     sb_options chosen = sb_options_or_defaults(options);
     sb_options_set(&chosen, "step-fills-only", NULL, NULL);
+    sb_options_set(&chosen, "scan-fills-only", NULL, NULL);
     return chosen;
 }
 
@@ -47,6 +48,8 @@ static json_t *option_stamp(const sb_scan *scan, const sb_options *options)
     for (size_t i = 0; sb_option_at(i); i++)
         if (sb_option_at(i)->uses & (SB_FOR_CONTEXT | SB_FOR_OPTICS))
             json_object_del(stamp, sb_option_at(i)->name);
+    if (!chosen.read.scan[0]) /* it then changes nothing */
+        json_object_del(stamp, "scan-fills-only");
     json_object_set_new(stamp, "optics", sb_optics_to_json(&settings.optics));
     return stamp;
 }
@@ -189,7 +192,7 @@ sb_status sb_queue_job_run(sb_context *context, const sb_queue_job *job, bool *s
 sb_status sb_queue_run(sb_context *context, const char *path, const sb_options *options, const char *folder,
                        bool *skipped, sb_error *err)
 {
-    const sb_options chosen = sb_options_or_defaults(options);
+    const sb_options chosen = for_many(options);
     sb_queue_job job = {.path = path, .folder = folder, .options = &chosen};
     *skipped = false;
     while (!sb_index_lock(folder, false, &job.lock)) {

@@ -9,14 +9,22 @@
 
 typedef struct sb_reader sb_reader;
 
+/* How the stored frames were laid out as a scan. */
+typedef struct {
+    bool guessed;         /* nothing gave the scan's shape */
+    bool unconfirmed;     /* and its frames could not confirm the guess */
+    int overridden[2];    /* the shape that the file records, if the options gave rows of another length; or 0 */
+    size_t skip, flyback; /* frames left out before the scan, and after each row */
+    bool serpentine, transposed, keep_order;
+} sb_layout;
+
 struct sb_reader {
     sb_scan_info info;
     const uint8_t *flagged;   /* a byte for each detector pixel, non-zero if the file calls it bad; or NULL */
     json_t *about;            /* the format, the files, and where each recorded value came from */
     const char *const *files; /* absolute paths, ending with NULL; the first stands for the set */
-    bool shape_guessed;       /* nothing gave the scan's shape */
-    bool shape_unconfirmed;   /* the scan's shape is a guess that its frames could not confirm */
-    bool proven_whole;        /* the files themselves say how many frames there should be */
+    sb_layout layout;
+    bool proven_whole; /* the files themselves say how many frames there should be */
 
     const sb_file_state *file_states; /* of `files` when they were opened; NULL if they are free to change */
 

@@ -9,7 +9,7 @@
 typedef struct {
     size_t rows, columns, skip, skip_end, flyback;
     const char *from;
-    bool guessed, confirmed;
+    bool given, guessed, confirmed; /* `given` is by --scan */
 } layout;
 
 static size_t frames_needed(const layout *l)
@@ -99,7 +99,8 @@ static layout stated_layout(const sb_source *source, bool swapped)
     const sb_read_options *o = source->options;
     layout l = {source->scan[0],     source->scan[1],    (size_t)o->skip,
                 (size_t)o->skip_end, (size_t)o->flyback, .from = source->scan_from};
-    if (o->scan[0]) {
+    l.given = o->scan[0] && !(o->scan_fills_only && source->scan[0]);
+    if (l.given) {
         l.rows = (size_t)o->scan[swapped];
         l.columns = (size_t)o->scan[!swapped];
         l.from = "--scan";
@@ -109,7 +110,7 @@ static layout stated_layout(const sb_source *source, bool swapped)
         l.skip = source->skip;
         l.skip_end = source->skip_end;
         l.flyback = source->flyback;
-    } else if (!o->scan[0] && l.columns > l.flyback &&
+    } else if (!l.given && l.columns > l.flyback &&
                l.rows * l.columns == SB_MAX(source->planned, source->stack->count)) {
         l.columns -= l.flyback; /* the recorded rows include their flyback */
     }
@@ -136,7 +137,7 @@ static sb_status fit_frames(sb_source *source, layout *l, sb_error *err)
         source->may_grow = true;
         return SB_OK;
     }
-    const bool user_wrong = source->options->scan[0] && source->planned && !cut;
+    const bool user_wrong = l->given && source->planned && !cut;
     return lacking || (too_few && !user_wrong) ? refuse_short(source, l, err) : refuse_mismatch(source, l, err);
 }
 
@@ -157,12 +158,25 @@ static sb_status check_guess(sb_source *source, layout *l, sb_error *err)
                    source->file.path, frames, l->rows, l->columns, length, frames / length, length);
 }
 
+/* A recorded row may include its flyback, and a single row or column is a list of frames rather than a shape. */
+static void note_override(sb_source *source, const layout *l, bool swapped)
+{
+    const size_t *recorded = source->scan;
+    if (!l->given || SB_MIN(recorded[0], recorded[1]) < 2 || l->columns == recorded[1] ||
+        l->columns + l->flyback == recorded[1])
+        return;
+    source->layout.overridden[0] = (int)recorded[swapped];
+    source->layout.overridden[1] = (int)recorded[!swapped];
+    sb_source_note(source, "--scan overrides the shape of %zu x %zu, from %s", recorded[swapped], recorded[!swapped],
+                   source->scan_from);
+}
+
 /* Puts the scan's axes first. *axes is left with what is still to be swapped. */
 static sb_status take_array(sb_source *source, sb_axes *axes, sb_error *err)
 {
     const size_t *shape = source->shape;
     if (!axes->detector_first) {
-        if (source->rank == 4)
+        if (source->rank == 4 && !source->shape_is_guess)
             sb_record_scan(source, (double)shape[0], (double)shape[1], "the array's shape");
         return SB_OK;
     }
@@ -203,6 +217,8 @@ sb_status sb_source_settle(sb_source *source, sb_error *err)
     SB_TRY(sb_frames_join(&source->scope, source->file.path, &scan, 1, &source->stack, err));
     if (l.guessed)
         SB_TRY(check_guess(source, &l, err));
+    if (source->options->serpentine)
+        SB_TRY(sb_frames_serpentine(&source->scope, source->stack, l.columns, &source->stack, err));
     const size_t stored[2] = {l.rows, l.columns};
     if (axes.scan_swapped || axes.detector_swapped)
         SB_TRY(
@@ -211,8 +227,14 @@ sb_status sb_source_settle(sb_source *source, sb_error *err)
     source->info.scan[1] = (int)stored[!axes.scan_swapped];
     json_object_set_new(json_object_get(source->about, "from"), "scan", sb_json_text(l.from));
     json_object_set_new(source->about, "scan_guessed", json_boolean(l.guessed));
-    source->shape_guessed = l.guessed;
-    source->shape_unconfirmed = l.guessed && !l.confirmed;
+    source->layout = (sb_layout){.guessed = l.guessed,
+                                 .unconfirmed = l.guessed && !l.confirmed,
+                                 .skip = l.skip,
+                                 .flyback = l.flyback,
+                                 .serpentine = source->options->serpentine,
+                                 .transposed = axes.scan_swapped,
+                                 .keep_order = source->options->keep_order};
+    note_override(source, &l, axes.scan_swapped);
     if (l.guessed)
         json_object_set_new(source->about, "scan_confirmed", json_boolean(l.confirmed));
     return SB_OK;

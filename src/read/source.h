@@ -24,9 +24,10 @@ struct sb_source {
     sb_axes axes;
     size_t scan[2]; /* as recorded, or 0 */
     const char *scan_from;
-    size_t skip, skip_end, flyback;        /* as the file shows them */
-    bool shape_guessed, shape_unconfirmed; /* as the reader's */
-    bool may_grow;                         /* whatever it plans or records */
+    size_t skip, skip_end, flyback; /* as the file shows them */
+    bool shape_is_guess;            /* the array's first axes were a guess when it was written */
+    sb_layout layout;
+    bool may_grow; /* whatever it plans or records */
 
     sb_scan_info info; /* formats fill only what sb_record() does, and step_uncertain */
     const uint8_t *flagged;

@@ -4,6 +4,7 @@
 
 #include "optics/optics.h"
 #include "result/fit_record.h"
+#include "result/order_report.h"
 #include "result/result.h"
 
 /* A file's own rotation and detector step are nominal, and are questioned only beyond these. */
@@ -131,7 +132,6 @@ static void check_file(const sb_job *job, bool oriented, sb_result *result)
 
 static void check_inputs(const sb_job *job, sb_result *result)
 {
-    const sb_scan_info *info = &job->scan->reader->info;
     const double step_A = fmax(job->optics.scan_step_A[0], job->optics.scan_step_A[1]);
     const double widest_A = 1 / sb_aperture_per_A(&job->optics); /* beyond it, aliases reach the core of the transfer */
     if (step_A > widest_A)
@@ -139,17 +139,12 @@ static void check_inputs(const sb_job *job, sb_result *result)
                        "Steps of %.3g angstroms undersample this probe, so fine detail folds back as ghosts. Use "
                        "--method phase, which separates them, or scan with steps below %.3g angstroms.",
                        step_A, widest_A);
-    if (job->scan->reader->shape_unconfirmed)
-        sb_result_warn(result, "shape_guessed",
-                       "The file records no scan shape, and its patterns could not confirm the guess of %d x %d. "
-                       "Give the true shape with --scan.",
-                       info->scan[0], info->scan[1]);
     if (job->options->calibration_unknown_keys[0])
         sb_result_warn(result, "unknown_keys", "These keys of the calibration were ignored: %s. Check their spelling.",
                        job->options->calibration_unknown_keys);
 }
 
-void sb_judge_trust(const sb_job *job, sb_result *result)
+static bool check_optics(const sb_job *job, sb_result *result)
 {
     const sb_direct_solution *direct = &job->direct;
     const unsigned problems = direct->fit.problems;
@@ -159,7 +154,13 @@ void sb_judge_trust(const sb_job *job, sb_result *result)
         warn_of_given_optics(direct, result);
     /* The contrast of an image from wrong optics says nothing of the branch. */
     const bool shows_contrast = direct->vouched && !(problems & ~SB_IMPRECISE);
-    const bool trusted = shows_contrast && check_branch(job, result) && !problems;
+    return shows_contrast && check_branch(job, result) && !problems;
+}
+
+void sb_judge_trust(const sb_job *job, sb_result *result)
+{
+    const sb_frames_state frames = sb_report_order(job, result);
+    const bool trusted = frames != SB_FRAMES_SCRAMBLED && check_optics(job, result) && frames == SB_FRAMES_IN_ORDER;
     check_file(job, trusted, result);
     check_inputs(job, result);
     sb_record_fit(job, trusted && !job->trust_withheld, result);

@@ -75,11 +75,15 @@ static sb_status parse_axes(void *field, const char *text, sb_error *err)
 
 const sb_option_row sb_read_option_rows[] = {
     ROW("scan", "ROWSxCOLUMNS", "the scan's shape, if the file does not give it", sb_parse_shape, scan),
+    ROW("scan-fills-only", NULL, "use --scan only where the file records no shape", sb_parse_switch, scan_fills_only),
     ROW("dataset", "PATH", "which data set of an HDF5 file, or image number of a Gatan file", parse_dataset, dataset),
     ROW("skip", "N", "frames to leave out before the scan", parse_count, skip),
     ROW("skip-end", "N", "frames to leave out after the scan", parse_count, skip_end),
     ROW("flyback", "N", "frames to leave out after each row", parse_count, flyback),
     ROW("whole-rows", NULL, "of a scan that is cut short, keep the rows that are whole", sb_parse_switch, whole_rows),
+    ROW("serpentine", NULL, "every second row runs backwards", sb_parse_switch, serpentine),
+    ROW("keep-order", NULL, "never reorder frames that the patterns show to be out of order", sb_parse_switch,
+        keep_order),
     ROW("axes", "ORDER", "stored axes, slowest first, scan in capitals (usually YXyx)", parse_axes, axes),
     ROW("raw-detector", "ROWSxCOLUMNS", "headerless file: the shape of a frame", sb_parse_shape, raw_detector),
     ROW("raw-type", "TYPE", "headerless file: uint16, float32, ...; '>uint16' is big-endian", sb_parse_stored_type,

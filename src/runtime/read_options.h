@@ -16,7 +16,7 @@ typedef struct {
     int scan[2];
     char dataset[1024];
     int skip, skip_end, flyback; /* frames before the scan, after it, and after each row */
-    bool whole_rows;
+    bool whole_rows, scan_fills_only, serpentine, keep_order;
     sb_axes axes;
 
     /* A headerless file. */

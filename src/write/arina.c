@@ -196,8 +196,8 @@ static sb_status write_sidecar(writer *w, sb_error *err)
     SB_TRY(create(w, SIDECAR_FILE, err));
     const hid_t group = sb_h5_new_group(w->file, SIDECAR);
     const bool written =
-        put_count(group, ".", "NumPixelsY", (uint64_t)info->scan[0]) &&
-        put_count(group, ".", "NumPixelsX", (uint64_t)info->scan[1]) &&
+        (w->output->shape_is_guess || (put_count(group, ".", "NumPixelsY", (uint64_t)info->scan[0]) &&
+                                       put_count(group, ".", "NumPixelsX", (uint64_t)info->scan[1]))) &&
         put_count(group, ".", "IsPixelSizeCalibrated", optics->scan_step_A[1] > 0 && !info->step_uncertain) &&
         put_if_known(group, ".", "Pixel Size", optics->scan_step_A[1] / 10) &&
         put_if_known(group, ".", "Pixel Size Y", optics->scan_step_A[0] / 10) &&

@@ -9,6 +9,7 @@ typedef sb_status (*sb_frame_maker)(void *user, size_t first, size_t count, int 
 typedef struct {
     sb_scan_info info;      /* its recorded voltage, semiangle and steps are written where known */
     const uint8_t *flagged; /* a byte for each detector pixel, for the pixel mask; may be NULL */
+    bool shape_is_guess;    /* the scan's shape is then left out */
     sb_frame_maker make;
     sb_status (*verify)(void *user, sb_error *err); /* has the last word before the files appear; may be NULL */
     void *user;

@@ -97,3 +97,21 @@ def test_an_open_guess_is_told_and_stays_with_the_result(sideband, read, stack, 
         assert ("cannot confirm" in sideband("reconstruct", path, *optics, *words).stderr) == (not words)
         warnings = json.loads((tmp_path / "out/calibration.json").read_text())["warnings"]
         assert ("shape_guessed" in [warning["code"] for warning in warnings]) == (not words)
+
+
+@pytest.mark.parametrize("lattice", [0, 7.3])
+def test_rows_that_run_both_ways_are_not_taken_for_one(read, stack, lattice):
+    square, oblong = phase_object((64, 64), lattice), phase_object((128, 32), lattice)
+    for scan in square, oblong:
+        scan[1::2] = scan[1::2, ::-1].copy()
+    assert read.exactly(stack(square), square)["scan_confirmed"]
+    assert "--scan 128x32" in read.refusal(stack(oblong))
+
+
+@pytest.mark.parametrize("name", ["b.npy", "b_master.h5"])
+def test_convert_passes_a_guess_on_as_a_guess(sideband, read, stack, tmp_path, name):
+    scan = counts((16, 16, 12, 12), "u2")
+    for words, guessed in ([], True), (["--scan", "16x16"], False):
+        sideband("convert", stack(scan), tmp_path / name, "--overwrite", *words)
+        assert read.exactly(tmp_path / name, scan)["scan_guessed"] == guessed
+    assert "--scan" in read.refusal(stack(scan), "--region", "0:8,0:8", status=2)

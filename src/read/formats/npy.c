@@ -53,6 +53,7 @@ sb_status sb_npy_describe(sb_scope *scope, const sb_input *file, sb_npy_layout *
     const char *descr = entry(header, "descr"), *order = entry(header, "fortran_order");
     snprintf(layout->code, sizeof layout->code, "%.*s", (int)strcspn(descr, "'\""), descr);
     layout->fortran = strncmp(order, "True", 4) == 0;
+    layout->shape_is_guess = strstr(header, SB_NPY_GUESS_MARK) != NULL;
     layout->rank = *descr == '[' ? 0 : read_shape(entry(header, "shape"), layout->shape); /* fields may have any name */
     if (layout->rank < 0 || !*descr || (!layout->fortran && strncmp(order, "False", 5) != 0))
         return sb_fail(err, SB_BAD_INPUT, "%s has a damaged header; save it again", file->path);
@@ -79,6 +80,7 @@ static sb_status open_npy(sb_source *source, sb_error *err)
     for (int axis = 0; axis < layout.rank; axis++)
         stored[axis] = layout.shape[layout.fortran ? layout.rank - 1 - axis : axis];
     SB_TRY(sb_source_array(source, layout.rank, stored, err));
+    source->shape_is_guess = layout.shape_is_guess;
     source->axes.detector_swapped = layout.fortran;
     source->axes.detector_first = layout.fortran && layout.rank > 2;
     source->axes.scan_swapped = layout.fortran && layout.rank > 3;

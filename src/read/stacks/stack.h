@@ -31,6 +31,11 @@ typedef struct {
 sb_status sb_frames_join(sb_scope *scope, const char *path, const sb_frames_part *parts, size_t count,
                          sb_frames **stack, sb_error *err);
 
+/* As many frames as `stored` has, of which frame i is its frame picks[i]. The list is not kept. */
+sb_status sb_frames_pick(sb_scope *scope, sb_frames *stored, const uint32_t *picks, sb_frames **stack, sb_error *err);
+/* Reverses every second row, from the second on. */
+sb_status sb_frames_serpentine(sb_scope *scope, sb_frames *stored, size_t columns, sb_frames **stack, sb_error *err);
+
 /* ---- Other orders of axes ---- */
 
 /* From source->stack, an array whose first two axes are the detector's. `swap_scan` exchanges the other two. */

@@ -1,4 +1,4 @@
-#include "read/row_features.h"
+#include "read/order/features.h"
 
 #include <math.h>
 #include <string.h>
@@ -6,7 +6,12 @@
 #include "base/values.h"
 
 /* Frames are first summed over a grid of cells. */
-enum { GRID = 12, CELLS = GRID * GRID, MOST_CYCLES = 5, PILOT_FRAMES = 32, QUICK_ROWS = 96 };
+enum { GRID = 12, CELLS = GRID * GRID, MOST_CYCLES = 5, PILOT_FRAMES = 32, QUICK_ROWS = 96, TRANSFORM_FRAMES = 128 };
+enum { BYTES_FOR_A_FRAME = 1024 };
+
+typedef struct {
+    float re[SB_FEATURES], im[SB_FEATURES];
+} features;
 
 typedef struct {
     sb_frames *stack;
@@ -16,7 +21,8 @@ typedef struct {
     uint8_t *band_of[2]; /* each detector row's and column's place in the grid */
     float (*cells)[CELLS];
     float mean[CELLS], scale[CELLS];
-    sb_features waves[CELLS], *features;
+    features waves[CELLS];
+    sb_traces *traces;
 } sample;
 
 /* Bands of equal intensity put most cells in the disk, whatever its size and place. A hot pixel raises one line only,
@@ -35,8 +41,8 @@ static sb_status lay_grid(sb_scope *scope, sample *s, sb_error *err)
     const size_t rows = (size_t)s->stack->size[0], columns = (size_t)s->stack->size[1];
     double *values = (double *)s->room, *profiles = NULL;
     uint8_t *frame = (uint8_t *)(values + columns);
-    SB_NEW_IN(profiles, scope, rows + columns, "checking the scan's shape", err);
-    SB_NEW_IN(s->band_of[0], scope, rows + columns, "checking the scan's shape", err);
+    SB_NEW_IN(profiles, scope, rows + columns, SB_TESTING_ORDER, err);
+    SB_NEW_IN(s->band_of[0], scope, rows + columns, SB_TESTING_ORDER, err);
     for (size_t i = 0; i < SB_MIN(PILOT_FRAMES, s->count); i++) {
         SB_TRY(s->stack->read(s->stack, s->first + i, 1, frame, err));
         for (size_t row = 0; row < rows; row++) {
@@ -103,16 +109,21 @@ static void weigh_cells(sample *s)
         s->scale[cell] = powers[cell] > 0 ? (float)(1 / sqrt(powers[cell] + exp(logs / lit))) : 0;
 }
 
-static void make_waves(sb_features waves[CELLS])
+static void make_waves(features waves[CELLS])
 {
+    float turns[GRID][2];
+    for (int steps = 0; steps < GRID; steps++) {
+        turns[steps][0] = (float)cos(2 * SB_PI * steps / GRID);
+        turns[steps][1] = (float)sin(2 * SB_PI * steps / GRID);
+    }
     for (int down = 0, k = 0; down <= MOST_CYCLES; down++)
         for (int across = down ? -MOST_CYCLES : 0; across <= MOST_CYCLES; across++) {
             if (down * down + across * across > MOST_CYCLES * MOST_CYCLES)
                 continue;
             for (int cell = 0; cell < CELLS; cell++) {
-                const int steps = down * (cell / GRID) + across * (cell % GRID);
-                waves[cell].re[k] = (float)cos(2 * SB_PI * steps / GRID);
-                waves[cell].im[k] = (float)sin(2 * SB_PI * steps / GRID);
+                const int steps = (down * (cell / GRID) + (across + GRID) * (cell % GRID)) % GRID;
+                waves[cell].re[k] = turns[steps][0];
+                waves[cell].im[k] = turns[steps][1];
             }
             k++;
         }
@@ -120,10 +131,9 @@ static void make_waves(sb_features waves[CELLS])
 
 /* Each frame's departure from the mean is taken at unit length, so that a blank or flashing one counts like any other.
  */
-static sb_status transform_frame(void *job, size_t index, int worker, sb_error *err)
+static void transform_frame(const sample *s, size_t index)
 {
-    const sample *s = job;
-    sb_features sum = {{0}, {0}};
+    features sum = {{0}, {0}};
     float power = 1e-20F;
     for (int cell = 0; cell < CELLS; cell++) {
         const float value = (s->cells[index][cell] - s->mean[cell]) * s->scale[cell];
@@ -134,51 +144,45 @@ static sb_status transform_frame(void *job, size_t index, int worker, sb_error *
         }
     }
     for (int k = 0; k < SB_FEATURES; k++) {
-        s->features[index].re[k] = sum.re[k] / sqrtf(power);
-        s->features[index].im[k] = sum.im[k] / sqrtf(power);
+        s->traces->re[k * s->count + index] = sum.re[k] / sqrtf(power);
+        s->traces->im[k * s->count + index] = sum.im[k] / sqrtf(power);
     }
+}
+
+static sb_status transform_frames(void *job, size_t index, int worker, sb_error *err)
+{
+    const sample *s = job;
+    for (size_t frame = index * TRANSFORM_FRAMES; frame < SB_MIN(s->count, (index + 1) * TRANSFORM_FRAMES); frame++)
+        transform_frame(s, frame);
     return SB_OK;
 }
 
-static void standardise(sb_features *x, size_t count)
+static sb_status read_features(sb_scope *scope, sb_frames *stack, size_t first, bool quick, sb_traces *traces,
+                               sb_error *err)
 {
-    double re[SB_FEATURES] = {0}, im[SB_FEATURES] = {0}, scale[SB_FEATURES] = {0};
-    for (size_t i = 0; i < count; i++)
-        for (int k = 0; k < SB_FEATURES; k++) {
-            re[k] += x[i].re[k];
-            im[k] += x[i].im[k];
-            scale[k] += x[i].re[k] * x[i].re[k] + x[i].im[k] * x[i].im[k];
-        }
-    for (int k = 0; k < SB_FEATURES; k++) {
-        re[k] /= (double)count;
-        im[k] /= (double)count;
-        const double power = scale[k] / (double)count - re[k] * re[k] - im[k] * im[k];
-        scale[k] = power > 1e-6 ? 1 / sqrt(power) : 0;
-    }
-    for (size_t i = 0; i < count; i++)
-        for (int k = 0; k < SB_FEATURES; k++) {
-            x[i].re[k] = (float)((x[i].re[k] - re[k]) * scale[k]);
-            x[i].im[k] = (float)((x[i].im[k] - im[k]) * scale[k]);
-        }
-}
-
-sb_status sb_features_read(sb_scope *scope, sb_frames *stack, size_t first, size_t count, bool quick,
-                           sb_features *features, sb_error *err)
-{
-    const char *what = "checking the scan's shape";
+    const size_t count = traces->frames;
     sample *s = NULL;
-    SB_NEW_IN(s, scope, 1, what, err);
-    *s = (sample){.stack = stack, .first = first, .count = count, .features = features};
+    SB_NEW_IN(s, scope, 1, SB_TESTING_ORDER, err);
+    *s = (sample){.stack = stack, .first = first, .count = count, .traces = traces};
     s->batch = sb_div_up((size_t)256 << 10, sb_frame_bytes(stack));
     s->row_step = quick ? sb_div_up((size_t)stack->size[0], QUICK_ROWS) : 1;
     s->worker_bytes = sb_round_up((size_t)stack->size[1] * sizeof(double) + s->batch * sb_frame_bytes(stack), 64);
-    SB_NEW_IN(s->room, scope, (size_t)scope->host->threads * s->worker_bytes, what, err);
-    SB_NEW_IN(s->cells, scope, count, what, err);
+    SB_NEW_IN(s->room, scope, (size_t)scope->host->threads * s->worker_bytes, SB_TESTING_ORDER, err);
+    SB_NEW_IN(s->cells, scope, count, SB_TESTING_ORDER, err);
     SB_TRY(lay_grid(scope, s, err));
     SB_TRY(sb_parallel(scope->host, sb_div_up(count, s->batch), read_batch, s, err));
     weigh_cells(s);
     make_waves(s->waves);
-    SB_TRY(sb_parallel(scope->host, count, transform_frame, s, err));
-    standardise(features, count);
-    return SB_OK;
+    return sb_parallel(scope->host, sb_div_up(count, TRANSFORM_FRAMES), transform_frames, s, err);
+}
+
+sb_status sb_features_read(sb_host *host, sb_frames *stack, size_t first, bool quick, sb_traces *traces, sb_error *err)
+{
+    sb_scope scope = {.host = host};
+    return sb_scope_end(&scope, read_features(&scope, stack, first, quick, traces, err));
+}
+
+size_t sb_features_room(const sb_host *host)
+{
+    return sb_room_bytes(host) / 2 / BYTES_FOR_A_FRAME;
 }

@@ -1,0 +1,129 @@
+#include "result/order_report.h"
+
+#include <stdio.h>
+
+#include "base/numbers.h"
+#include "result/result.h"
+
+/* A region of fewer rows is seldom enough for a fit. */
+enum { LEAST_USEFUL_ROWS = 16 };
+
+typedef struct {
+    char text[256];
+} sentence;
+
+static sentence name_fault(const sb_order *found, size_t columns)
+{
+    sentence s = {""};
+    if (found->kind == SB_ORDER_SERPENTINE)
+        snprintf(s.text, sizeof s.text, "Every second row runs backwards");
+    else if (found->kind == SB_ORDER_LATE_START)
+        snprintf(s.text, sizeof s.text, "The rows start at column %zu, as when the camera starts early or late",
+                 found->first);
+    else if (found->kind == SB_ORDER_ROW_LENGTH)
+        snprintf(s.text, sizeof s.text, "The patterns show rows of %zu frames, not %zu", found->row_frames, columns);
+    else if (found->missed + found->extra)
+        snprintf(s.text, sizeof s.text,
+                 "The camera missed triggers or took extra ones, first near row %zu: the rows lack %zu frames and "
+                 "have %zu too many",
+                 found->faulty_row, found->missed, found->extra);
+    else
+        snprintf(s.text, sizeof s.text, "The camera missed triggers, so the last rows start too soon");
+    return s;
+}
+
+/* The options that leave out the frames before `first`, and those of a last row that is then cut. */
+static sentence skip_options(const sb_layout *layout, size_t first, bool cut)
+{
+    sentence s = {""};
+    if (first)
+        snprintf(s.text, sizeof s.text, " --skip %zu --whole-rows", layout->skip + first);
+    else if (cut)
+        snprintf(s.text, sizeof s.text, " --whole-rows");
+    return s;
+}
+
+static sentence name_mend(const sb_reader *reader, const sb_order *found)
+{
+    const sb_layout *layout = &reader->layout;
+    const size_t columns = (size_t)reader->info.scan[1], frames = sb_area(reader->info.scan),
+                 length = found->row_frames;
+    const size_t *sound = found->sound_rows;
+    const sentence skip = skip_options(layout, found->first, frames % length != 0);
+    sentence s = {""};
+    if (found->kind == SB_ORDER_SERPENTINE)
+        snprintf(s.text, sizeof s.text, "%s --serpentine", layout->serpentine ? "Leave out" : "Give");
+    else if (layout->serpentine || layout->transposed) /* the options count frames as they are stored */
+        snprintf(s.text, sizeof s.text, "Check --scan, --skip and %s", layout->serpentine ? "--serpentine" : "--axes");
+    else if (found->kind == SB_ORDER_LATE_START)
+        snprintf(s.text, sizeof s.text, "Give%.80s", skip.text);
+    else if (found->kind == SB_ORDER_ROW_LENGTH && layout->flyback)
+        snprintf(s.text, sizeof s.text, "Check --scan and --flyback");
+    else if (found->kind == SB_ORDER_ROW_LENGTH && sb_order_has_spare_frames(found, frames, columns))
+        snprintf(s.text, sizeof s.text, "If the rest are spare, give --scan %zux%zu --flyback %zu%.80s",
+                 sb_div_up(frames, length), columns, length - columns, skip.text);
+    else if (found->kind == SB_ORDER_ROW_LENGTH)
+        snprintf(s.text, sizeof s.text, "Give --scan %zux%zu%.80s", sb_div_up(frames, length), length, skip.text);
+    else if (sound[1] >= sound[0] + LEAST_USEFUL_ROWS)
+        snprintf(s.text, sizeof s.text, "Keep the longest run of sound rows with%.80s --region %zu:%zu,0:%zu",
+                 skip.text, sound[0], sound[1], columns);
+    else
+        snprintf(s.text, sizeof s.text,
+                 "No long run of sound rows was found; record the scan again with a longer dwell time");
+    return s;
+}
+
+/* Whether the job keeps to rows that no missed trigger has touched. */
+static bool avoids_fault(const sb_order *found, const sb_region *region)
+{
+    const size_t top = (size_t)region->first[0], bottom = top + (size_t)region->size[0];
+    /* A row to spare at each end, as the options that leave frames out change the evidence a little. */
+    return found->kind == SB_ORDER_TRIGGERS && found->first == 0 && top + 1 >= found->sound_rows[0] &&
+           bottom <= found->sound_rows[1] + 1;
+}
+
+static void report_reordering(const sb_scan *scan, const sentence *fault, sb_result *result)
+{
+    const sb_order *found = &scan->order.found;
+    const size_t lost_rows = (size_t)scan->reader->info.scan[0] - found->whole_rows;
+    sentence loss = {""};
+    if (lost_rows)
+        snprintf(loss.text, sizeof loss.text, ", which leaves %zu whole rows", found->whole_rows);
+    sb_result_warn(result, "frames_reordered",
+                   "%s. The frames were put in their places%s%s; --keep-order prevents that.", fault->text, loss.text,
+                   found->missed ? ", and each gap was filled from the row above" : "");
+}
+
+sb_frames_state sb_report_order(const sb_job *job, sb_result *result)
+{
+    const sb_reader *reader = job->scan->reader;
+    const sb_layout *layout = &reader->layout;
+    const sb_order *found = &job->scan->order.found;
+    const int *shape = reader->info.scan;
+    const sentence fault = name_fault(found, (size_t)shape[1]);
+    if (job->scan->order.stored) {
+        report_reordering(job->scan, &fault, result);
+        return SB_FRAMES_IN_ORDER;
+    }
+    if (avoids_fault(found, &job->measured.region))
+        return SB_FRAMES_IN_ORDER;
+    if (sb_order_is_faulty(found)) {
+        const bool bad_guess = layout->guessed && found->kind == SB_ORDER_ROW_LENGTH;
+        sb_result_warn(result, bad_guess ? "shape_guessed" : "frames_out_of_order", "%s. %s.", fault.text,
+                       name_mend(reader, found).text);
+        return SB_FRAMES_SCRAMBLED;
+    }
+    if (found->proves_shape || !(layout->unconfirmed || layout->overridden[0]))
+        return SB_FRAMES_IN_ORDER;
+    if (layout->unconfirmed)
+        sb_result_warn(result, "shape_guessed",
+                       "The file records no scan shape, and its patterns could not confirm the guess of %d x %d. "
+                       "Give the true shape with --scan.",
+                       shape[0], shape[1]);
+    else
+        sb_result_warn(result, "shape_contradicted",
+                       "The file records a scan of %d x %d, and its patterns could not confirm the %d x %d that was "
+                       "given. Leave out --scan or, if the file is wrong, write a true one with convert.",
+                       layout->overridden[0], layout->overridden[1], shape[0], shape[1]);
+    return SB_FRAMES_IN_DOUBT;
+}

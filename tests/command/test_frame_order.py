@@ -1,0 +1,163 @@
+"""Scans whose frames are not where their shape says: each is put right, or is not trusted and names a true mend."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+import tifffile
+
+ROWS, COLUMNS = 56, 48
+OPTICS = ["--kv", 300, "--semiangle", 30, "--step", 0.4, "--device", "cpu", "--upsample", 1]
+FLAWS = ["--jitter", 0.05, "--row-jitter", 0.1, "--flyback-lag", 0.8, "--scan-drift", "1,-1", "--drift", "1,0,0,1"]
+
+
+class Lab:
+    def __init__(self, sideband, folder):
+        self.sideband, self.folder = sideband, folder
+
+    def simulate(self, *words):
+        self.sideband("simulate", self.folder / "s_master.h5", "--detector", "32x32", "--overwrite", *words)
+        self.sideband("convert", self.folder / "s_master.h5", self.folder / "s.npy", "--overwrite")
+        return np.load(self.folder / "s.npy")
+
+    def image(self, scan, *words):
+        """The trust, the warnings by their codes, and the phase. `scan` is an array or a path."""
+        if isinstance(scan, np.ndarray):
+            np.save(self.folder / "a.npy", scan)
+            scan = self.folder / "a.npy"
+        self.sideband("reconstruct", scan, *OPTICS, "-o", self.folder / "out", "--overwrite", *words)
+        saved = json.loads((self.folder / "out/calibration.json").read_text())
+        warnings = {warning["code"]: warning["message"] for warning in saved["warnings"]}
+        return saved["fit"]["trusted"], warnings, tifffile.imread(self.folder / "out/phase.tif")
+
+
+@pytest.fixture(scope="module")
+def lab(sideband, tmp_path_factory):
+    return Lab(sideband, tmp_path_factory.mktemp("order"))
+
+
+@pytest.fixture(scope="module")
+def wide(lab):
+    return lab.simulate("--specimen", "amorphous", "--scan", "64x64", "--electrons", 30000)
+
+
+@pytest.fixture(scope="module")
+def scan(wide):
+    """Cut from a larger one, so that its rows' ends do not meet."""
+    return wide[:ROWS, :COLUMNS]
+
+
+def in_rows(frames, columns=COLUMNS):
+    frames = frames.reshape(-1, 32, 32)
+    return frames[: len(frames) // columns * columns].reshape(-1, columns, 32, 32)
+
+
+def without(scan, positions):
+    return in_rows(np.delete(scan.reshape(-1, 32, 32), positions, axis=0))
+
+
+def serpentine(scan):
+    turned = scan.copy()
+    turned[1::2] = scan[1::2, ::-1]
+    return turned
+
+
+def advised(message):
+    return re.findall(r"--[a-z-]+|(?<=scan )\d+x\d+|(?<=skip )\d+|(?<=flyback )\d+|\d+:\d+,\d+:\d+", message)
+
+
+def test_serpentine_as_an_option_is_exact(read, tmp_path):
+    scan = np.arange(5 * 7 * 6, dtype="u2").reshape(5, 7, 2, 3)
+    np.save(tmp_path / "a.npy", serpentine(scan))
+    read.exactly(tmp_path / "a.npy", scan, "--serpentine", loaded=True)
+    read.exactly(tmp_path / "a.npy", serpentine(scan))
+    np.save(tmp_path / "a.npy", np.concatenate([serpentine(scan), scan[:, :1]], axis=1).reshape(-1, 2, 3))
+    read.exactly(tmp_path / "a.npy", scan, "--serpentine", "--scan", "5x7", "--flyback", 1)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "rows", "said"),
+    [
+        (serpentine, np.s_[:], "backwards"),
+        (lambda scan: without(scan, range(1)), np.s_[1:-1], "column 47"),
+        (lambda scan: without(scan, range(20)), np.s_[1:-1], "column 28"),
+        (lambda scan: in_rows(np.concatenate([scan, 0 * scan[:, :1]], axis=1)), np.s_[:], "rows of 49"),
+        (lambda scan: in_rows(np.concatenate([0 * scan[:, :2], scan], axis=1)[:-1])[:-2], np.s_[:52], "rows of 50"),
+    ],
+)
+def test_a_clear_fault_is_put_right_exactly(lab, scan, spoil, rows, said):
+    trusted, warnings, phase = lab.image(spoil(scan))
+    assert trusted
+    assert said in warnings["frames_reordered"]
+    wanted = lab.image(scan[rows][: len(phase)])[2]
+    assert len(phase) >= len(scan[rows]) - 1
+    np.testing.assert_allclose(phase, wanted, atol=0.02 * wanted.std())
+
+
+def test_a_few_missed_triggers_are_put_right(lab, scan):
+    trusted, warnings, phase = lab.image(without(scan, [700, 1801, 1802]))
+    assert trusted
+    assert re.search(r"near row 1[345]: the rows lack 3 frames", warnings["frames_reordered"])
+    assert np.corrcoef(phase.ravel(), lab.image(scan[: len(phase)])[2].ravel())[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (serpentine, ["--keep-order"]),
+        (lambda scan: without(scan, range(20)), ["--keep-order"]),
+        (lambda scan: in_rows(np.concatenate([scan, scan[:, :1]], axis=1)), ["--keep-order"]),
+        (lambda scan: without(scan, range(1900, 1930)), []),
+        (lambda scan: without(scan, range(500, 530)), []),
+        (lambda scan: in_rows(scan, ROWS), []),
+        (lambda scan: in_rows(scan, 2 * COLUMNS), []),
+        (lambda scan: in_rows(scan, COLUMNS // 2), []),
+    ],
+)
+def test_any_other_is_not_trusted_until_its_advice_is_taken(lab, scan, spoil, words):
+    trusted, warnings, _ = lab.image(spoil(scan), *words)
+    assert not trusted
+    assert list(warnings) == ["frames_out_of_order"]
+    trusted, warnings, _ = lab.image(spoil(scan), *words, *advised(warnings["frames_out_of_order"]))
+    assert trusted, warnings
+
+
+def test_serpentine_given_wrongly(lab, scan):
+    trusted, warnings, _ = lab.image(scan, "--serpentine")
+    assert not trusted
+    assert "Leave out --serpentine" in warnings["frames_out_of_order"]
+
+
+def test_a_fault_in_a_scan_too_large_for_one_look(lab, wide):
+    large = (
+        np.random.default_rng(0).binomial(np.tile(wide[..., 2:-2, 2:-2], (6, 1, 1, 1))[:, :COLUMNS], 0.5).astype("u2")
+    )
+    large = np.pad(large, [(0, 0), (0, 0), (2, 2), (2, 2)])
+    assert "column 40" in lab.image(without(large, range(8)))[1]["frames_reordered"]
+
+
+@pytest.mark.parametrize("specimen", ["crystal", "particles"])
+@pytest.mark.parametrize("words", [["--tile", 16], ["--tile", 20], ["--electrons", 200], FLAWS])
+def test_sound_scans_raise_no_alarm(lab, specimen, words):
+    sound = lab.simulate("--specimen", specimen, "--scan", "48x64", *words)
+    assert not {"frames_reordered", "frames_out_of_order"} & set(lab.image(sound)[1])
+
+
+def test_a_shape_that_contradicts_the_file(lab, scan):
+    lab.simulate("--scan", "40x48")
+    trusted, warnings, _ = lab.image(lab.folder / "s_master.h5", "--scan", "48x40")
+    assert not trusted
+    assert "--scan 40x48" in warnings["frames_out_of_order"]
+    lab.simulate("--scan", "40x48", "--specimen", "vacuum")
+    assert "40 x 48" in lab.image(lab.folder / "s_master.h5", "--scan", "48x40")[1]["shape_contradicted"]
+    assert lab.image(in_rows(scan, ROWS), "--scan", f"{ROWS}x{COLUMNS}")[0]
+
+
+def test_a_batch_keeps_the_shapes_that_files_record(sideband, scan, tmp_path):
+    (tmp_path / "in").mkdir()
+    np.save(tmp_path / "in/shaped.npy", scan)
+    np.save(tmp_path / "in/stack.npy", scan[:40].reshape(-1, 32, 32))
+    sideband("reconstruct", tmp_path / "in", *OPTICS, "--scan", f"40x{COLUMNS}", "-o", tmp_path / "out")
+    assert tifffile.imread(tmp_path / "out/shaped/phase.tif").shape == (ROWS, COLUMNS)
+    assert tifffile.imread(tmp_path / "out/stack/phase.tif").shape == (40, COLUMNS)
