@@ -5,7 +5,13 @@
 
 enum { SB_QUICK_FREQUENCIES = 96, SB_COARSE_FREQUENCIES = 320 };
 
+/* The searches that an attempt may try, in this order. */
+enum { SB_SEARCH_USUAL = 1, SB_SEARCH_FAINT = 2, SB_SEARCH_ASTIGMATIC = 4, SB_SEARCH_UNBINNED = 8, SB_SEARCH_ALL = 15 };
+/* Below this lead over noise, nothing will make a signal of a model: it would only be fitted to the noise. */
+#define SB_HOPELESS_SIGMAS 2.0
+
 typedef struct {
+    unsigned searches;
     const sb_fit_request *request;
     const sb_fit_geometry *geometry;
     sb_model fixed;       /* the values that the user holds, and zero for the rest */
@@ -15,7 +21,7 @@ typedef struct {
     /* The few strongest frequencies, binned; some hundreds, binned and not; and all that were sampled. */
     sb_objective quick, coarse, exact, all;
     sb_model best;
-    sb_free_mask free_mask; /* of the best */
+    sb_free_mask free_mask; /* of the best; 0 until it is refined */
     /* What the best of the search explained beyond its best rival with the same mirror, and with the other. */
     double leads[2];
     sb_explained_power explained;
@@ -44,7 +50,7 @@ double sb_misfit_power(const sb_misfit *misfit, double signal);
 sb_error_bars sb_unknown_errors(void);
 /* The error bars, and the signal's significance. */
 sb_status sb_find_errors(sb_attempt *attempt, sb_error *err);
-sb_status sb_find_signal(sb_attempt *attempt, sb_error *err);
+sb_status sb_signal_sigmas(const sb_attempt *attempt, const sb_model *model, double *sigmas, sb_error *err);
 
 /* problems.c: whether the weak-phase model could fail, and whether it clearly does. */
 bool sb_may_scatter_strongly(double modulation);

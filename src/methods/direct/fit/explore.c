@@ -9,6 +9,8 @@
 enum { MOST_PEAKS = 96, THICKENED = 2 };
 /* No other peak can be higher than one that explains half of the power. */
 static const double CONVINCING_SHARE = 0.5;
+/* A side peak of the agreement is rarely this far above the noise while no frequency stands out. */
+static const double CONVINCING_SIGMAS = 25;
 /* How closely to climb, in the units of sb_basis: enough to rank the peaks. */
 static const double ROUGH = 0.04;
 /* Models this close lie on one peak. A thin model may focus anywhere in a thick specimen, so depth widens it. */
@@ -81,6 +83,13 @@ static sb_status is_convincing(const sb_attempt *a, const peak_list *h, bool *co
     strongest.count = a->quick.count;
     SB_TRY(sb_split_power(&strongest, &h->models[h->best], &split, err));
     *convincing = split.share > CONVINCING_SHARE;
+    if (*convincing)
+        return SB_OK;
+    sb_misfit misfit; /* on a faint scan most of those are strong by chance, and only the ones that stand out count */
+    double sigmas = 0;
+    SB_TRY(sb_attempt_misfit(a, &h->models[h->best], &misfit, err));
+    SB_TRY(sb_signal_sigmas(a, &h->models[h->best], &sigmas, err));
+    *convincing = sigmas > CONVINCING_SIGMAS && !(misfit.share + misfit.share_sigma > 1 - CONVINCING_SHARE);
     return SB_OK;
 }
 
@@ -140,9 +149,16 @@ static sb_status search_until_convinced(sb_attempt *a, peak_list *h, sb_error *e
     bool convincing = false;
     SB_TRY(start_in_focus(a, h, err));
     for (size_t i = 0; i < SB_COUNT(plans) && !convincing; i++) {
+        if (!(a->searches & 1U << i))
+            continue;
         SB_TRY(search(a, *plans[i], true, h, err));
         SB_TRY(is_convincing(a, h, &convincing, err));
     }
+    double sigmas = INFINITY;
+    if (!convincing && a->sampling.ranking->bin > 1) /* this ranking may have hidden all that finer cells could show */
+        SB_TRY(sb_signal_sigmas(a, &h->models[h->best], &sigmas, err));
+    if (!(a->searches & SB_SEARCH_UNBINNED) || sigmas < SB_HOPELESS_SIGMAS)
+        return SB_OK;
     /* Larger shifts need finer cells. Beyond this radius the probe would be too wide for the fit's band anyway. */
     const double finest_radius_px = 73;
     for (int bin = a->binned.bin / 2; bin > 0 && a->sampling.bright->radius_px <= finest_radius_px * bin && !convincing;

@@ -17,6 +17,8 @@ static const double COARSE_RADIUS_PX = 18;
 static const double WIDE_BAND_HIGH = 1.5, MOST_MISSED_SHARE = 0.33;
 /* Strong scattering shows most clearly at high frequencies, so less may be missed where it is possible. */
 static const double MOST_MISSED_SHARE_IF_STRONG = 0.05;
+/* Further frequencies add more noise than signal once the weakest that were used hold less than this. */
+static const double LEAST_USEFUL_SIGNAL = 0.3;
 /* An error bar that more frequencies are worth another pass to shorten. */
 static const double NOTICEABLE_SIGMA_RAD = 0.02;
 /* Orientations further apart than this are different answers. */
@@ -116,7 +118,12 @@ static int coarse_bin(const sb_bright_field *bright)
 static sb_status optimize(sb_attempt *a, sb_error *err)
 {
     SB_TRY(sb_explore(a, err));
-    SB_TRY(sb_refine(a, err));
+    SB_TRY(sb_signal_sigmas(a, &a->best, &a->out->signal_sigmas, err));
+    a->out->order = 1;
+    if (a->out->signal_sigmas > SB_HOPELESS_SIGMAS) {
+        SB_TRY(sb_refine(a, err));
+        SB_TRY(sb_signal_sigmas(a, &a->best, &a->out->signal_sigmas, err));
+    }
     return sb_attempt_misfit(a, &a->best, &a->out->misfit, err);
 }
 
@@ -188,8 +195,8 @@ static sb_status run_stages(sb_bright_field *bright, const sb_ranking *ranking, 
     a->out->modulation = modulation_of(bright, ranking, plan->band[0]);
     SB_TRY(sb_attempt_bin(a, coarse_bin(bright), err));
     SB_TRY(sb_bin(&a->sampling, ranking->bin, SB_MIN(SB_STRONGEST_FREQUENCIES, count), &a->strongest, err));
-    sb_status (*const stages[])(sb_attempt *, sb_error *) = {optimize,       orient_by_symmetry, sb_find_errors,
-                                                             sb_find_signal, sb_find_problems,   rate_start};
+    sb_status (*const stages[])(sb_attempt *, sb_error *) = {optimize, orient_by_symmetry, sb_find_errors,
+                                                             sb_find_problems, rate_start};
     for (size_t i = 0, steps = SB_COUNT(stages); i < steps; i++) {
         SB_TRY(sb_report(host, "fit", (double)i / (double)steps, err));
         SB_TRY(stages[i](a, err));
@@ -207,11 +214,12 @@ typedef struct {
     sb_fit_geometry geometry;
     sb_ranking ranking;
     sb_sampling_plan plan;
+    unsigned searches;
 } course;
 
 static sb_status attempt(const course *c, sb_fit *fit, sb_error *err)
 {
-    sb_attempt a = {.request = c->request, .geometry = &c->geometry, .out = fit};
+    sb_attempt a = {.searches = c->searches, .request = c->request, .geometry = &c->geometry, .out = fit};
     *fit = (sb_fit){.band = {c->plan.band[0], c->plan.band[1]}};
     apply_holds(&a);
     const sb_status status = run_stages(c->bright, &c->ranking, &c->plan, &a, err);
@@ -291,14 +299,10 @@ static sb_status try_more_frequencies(course *c, sb_fit *fit, sb_error *err)
 {
     const size_t more_terms = SB_MIN(8 * c->plan.most_terms, room_terms(c->bright->device));
     if (!(sb_fit_is_loose(fit) || fit->noise.probe_rad > NOTICEABLE_SIGMA_RAD) || sb_explains_poorly(&fit->misfit) ||
+        fit->problems & SB_NO_SIGNAL || fit->weakest_signal < LEAST_USEFUL_SIGNAL ||
         fit->frequencies == fit->band_frequencies || more_terms <= 2 * c->plan.most_terms)
         return SB_OK;
     c->plan.most_terms = more_terms;
-    if (fit->problems & SB_NO_SIGNAL && c->ranking.bin > 1) { /* binning hides large shifts */
-        const float step[2] = {c->ranking.step[0], c->ranking.step[1]};
-        sb_ranking_release(&c->ranking);
-        SB_TRY(sb_rank(c->bright, step, 1, &c->ranking, err));
-    }
     return attempt(c, fit, err);
 }
 
@@ -309,10 +313,30 @@ static sb_status try_wide_band(course *c, sb_fit *fit, sb_error *err)
     if (!sb_fit_is_loose(fit) ||
         sb_list_band(c->geometry.scan, c->ranking.step, c->plan.band, NULL) == fit->band_frequencies)
         return SB_OK;
+    if (fit->signal_sigmas < SB_HOPELESS_SIGMAS) /* a wide band gains little with a large defocus or astigmatism */
+        c->searches = SB_SEARCH_USUAL;
     SB_TRY(attempt(c, &wide, err));
     if (is_better(&wide, fit) || contradicts(&wide, fit))
         *fit = wide;
     return SB_OK;
+}
+
+/* Binning hides large shifts, so a scan that seems empty is ranked again without, and searched for those. */
+static sb_status try_unbinned(course *c, sb_fit *fit, sb_error *err)
+{
+    const float step[2] = {c->ranking.step[0], c->ranking.step[1]};
+    if (!(fit->problems & SB_NO_SIGNAL) || c->ranking.bin == 1)
+        return SB_OK;
+    sb_fit unbinned;
+    sb_ranking_release(&c->ranking);
+    SB_TRY(sb_rank(c->bright, step, 1, &c->ranking, err));
+    c->plan = first_plan(c->bright, &c->ranking);
+    c->searches = SB_SEARCH_USUAL | SB_SEARCH_UNBINNED;
+    SB_TRY(attempt(c, &unbinned, err));
+    if (unbinned.signal_sigmas > fit->signal_sigmas)
+        *fit = unbinned;
+    c->searches = SB_SEARCH_ALL;
+    return try_more_frequencies(c, fit, err);
 }
 
 static sb_status run(course *c, sb_fit *fit, sb_error *err)
@@ -325,7 +349,8 @@ static sb_status run(course *c, sb_fit *fit, sb_error *err)
     if (fit->problems & (SB_WRONG_STEP | SB_TINY_STEP | SB_WRONG_ORIENTATION))
         return SB_OK;
     SB_TRY(try_more_frequencies(c, fit, err));
-    return try_wide_band(c, fit, err);
+    SB_TRY(try_wide_band(c, fit, err));
+    return try_unbinned(c, fit, err);
 }
 
 sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, sb_fit *fit, sb_error *err)
@@ -337,7 +362,7 @@ sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, 
             "%d x %d positions %g angstroms apart hold too few frequencies to fit; check --step and --region, "
             "or give a --calibration with --no-fit",
             scan[0], scan[1], request->microscope.scan_step_A[0]);
-    course c = {.bright = bright, .request = request};
+    course c = {.bright = bright, .request = request, .searches = SB_SEARCH_ALL};
     sb_fit_geometry_init(&c.geometry, &request->microscope, scan);
     const sb_status status = run(&c, fit, err);
     sb_ranking_release(&c.ranking);

@@ -40,6 +40,7 @@ typedef struct {
     bool warm; /* the request's start served */
     double band[2];
     size_t frequencies, band_frequencies; /* used, and in the band */
+    double weakest_signal;                /* over the noise, in the weakest quarter of those used */
 
     /* Leads in standard deviations: over noise, the best of the other mirror, and the next best of the same. */
     double signal_sigmas, mirror_sigmas, rival_sigmas;

@@ -178,13 +178,15 @@ sb_status sb_find_problems(sb_attempt *attempt, sb_error *err)
     if (request->witnesses)
         out->curl_sigmas =
             sb_curl_objection_sigmas(&request->witnesses->curl, attempt->best.flip, attempt->best.x[SB_ROTATION]);
-    SB_TRY(try_other_steps(attempt, err));
+    out->step_factor = 1;
+    if (has_signal)
+        SB_TRY(try_other_steps(attempt, err));
     SB_TRY(try_other_orientations(attempt, has_signal, &wrong_orientation, err));
     const unsigned own = problems_of(out, has_signal);
     const bool tiny = own && is_step_tiny(attempt, own);
-    const unsigned inputs = (tiny                                  ? SB_TINY_STEP
-                             : has_signal && out->step_factor != 1 ? SB_WRONG_STEP
-                                                                   : 0) |
+    const unsigned inputs = (tiny                    ? SB_TINY_STEP
+                             : out->step_factor != 1 ? SB_WRONG_STEP
+                                                     : 0) |
                             (wrong_orientation ? SB_WRONG_ORIENTATION : 0);
     out->problems = inputs ? inputs | (own & SB_NO_SIGNAL) : own;
     if (out->problems & SB_NO_SIGNAL) /* the summit is the noise's own */

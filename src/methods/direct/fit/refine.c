@@ -7,8 +7,8 @@
 
 /* How closely to climb, in the units of sb_basis: to compare models, and at the end. */
 static const double FAIR = 0.02, FINE = 0.002;
-/* Richer optics must gain more than so many frequencies' noise, and than this share of the signal, which rounding and
- * the edges of the scan could give. */
+/* Richer optics must gain more than the noise of so many frequencies and one for each new term, and than this share of
+ * the signal, which rounding and the edges of the scan could give. */
 static const double NEEDED_NOISES = 8, NEEDED_SIGNAL_SHARE = 0.003;
 /* Each new term must also take this share of the misfit, since it can always mimic some of it. The depth and tilt are
  * known to matter, and need less. */
@@ -75,15 +75,15 @@ static sb_status cross_validate(const sb_attempt *a, const choice *c, double *he
 static sb_status prefer(const sb_attempt *a, const choice *richer, double misfit_share, choice *chosen, sb_error *err)
 {
     const double gain = richer->model.explained - chosen->model.explained; /* unseen frequencies will not gain more */
+    const int terms = __builtin_popcount(richer->free_mask & ~chosen->free_mask);
     sb_explained_power split;
     SB_TRY(sb_split_power(&a->coarse, &richer->model, &split, err));
-    double needed = fmax(NEEDED_NOISES * split.noise, NEEDED_SIGNAL_SHARE * split.signal);
+    double needed = fmax((NEEDED_NOISES + terms) * split.noise, NEEDED_SIGNAL_SHARE * split.signal);
     if (gain < needed)
         return SB_OK;
     sb_misfit misfit;
     SB_TRY(sb_attempt_misfit(a, &richer->model, &misfit, err));
-    needed += __builtin_popcount(richer->free_mask & ~chosen->free_mask) * misfit_share *
-              sb_misfit_power(&misfit, split.signal);
+    needed += terms * misfit_share * sb_misfit_power(&misfit, split.signal);
     if (gain < needed)
         return SB_OK;
     double before = 0, after = 0;

@@ -171,9 +171,14 @@ sb_status sb_find_errors(sb_attempt *attempt, sb_error *err)
 {
     sb_fit *out = attempt->out;
     sb_explained_power coarse, all;
+    out->noise = out->total = sb_unknown_errors();
+    if (!attempt->free_mask)
+        return SB_OK;
     SB_TRY(sb_split_power(&attempt->coarse, &attempt->best, &coarse, err));
     SB_TRY(sb_split_power(&attempt->all, &attempt->best, &all, err));
-    out->noise = out->total = sb_unknown_errors();
+    const size_t count = attempt->all.count, weakest = sb_div_up(count, 4);
+    for (size_t i = count - weakest; i < count; i++)
+        out->weakest_signal += (attempt->all.scores[i].explained / all.noise - 1) / (double)weakest;
     if (!(coarse.leverage > 0 && all.leverage > 0 && all.noise > 0))
         return SB_OK;
     summit s;
@@ -204,23 +209,22 @@ static sb_status list_shares(const sb_objective *o, sb_model model, double *shar
 /* Sets the model beside a decoy, which is the same on a detector turned by a right angle. Both have equally fine
  * fringes, so on noise of any colour their shares are exponential with the same mean. A crystal has all of its signal
  * in a few frequencies, and a film a little in each, so the best of several counts is taken. */
-sb_status sb_find_signal(sb_attempt *attempt, sb_error *err)
+sb_status sb_signal_sigmas(const sb_attempt *attempt, const sb_model *model, double *sigmas, sb_error *err)
 {
     const sb_objective *o = &attempt->exact;
-    sb_model decoy = attempt->best;
+    sb_model decoy = *model;
     decoy.x[SB_ROTATION] += SB_PI / 2;
     double shares[SB_COARSE_FREQUENCIES], leads[SB_COARSE_FREQUENCIES];
-    SB_TRY(list_shares(o, attempt->best, leads, err));
+    SB_TRY(list_shares(o, *model, leads, err));
     SB_TRY(list_shares(o, decoy, shares, err));
     for (size_t i = 0; i < o->count; i++)
         leads[i] += (i ? leads[i - 1] : 0) - shares[i];
     const double noise = fmax(1, sb_quantile(shares, o->count, 0.25) / -log(0.75));
-    attempt->out->signal_sigmas = -INFINITY;
+    *sigmas = -INFINITY;
     for (size_t count = o->count; count >= SB_MIN(o->count, 5); count /= 4) {
         const double luck =
             LUCK_SIGMAS * sqrt(fmin((double)count, SB_MOST_SEARCHED)) + (count < o->count ? LUCK_NOISES : 0);
-        attempt->out->signal_sigmas =
-            fmax(attempt->out->signal_sigmas, (leads[count - 1] / noise - luck) / sqrt(2.0 * (double)count));
+        *sigmas = fmax(*sigmas, (leads[count - 1] / noise - luck) / sqrt(2.0 * (double)count));
     }
     return SB_OK;
 }
