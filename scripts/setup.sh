@@ -8,7 +8,7 @@ has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 present() {
     case $1 in
     pc:*) pkg-config --exists "${1#pc:}" ;;
-    h:*) echo "#include <${1#h:}>" | cc -I/opt/homebrew/include -E - ;;
+    h:*) echo "#include <${1#h:}>" | cc -I/opt/homebrew/include -I/usr/include/liblzf -E - ;;
     py:*) python3 -c "import ${1#py:}" ;;
     deb) ! has_apt || [ "$(dpkg-query -W -f '${db:Status-Status}' "$2")" = installed ] ;;
     *) command -v "$1" ;;

@@ -41,6 +41,8 @@ static void print_summary(const sb_scan_info *info, const json_t *about)
     char shape[64];
     snprintf(shape, sizeof shape, "%d x %d", info->scan[0], info->scan[1]);
     print_row(about, "scan", "scan", shape);
+    if (info->scans > 1)
+        printf("%-15s %d scans; --index takes one, from 0 to %d\n", "series", info->scans, info->scans - 1);
     printf("%-15s %d x %d, %s; the file flags %g pixels as bad\n", "detector", info->detector[0], info->detector[1],
            sb_type_name(info->type), json_number_value(json_object_get(about, "flagged_pixels")));
     print_recorded(about, "voltage", "voltage_kV", "kV", "--kv");

@@ -1,7 +1,14 @@
 # What the readers need. PKG_CONFIG_PATH picks another HDF5.
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5>=1.10.7)
-pkg_check_modules(READERS REQUIRED IMPORTED_TARGET liblz4 libzstd libdeflate liblzf expat)
-target_link_libraries(sideband_needs INTERFACE PkgConfig::HDF5 PkgConfig::READERS)
+pkg_check_modules(READERS REQUIRED IMPORTED_TARGET liblz4 libzstd libdeflate zlib expat libtiff-4>=4.1)
+# Homebrew's liblzf has no pkg-config file, and matio's names an HDF5 that need not be the one chosen above.
+find_path(LZF_INCLUDE lzf.h PATH_SUFFIXES liblzf REQUIRED)
+find_library(LZF_LIBRARY lzf REQUIRED)
+find_path(MATIO_INCLUDE matio.h REQUIRED)
+find_library(MATIO_LIBRARY matio REQUIRED)
+target_include_directories(sideband_needs SYSTEM INTERFACE ${LZF_INCLUDE})
+set_source_files_properties(src/read/formats/matlab.c PROPERTIES INCLUDE_DIRECTORIES ${MATIO_INCLUDE})
+target_link_libraries(sideband_needs INTERFACE PkgConfig::HDF5 PkgConfig::READERS ${LZF_LIBRARY} ${MATIO_LIBRARY})
 
 # Their loops are written for the compiler to vectorise, which GCC does fully only at this level.
 file(GLOB_RECURSE byte_loops CONFIGURE_DEPENDS src/read/formats/*.c src/read/hdf5/*.c src/read/stacks/*.c src/read/order/*.c)

@@ -15,10 +15,12 @@ typedef struct {
     sb_type type;
     sb_optics recorded;         /* what the file says; the rest is unknown */
     bool step_uncertain;        /* the recorded scan step is shown, but not used */
+    int scans;                  /* in the file: above 1 for a 5-D series or repeated passes; the option `index` picks */
     double detector_step_per_A; /* if the file gives the detector step as a spatial frequency; otherwise 0 */
 } sb_scan_info;
 
 /* Opens the scan that any file of its set belongs to. Reads the metadata, and a few frames if the shape is a guess.
+ * A 5-D series opens without `index` too, so that it can be described, but its frames cannot be read then.
  * Frames or files that are lacking give SB_INCOMPLETE. The caller owns *scan until sb_scan_close(). */
 SB_API sb_status sb_scan_open(sb_context *context, const char *path, const sb_options *options, sb_scan **scan,
                               sb_error *err);
@@ -41,7 +43,8 @@ typedef struct {
 } sb_frame_source;
 
 /* The source's memory must outlive the scan. The options arrange its frames as they do a file's; for a stack of
- * frames with no shape of its own, give info.scan as {0, frames}. */
+ * frames with no shape of its own, give info.scan as {0, frames}. With info.scans above 1, that many scans follow
+ * one another. */
 SB_API sb_status sb_scan_wrap(sb_context *context, const sb_frame_source *source, const sb_options *options,
                               sb_scan **scan, sb_error *err);
 SB_API const sb_scan_info *sb_scan_describe(const sb_scan *scan);

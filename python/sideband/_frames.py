@@ -108,26 +108,31 @@ class Tiles:
         self._array, self._dtype = array, dtype
         self._is_stack = len(array.shape) == 3  # seen as a single column of positions
         self._frame = tuple(array.shape[-2:])
-        self._columns = 1 if self._is_stack else array.shape[1]
+        self._columns = 1 if self._is_stack else array.shape[-3]
+        self._rows = array.shape[0] if self._is_stack else array.shape[-4]
         self._frame_bytes = max(1, math.prod(self._frame) * dtype.itemsize)
-        chunk = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (1, 1)
+        chunk = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (1,) * 5
+        chunk = chunk[len(array.shape) == 5 :]
         least = math.ceil(_LEAST_TILE_BYTES / self._frame_bytes)
         self._width = max(1, min(self._columns, chunk[1] * math.ceil(least / max(1, chunk[0] * chunk[1]))))
         height = chunk[0] * math.ceil(least / max(1, chunk[0] * self._width))
         self._height = max(1, min(height, _MOST_BAND_BYTES // max(1, self._columns * self._frame_bytes)))
         affordable = 2 * _MOST_BAND_BYTES // (self._height * self._width * self._frame_bytes)
         self._room = max(2 * math.ceil(self._columns / self._width), min(_SURVEYED_PLACES, affordable))
-        self._held: OrderedDict[tuple[int, int], NDArray[Any]] = OrderedDict()
+        self._held: OrderedDict[tuple[int, int, int], NDArray[Any]] = OrderedDict()
 
-    def _tile(self, top: int, left: int) -> NDArray[Any]:
-        if (top, left) not in self._held:
+    def _tile(self, scan: int, top: int, left: int) -> NDArray[Any]:
+        key = scan, top, left
+        if key not in self._held:
             if len(self._held) == self._room:
                 self._held.popitem(last=False)
             rows, columns = slice(top, top + self._height), slice(left, left + self._width)
-            tile = np.asarray(self._array[rows])[None] if self._is_stack else np.asarray(self._array[rows, columns])
-            self._held[top, left] = tile
-        self._held.move_to_end((top, left))
-        return self._held[top, left]
+            if self._is_stack:
+                self._held[key] = np.asarray(self._array[rows])[None]
+            else:
+                self._held[key] = np.asarray(self._array[(scan, rows, columns)[len(self._array.shape) == 4 :]])
+        self._held.move_to_end(key)
+        return self._held[key]
 
     def read(self, first: int, count: int, address: int) -> None:
         """Copies frames to memory."""
@@ -136,8 +141,9 @@ class Tiles:
         done = 0
         while done < count:
             row, column = divmod(first + done, self._columns)
+            scan, row = divmod(row, self._rows)
             down, across = row % self._height, column % self._width
-            tile = self._tile(row - down, column - across)
+            tile = self._tile(scan, row - down, column - across)
             run = (tile[0, down:] if self._is_stack else tile[down, across:])[: count - done]
             if len(run) == 0:
                 raise InputError("the array gave fewer frames than its shape says; open it again")
@@ -156,15 +162,18 @@ class Frames:
         described = describe(source)
         array = self._array = described.array
         dtype, shape = _held_type(array.dtype), tuple(array.shape)
-        if len(shape) not in (3, 4) or not all(side > 0 for side in shape):
-            raise InputError(f"the array's shape is {shape}; a scan is 4-D, or 3-D with scan=(rows, columns)")
+        if len(shape) not in (3, 4, 5) or not all(side > 0 for side in shape):
+            raise InputError(
+                f"the array's shape is {shape}; a scan is 4-D, 3-D with scan=(rows, columns), or 5-D with index=N"
+            )
         sides = tuple(map(whole, (0, *shape)[-4:]))
         info = sb_scan_info(sides[:2], sides[2:], TYPES.index(dtype.name))
+        info.scans = whole(shape[0]) if len(shape) == 5 else 1
         self.source = sb_frame_source(info, described_by=encode(described.by))
         self.source.voltage_kV, self.source.semiangle_mrad = described.voltage_kV or 0, described.semiangle_mrad or 0
-        if len(described.axes) == 4:
-            self.source.scales = tuple(scale or 0 for scale, _ in described.axes)
-            self.source.units = tuple(encode(str(units)) for _, units in described.axes)
+        if len(described.axes) >= 4:
+            self.source.scales = tuple(scale or 0 for scale, _ in described.axes[-4:])
+            self.source.units = tuple(encode(str(units)) for _, units in described.axes[-4:])
         files = {os.path.abspath(path): writable for path, writable in _files_behind(array) if os.path.isfile(path)}
         self.source.files = (ctypes.c_char_p * (len(files) + 1))(*map(encode, files))
         self.source.files_are_writable = any(files.values())

@@ -46,6 +46,9 @@ class _Opening(ContextKeywords, total=False):
     scan: Shape
     scan_fills_only: bool | None
     dataset: Whole
+    index: Whole
+    frames_per_position: Whole
+    scan_passes: Whole
     skip: Whole
     skip_end: Whole
     flyback: Whole

@@ -46,7 +46,13 @@ class sb_settings(Structure):
 
 class sb_scan_info(Structure):
     _fields_ = _fields(
-        scan=_ints, detector=_ints, type=c_int, recorded=sb_optics, step_uncertain=c_bool, detector_step_per_A=c_double
+        scan=_ints,
+        detector=_ints,
+        type=c_int,
+        recorded=sb_optics,
+        step_uncertain=c_bool,
+        scans=c_int,
+        detector_step_per_A=c_double,
     )
 
 

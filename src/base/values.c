@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/numbers.h"
+
 size_t sb_type_bytes(sb_type type)
 {
     static const size_t BYTES[] = {1, 2, 4, 8, 1, 2, 4, 8, 4, 8};
@@ -47,6 +49,76 @@ void sb_add_values(const void *restrict in, sb_type type, size_t count, double *
         EACH_INTEGER(ADD)
         EACH_FLOAT(ADD)
     }
+}
+
+#define ADD_MARKED(name, type, is_count, sum_type)   \
+    case name:                                       \
+        for (size_t i = 0; i < count; i++) {         \
+            const type v = ((const type *)in)[i];    \
+            sums[i] += (is_count) ? (double)v : NAN; \
+        }                                            \
+        break;
+
+void sb_add_marked(const void *restrict in, sb_type type, size_t count, double *restrict sums)
+{
+    switch (type) {
+        EACH_INTEGER(ADD_MARKED)
+        EACH_FLOAT(ADD_MARKED)
+    }
+}
+
+#define STORE_WHOLE(name, type, ...)                                \
+    case name:                                                      \
+        for (size_t i = 0; i < count; i++) {                        \
+            const bool fits = fabs(sums[i]) < 0x1p53;               \
+            exact &= fits || isnan(sums[i]);                        \
+            ((type *)out)[i] = fits ? (type)sums[i] : (type)marker; \
+        }                                                           \
+        break;
+#define STORE_REAL(name, type, ...)           \
+    case name:                                \
+        for (size_t i = 0; i < count; i++)    \
+            ((type *)out)[i] = (type)sums[i]; \
+        break;
+
+bool sb_store_sums(const double *restrict sums, size_t count, sb_type type, void *restrict out)
+{
+    const uint64_t marker = UINT64_MAX >> (64 - 8 * sb_type_bytes(type) + (type >= SB_INT8));
+    bool exact = true;
+    switch (type) {
+        EACH_INTEGER(STORE_WHOLE)
+        EACH_FLOAT(STORE_REAL)
+    }
+    return exact;
+}
+
+static float from_half(uint32_t half)
+{
+    const uint32_t magnitude = half & 0x7fff, infinity = 0x7c00, least_normal = 0x400;
+    const uint32_t exponent_shift = magnitude >= infinity ? 255 - 31 : 127 - 15;
+    const uint32_t bits = (magnitude << 13) + (exponent_shift << 23);
+    float value = 0;
+    memcpy(&value, &bits, sizeof value);
+    value = magnitude < least_normal ? (float)magnitude * 0x1p-24F : value;
+    return half >> 15 ? -value : value;
+}
+
+void sb_widen_halves(void *values, size_t count)
+{
+    uint16_t halves[1024];
+    for (size_t length; count; count -= length) { /* from the end, so that nothing is overwritten before it is read */
+        length = SB_MIN(count, SB_COUNT(halves));
+        memcpy(halves, (const char *)values + (count - length) * sizeof *halves, length * sizeof *halves);
+        for (size_t i = 0; i < length; i++)
+            ((float *)values)[count - length + i] = from_half(halves[i]);
+    }
+}
+
+void sb_pick_runs(const void *restrict in, size_t groups, size_t runs, size_t index, size_t run_bytes,
+                  void *restrict out)
+{
+    for (size_t i = 0; i < groups; i++)
+        memcpy((char *)out + i * run_bytes, (const char *)in + (i * runs + index) * run_bytes, run_bytes);
 }
 
 sb_type sb_binned_type(sb_type type, int bin)

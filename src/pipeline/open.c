@@ -26,6 +26,7 @@ static char *describe(const sb_reader *reader)
     const double *step_A = info->recorded.scan_step_A;
     json_t *all = json_pack("{s[ii]s[ii]ss}", "scan", info->scan[0], info->scan[1], "detector", info->detector[0],
                             info->detector[1], "dtype", sb_type_name(info->type));
+    json_object_set_new(all, "scans", json_integer(info->scans));
     put_known(all, "voltage_kV", info->recorded.voltage_kV);
     put_known(all, "semiangle_mrad", info->recorded.semiangle_mrad);
     if (step_A[0] > 0) {

@@ -20,7 +20,7 @@ static sb_status describe(sb_scope *scope, const char *path, const int size[2], 
     if (layout->shape[0] != (uint64_t)size[0] || layout->shape[1] != (uint64_t)size[1])
         return sb_fail(err, SB_BAD_INPUT, "%s is %llu x %llu; give a mask of %d x %d", path,
                        (unsigned long long)layout->shape[0], (unsigned long long)layout->shape[1], size[0], size[1]);
-    if (sb_parse_stored_type(type, strstr(layout->code, "b1") ? "u1" : layout->code, err) != SB_OK)
+    if (sb_parse_stored_type(type, layout->code, err) != SB_OK || type->half)
         return sb_fail(err, SB_BAD_INPUT, "%s does not hold booleans; save mask.astype(bool)", path);
     return SB_OK;
 }

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,7 +14,8 @@
 #include "read/source.h"
 
 /* Those with the surest signatures come first. */
-static const sb_format *const FORMATS[] = {&sb_npy_format,    &sb_merlin_format, &sb_gatan_format, &sb_hdf5_format,
+static const sb_format *const FORMATS[] = {&sb_npy_format,    &sb_merlin_format, &sb_gatan_format,
+                                           &sb_hdf5_format,   &sb_tiff_format,   &sb_matlab_format,
                                            &sb_unread_format, &sb_empad_format,  &sb_mrc_format};
 
 typedef struct {
@@ -56,6 +58,7 @@ static sb_status finish(source_reader *r, sb_status status, sb_reader **reader)
     const sb_frames *stack = source->stack;
     memcpy(source->info.detector, stack->size, sizeof stack->size);
     source->info.type = stack->type;
+    source->info.scans = SB_MAX(source->info.scans, 1);
     complete_step(source->info.recorded.scan_step_A);
     json_t *files = json_array();
     for (size_t i = 0; i < source->file_count; i++)
@@ -98,12 +101,42 @@ static sb_status open_format(sb_source *source, sb_error *err)
     const sb_format *format = recognise(file, &role);
     if (format)
         return format->open(source, err);
+    if (sb_tiff_has_signature(file))
+        return sb_tiff_format.open(source, err);
     if (file->is_folder)
         return sb_fail(err, SB_BAD_INPUT, "%s is a folder; name the scan's file in it", file->path);
     return sb_fail(err, SB_BAD_INPUT,
                    "%s is in no format that sideband knows. If it is bare frames, describe them with --raw-detector "
                    "and --raw-type",
                    file->path);
+}
+
+/* Masks are stored as the frames are. */
+static sb_status arrange_mask(sb_source *source, sb_error *err)
+{
+    const sb_axes axes = source->options->axes.given ? source->options->axes : source->axes;
+    const uint8_t *stored = source->flagged;
+    if (axes.detector_first)
+        source->flagged = NULL;
+    if (!source->flagged || !axes.detector_swapped)
+        return SB_OK;
+    const int *size = source->stack->size;
+    uint8_t *flagged = NULL;
+    SB_NEW_IN(flagged, &source->scope, sb_area(size), "the pixel mask", err);
+    for (size_t i = 0; i < sb_area(size); i++)
+        flagged[i] = stored[i % size[1] * size[0] + i / size[1]];
+    source->flagged = flagged;
+    return SB_OK;
+}
+
+/* From the stored frames to the scan's. */
+static sb_status arrange(sb_source *source, sb_error *err)
+{
+    SB_TRY(sb_source_sum_repeats(source, err));
+    SB_TRY(sb_series_check_index(source, err));
+    SB_TRY(sb_source_settle(source, err));
+    SB_TRY(arrange_mask(source, err));
+    return sb_series_require_index(source, err);
 }
 
 static sb_status open_path(sb_source *source, const char *path, sb_error *err)
@@ -120,7 +153,7 @@ static sb_status open_path(sb_source *source, const char *path, sb_error *err)
     if (status == SB_INCOMPLETE)
         return sb_fail(err, status, "%s. " SB_MAY_GROW, err->message);
     SB_TRY(status);
-    return sb_source_settle(source, err);
+    return arrange(source, err);
 }
 
 static sb_status open_reader(sb_host *host, const char *path, const sb_read_options *options, sb_reader **reader,
@@ -196,14 +229,18 @@ static void destroy_lock(void *lock)
     pthread_mutex_destroy(lock);
 }
 
-static void record_description(sb_source *source, const sb_frame_source *frames)
+static void record_description(sb_source *source, const sb_frame_source *frames, sb_stored_array *array)
 {
     source->info.recorded = sb_optics_unknown();
     sb_record(source, SB_KV, frames->voltage_kV, frames->described_by);
     sb_record(source, SB_SEMIANGLE_MRAD, frames->semiangle_mrad, frames->described_by);
-    for (int axis = 0; axis < 4; axis++)
-        if (frames->units[axis])
-            sb_record_axis(source, axis, frames->scales[axis], frames->units[axis], frames->described_by);
+    array->labelled_by = frames->described_by;
+    for (int i = SB_MAX(0, 4 - array->rank); i < 4; i++) {
+        const int axis = array->rank - 4 + i;
+        array->labels[axis].scale = frames->scales[i];
+        snprintf(array->labels[axis].units, sizeof array->labels[axis].units, "%s",
+                 frames->units[i] ? frames->units[i] : "");
+    }
 }
 
 static sb_status list_files_behind(sb_source *source, const sb_frame_source *frames, sb_error *err)
@@ -227,23 +264,31 @@ static sb_status wrap(sb_source *source, const sb_frame_source *frames, sb_error
     if (shape[0] < 0 || shape[1] < 1 || shape[2] < 1 || shape[3] < 1)
         return sb_fail(err, SB_BAD_OPTION, "the array is %d x %d x %d x %d; give it at least one frame of one pixel",
                        shape[0], shape[1], shape[2], shape[3]);
-    const uint64_t sides[4] = {(uint64_t)shape[0], (uint64_t)shape[1], (uint64_t)shape[2], (uint64_t)shape[3]};
+    sb_stored_array array = {.rank = info->scans > 1 && rank == 4, .shape = {(uint64_t)info->scans}};
+    for (int axis = 4 - rank; axis < 4; axis++)
+        array.shape[array.rank++] = (uint64_t)shape[axis];
     source->file.path = "the array";
     source->format = "array";
     source->info = *info;
-    SB_TRY(sb_source_array(source, rank, sides + 4 - rank, err));
+    source->info.scans = 1;
+    if (frames->described_by)
+        record_description(source, frames, &array);
+    SB_TRY(sb_source_take_array(source, &array, NULL, err));
+    if (source->shape[source->rank - 2] != (size_t)shape[2] || source->shape[source->rank - 1] != (size_t)shape[3])
+        return sb_fail(err, SB_BAD_OPTION, "the array's last two axes are not those of one scan; pass that scan alone");
     wrapped *w = NULL;
     SB_NEW_IN(w, &source->scope, 1, "a reader", err);
-    w->stack =
-        (sb_frames){.count = source->planned, .size = {shape[2], shape[3]}, .type = info->type, .read = read_wrapped};
+    w->stack = (sb_frames){.count = sb_series_frames_needed(source),
+                           .size = {shape[2], shape[3]},
+                           .type = info->type,
+                           .read = read_wrapped};
     w->frames = *frames;
     pthread_mutex_init(&w->lock, NULL);
     source->stack = &w->stack;
     SB_TRY(sb_source_on_close(source, destroy_lock, &w->lock, err));
     SB_TRY(list_files_behind(source, frames, err));
-    if (frames->described_by)
-        record_description(source, frames);
-    return sb_source_settle(source, err);
+    SB_TRY(sb_series_take_scan(source, err));
+    return arrange(source, err);
 }
 
 sb_status sb_reader_wrap_with(sb_host *host, const sb_frame_source *source, const sb_read_options *options,

@@ -38,9 +38,9 @@ double sb_unit_A(const char *units)
         const char *names;
         double A;
     } UNITS[] = {{"A|\xc3\x85|\xe2\x84\xab|angstrom|angstroms|\xc3\x85ngstr\xc3\xb6m", 1},
-                 {"nm|n_m|nanometer|nanometers", 10},
-                 {"pm|p_m", 0.01},
-                 {"um|u_m|\xc2\xb5m|\xce\xbcm|micron", 1e4},
+                 {"nm|nanometer|nanometers", 10},
+                 {"pm", 0.01},
+                 {"um|\xc2\xb5m|\xce\xbcm|micron", 1e4},
                  {"m", 1e10}};
     int spelling = 0;
     for (size_t i = 0; i < SB_COUNT(UNITS); i++)
@@ -49,12 +49,12 @@ double sb_unit_A(const char *units)
     return NAN;
 }
 
-/* Takes "[n_m^-1]" or "1 / nm" to "n_m" or "nm", and says whether it was a reciprocal. */
+/* Takes "[n_m^-1]", "[1_/_n_m]" or "1 / nm" to "nm", and says whether it was a reciprocal. */
 static bool strip_units(const char *units, char *bare, size_t room)
 {
     size_t length = 0;
     for (; *units && length + 1 < room; units++)
-        if (!strchr("[] ${}", *units))
+        if (!strchr("[] ${}_()", *units))
             bare[length++] = *units;
     bare[length] = '\0';
     static const char *const ENDINGS[] = {"^-1", "-1", "\xe2\x81\xbb\xc2\xb9"};
@@ -67,6 +67,15 @@ static bool strip_units(const char *units, char *bare, size_t room)
         return false;
     memmove(bare, bare + 2, length - 1);
     return true;
+}
+
+int sb_unit_leaning(const char *units)
+{
+    char bare[64];
+    const bool reciprocal = strip_units(units, bare, sizeof bare);
+    if (sb_unit_A(bare) > 0)
+        return reciprocal ? 1 : -1;
+    return sb_path_ends(bare, "rad");
 }
 
 void sb_record_axis(sb_source *source, int axis, double scale, const char *units, const char *from)

@@ -1,6 +1,5 @@
 #include "read/source.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -110,35 +109,12 @@ sb_status sb_source_give_back(sb_source *source, void *buffer, sb_status status)
     return status;
 }
 
-sb_status sb_source_array(sb_source *source, int rank, const uint64_t *shape, sb_error *err)
-{
-    if (rank < 2 || rank > 4)
-        return sb_fail(err, SB_BAD_INPUT, "%s holds a %d-D array; a scan is 4-D, or 3-D with --scan", source->file.path,
-                       rank);
-    uint64_t values = 1;
-    source->rank = SB_MAX(rank, 3);
-    source->shape[0] = 1;
-    for (int axis = 0; axis < rank; axis++) {
-        if (shape[axis] == 0)
-            return sb_fail(err, SB_INCOMPLETE, "%s holds no frames", source->file.path);
-        values = sb_times(values, shape[axis]);
-        if (shape[axis] > SB_MOST_FRAMES || values > (uint64_t)1 << 56)
-            return sb_fail(err, SB_BAD_INPUT,
-                           "%s claims an axis of %" PRIu64 ", which takes it past the limits (%d frames of %d x %d); "
-                           "its header is damaged",
-                           source->file.path, shape[axis], SB_MOST_FRAMES, SB_MOST_DETECTOR_SIDE,
-                           SB_MOST_DETECTOR_SIDE);
-        source->shape[source->rank - rank + axis] = shape[axis];
-    }
-    source->planned = source->shape[0] * (source->rank == 4 ? source->shape[1] : 1);
-    return SB_OK;
-}
-
 sb_status sb_source_flat_array(sb_source *source, uint64_t offset, sb_stored_type type, sb_error *err)
 {
     const size_t *frame = source->shape + source->rank - 2;
     const sb_flat_layout layout = {.offset = offset, .size = {(int)frame[0], (int)frame[1]}, .type = type};
-    return sb_frames_flat(source, &source->file, &layout, source->planned, &source->stack, err);
+    SB_TRY(sb_frames_flat(source, &source->file, &layout, sb_series_frames_needed(source), &source->stack, err));
+    return sb_series_take_scan(source, err);
 }
 
 void sb_source_lacks(sb_source *source, const char *format, ...)

@@ -3,6 +3,7 @@
 #include "base/input.h"
 #include "base/json.h"
 #include "base/read_limits.h"
+#include "read/array.h"
 #include "read/stacks/stack.h"
 
 /* Ends the message for whatever is lacking; the formats only say what that is. */
@@ -22,14 +23,16 @@ struct sb_source {
     int rank;         /* 3 or 4 for an array, whose axes `shape` then gives as stored; otherwise 0 */
     size_t shape[4];
     sb_axes axes;
-    size_t scan[2]; /* as recorded, or 0 */
+    size_t series_stride;        /* of a 5-D array, the values in a step along the series' axis; otherwise 0 */
+    size_t per_position, passes; /* frames at each position and passes over the scan, as recorded, or 0 */
+    size_t scan[2];              /* as recorded, or 0 */
     const char *scan_from;
     size_t skip, skip_end, flyback; /* as the file shows them */
     bool shape_is_guess;            /* the array's first axes were a guess when it was written */
     sb_layout layout;
     bool may_grow; /* whatever it plans or records */
 
-    sb_scan_info info; /* formats fill only what sb_record() does, and step_uncertain */
+    sb_scan_info info; /* formats fill only what sb_record() does, step_uncertain and scans */
     const uint8_t *flagged;
     json_t *about;
     const char **files;
@@ -50,7 +53,9 @@ typedef struct {
 } sb_format;
 
 extern const sb_format sb_npy_format, sb_hdf5_format, sb_merlin_format, sb_empad_format, sb_gatan_format, sb_mrc_format,
-    sb_unread_format;
+    sb_tiff_format, sb_matlab_format, sb_unread_format;
+/* True also of a TIFF that is no stack, whose opening then says so. */
+bool sb_tiff_has_signature(const sb_input *file);
 sb_status sb_raw_open(sb_source *source, sb_error *err);
 
 /* Makes `path`, which must lie in the scope, the file that stands for the set. */
@@ -68,9 +73,7 @@ void sb_source_release(sb_source *source);
 void *sb_source_borrow(sb_source *source, size_t bytes, sb_error *err);
 sb_status sb_source_give_back(sb_source *source, void *buffer, sb_status status);
 
-/* Notes the stored array's axes; rank 2 is one frame. Refuses sizes past the limits. */
-sb_status sb_source_array(sb_source *source, int rank, const uint64_t *shape, sb_error *err);
-/* That array, as the bytes from `offset` of the leading file. */
+/* The array that sb_source_take_array() was told of, as the bytes from `offset` of the leading file. */
 sb_status sb_source_flat_array(sb_source *source, uint64_t offset, sb_stored_type type, sb_error *err);
 /* Notes why frames are lacking, unless an earlier reason is known. */
 void sb_source_lacks(sb_source *source, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -93,6 +96,19 @@ void sb_record_axis(sb_source *source, int axis, double scale, const char *units
 void sb_record_scan(sb_source *source, double rows, double columns, const char *from);
 /* Angstroms in a unit of length, or NaN. */
 double sb_unit_A(const char *units);
+/* 1 for an angle or a spatial frequency, -1 for a length, 0 for neither. */
+int sb_unit_leaning(const char *units);
+
+/* Refuses an --index past info.scans. */
+sb_status sb_series_check_index(const sb_source *source, sb_error *err);
+/* Of an array's stored frames, how many it takes to hold the chosen scan. */
+size_t sb_series_frames_needed(const sb_source *source);
+/* Leaves in source->stack, which has the whole array's frames, only the chosen scan's. */
+sb_status sb_series_take_scan(sb_source *source, sb_error *err);
+/* A series with no scan chosen can be described, but not read. */
+sb_status sb_series_require_index(sb_source *source, sb_error *err);
+/* Leaves in source->stack one frame for each position. */
+sb_status sb_source_sum_repeats(sb_source *source, sb_error *err);
 
 /* Settles the scan's shape, and leaves in source->stack just its frames, in order. */
 sb_status sb_source_settle(sb_source *source, sb_error *err);

@@ -27,9 +27,13 @@ sb_status sb_parse_stored_type(void *field, const char *text, sb_error *err)
 {
     static const char *const CODES[] = {"u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8"};
     const char *name = text + (*text && strchr("<>|=", *text));
+    const bool half = strcmp(name, "f2") == 0 || strcmp(name, "float16") == 0;
+    if (half || strcmp(name, "b1") == 0 || strcmp(name, "bool") == 0)
+        name = half ? "f4" : "u1";
     for (sb_type type = SB_UINT8; type <= SB_FLOAT64; type++)
         if (strcmp(name, CODES[type]) == 0 || strcmp(name, sb_type_name(type)) == 0) {
-            *(sb_stored_type *)field = (sb_stored_type){.given = true, .big_endian = *text == '>', .type = type};
+            *(sb_stored_type *)field =
+                (sb_stored_type){.given = true, .big_endian = *text == '>', .type = type, .half = half};
             return SB_OK;
         }
     return sb_fail(err, SB_BAD_OPTION, "give a type such as uint16, int32 or float32; '>uint16' is big-endian");
@@ -47,6 +51,19 @@ static sb_status parse_dataset(void *field, const char *text, sb_error *err)
 static sb_status parse_count(void *field, const char *text, sb_error *err)
 {
     return sb_parse_whole(text, 0, INT_MAX, field, err);
+}
+
+static sb_status parse_index(void *field, const char *text, sb_error *err)
+{
+    sb_series_index *index = field;
+    SB_TRY(sb_parse_whole(text, 0, SB_MOST_FRAMES, &index->value, err));
+    index->given = true;
+    return SB_OK;
+}
+
+static sb_status parse_times(void *field, const char *text, sb_error *err)
+{
+    return sb_parse_whole(text, 1, SB_MOST_FRAMES, field, err);
 }
 
 static sb_status parse_bin(void *field, const char *text, sb_error *err)
@@ -76,7 +93,10 @@ static sb_status parse_axes(void *field, const char *text, sb_error *err)
 const sb_option_row sb_read_option_rows[] = {
     ROW("scan", "ROWSxCOLUMNS", "the scan's shape, if the file does not give it", sb_parse_shape, scan),
     ROW("scan-fills-only", NULL, "use --scan only where the file records no shape", sb_parse_switch, scan_fills_only),
-    ROW("dataset", "PATH", "which data set of an HDF5 file, or image number of a Gatan file", parse_dataset, dataset),
+    ROW("dataset", "PATH", "which HDF5 data set, MATLAB variable or Gatan image number", parse_dataset, dataset),
+    ROW("index", "N", "which scan of a 5-D series, or which pass, from 0", parse_index, index),
+    ROW("frames-per-position", "N", "sum each N frames that follow one another", parse_times, frames_per_position),
+    ROW("scan-passes", "N", "the file holds N passes over the scan; sum them", parse_times, scan_passes),
     ROW("skip", "N", "frames to leave out before the scan", parse_count, skip),
     ROW("skip-end", "N", "frames to leave out after the scan", parse_count, skip_end),
     ROW("flyback", "N", "frames to leave out after each row", parse_count, flyback),

@@ -10,11 +10,19 @@ typedef struct {
 typedef struct {
     bool given, big_endian;
     sb_type type;
+    bool half; /* float16, which is read as float32 */
 } sb_stored_type;
+
+typedef struct {
+    bool given;
+    int value;
+} sb_series_index;
 
 typedef struct {
     int scan[2];
     char dataset[1024];
+    sb_series_index index;
+    int frames_per_position, scan_passes;
     int skip, skip_end, flyback; /* frames before the scan, after it, and after each row */
     bool whole_rows, scan_fills_only, serpentine, keep_order;
     sb_axes axes;

@@ -142,22 +142,61 @@ def dm_file(*images, **keywords):
 
 def mrc(frames, extra=b"", order="<"):
     header = bytearray(1024)
-    mode = {"i1": 0, "i2": 1, "f4": 2, "u2": 6}[frames.dtype.str[1:]]
-    struct.pack_into(f"{order}4i", header, 0, *frames.shape[::-1], mode)
+    mode = {"i1": 0, "i2": 1, "f4": 2, "u2": 6, "f2": 12}[frames.dtype.str[1:]]
+    struct.pack_into(f"{order}4i", header, 0, *frames_of(frames).shape[::-1], mode)
+    if frames.ndim == 4:  # a stack of volumes
+        struct.pack_into(f"{order}i", header, 36, frames.shape[1])
+        struct.pack_into(f"{order}i", header, 88, 401)
     struct.pack_into(f"{order}i", header, 92, len(extra))
     header[104:108] = b"FEI2" if extra else bytes(4)
     header[208:214] = b"MAP " + (b"DD" if order == "<" else b"\x11\x11")
     return bytes(header) + extra + frames.astype(frames.dtype.newbyteorder(order)).tobytes()
 
 
-def mrc_info(scan, kind="Raster"):
+def mrc_info(scan, kind="Raster", per_position=1, passes=1):
     values = {
         "Instrument Accelerating Voltage (V) Allowed Values": "300000,80000",
         "Instrument Accelerating Voltage (V)": 80000,
         "Scan - Size X": scan[1],
         "Scan - Size Y": scan[0],
         "Scan - Type": kind,
+        "Scan - Camera Frames Per Point": per_position,
+        "Scan - Repeats": passes,
         "Specimen Pixel Size X (nanometers)": 0.05,
         "Specimen Pixel Size Y (nanometers)": 0.04,
     }
     return "".join(f"{key:60} = {value}\n" for key, value in values.items())
+
+
+def write_hspy(path, array, axes, navigating, **storage):
+    """`axes` are (scale, units); the first `navigating` of them are HyperSpy's navigation axes."""
+    with h5py.File(path, "w") as file:
+        signal = file.create_group("Experiments/a")
+        signal.create_dataset("data", data=array, **storage)
+        for place, (scale, units) in enumerate(axes):
+            signal.create_group(f"axis-{place}").attrs.update(scale=scale, units=units, navigate=place < navigating)
+    return path
+
+
+def write_hyperspy_emd(path, array, axes, **storage):
+    """HyperSpy reverses the array, and parts the letters of its units."""
+    with h5py.File(path, "w") as file:
+        signal = file.create_group("signals/a")
+        signal.attrs.update(emd_group_type=1, signal_type="")
+        signal.create_dataset("data", data=array.T, **storage)
+        for number, (scale, units) in enumerate(axes[::-1], 1):
+            signal.create_dataset(f"dim{number}", data=[0, scale]).attrs["units"] = units and f"[{'_'.join(units)}]"
+    return path
+
+
+def write_stempy(path, lists, positions, shape, version):
+    with h5py.File(path, "w") as file:
+        if version > 1:
+            file.attrs["version"] = version
+        events = file.create_group("electron_events")
+        events.create_dataset("scan_positions", data=positions).attrs.update(Nx=shape[1], Ny=shape[0])
+        frames = events.create_dataset("frames", (len(lists),), h5py.vlen_dtype("u4"))
+        frames.attrs.update(Nx=shape[2], Ny=shape[3])
+        for number, pixels in enumerate(lists):
+            frames[number] = pixels
+    return path

@@ -15,7 +15,7 @@ SCAN = counts((5, 7, 6, 9))
 
 def test_arina_from_any_file_of_the_set(read, tmp_path):
     mask = np.zeros((6, 9), "u4")
-    mask[1, 2], mask[3, 4] = 1 << 4, 1 << 31
+    mask[1, 2], mask[3, 4] = 1 << 4, 1 << 15
     make.write_arina(tmp_path / "a_master.h5", frames_of(SCAN), [3, 20], mask=mask)
     with h5py.File(tmp_path / "a.h5", "w") as sidecar:
         sidecar.create_group("STEM Metadata").attrs.update(
@@ -375,13 +375,10 @@ def test_unread_formats_are_explained(read, tmp_path):
     (tmp_path / "a.zspy").mkdir()
     (tmp_path / "a.zspy/.zgroup").write_text(json.dumps({"zarr_format": 2}))
     shutil.make_archive(tmp_path / "z", "zip", tmp_path / "a.zspy")
-    with h5py.File(tmp_path / "events.h5", "w") as file:
-        file.create_dataset("electron_events/frames", (4,), h5py.vlen_dtype("u4"))
-    (tmp_path / "old.mat").write_bytes(b"MATLAB 5.0 MAT-file".ljust(200))
     (tmp_path / "g2.xml").write_text("<root><sensor><type>EMPAD2</type></sensor></root>")
     np.save(tmp_path / "complex.npy", SCAN.astype("c8"))
     np.save(tmp_path / "records.npy", np.zeros((2, 2, 2, 2), [("shape", "u2")]))
-    causes = {"a.zspy": "Zarr", "z.zip": "Zarr", "events.h5": "stempy", "old.mat": "-v7.3", "g2.xml": "EMPAD G2"}
+    causes = {"a.zspy": "Zarr", "z.zip": "Zarr", "g2.xml": "EMPAD G2"}
     for name, cause in (causes | {"complex.npy": "complex values", "records.npy": "structured"}).items():
         assert cause in read.refusal(tmp_path / name)
 

@@ -162,3 +162,15 @@ def test_a_mapped_file_that_another_changes_fails(counts, tmp_path):
     np.load(path, "r+")[0] += 1
     with pytest.raises(sideband.Error, match="changed while it was read"):
         scan.pattern(0, 0)
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f2", "?"])
+def test_a_series_of_any_type(tmp_path, dtype):
+    series = np.random.default_rng(0).integers(0, 3, (3, 5, 7, 6, 9)).astype(dtype)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for source in (series, file.create_dataset("a", data=series, chunks=(2, 2, 3, 6, 9))):
+            assert sideband.open(source).info["scans"] == 3
+            with pytest.raises(sideband.InputError, match="5-D"):
+                sideband.open(source).load()
+            sideband.open(source, index=2).convert(tmp_path / "a.npy", overwrite=True)
+            np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), series[2])

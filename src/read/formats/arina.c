@@ -7,8 +7,6 @@
 #include "read/formats/arina_names.h"
 #include "read/formats/hdf5.h"
 
-#define DETECTOR "/entry/instrument/detector/"
-
 long sb_arina_data_file_number(const char *path, int *base_length)
 {
     const int stem = sb_path_stem(path);
@@ -70,47 +68,6 @@ static sb_status read_sidecar(sb_source *source, const char *path, sb_error *err
     return sb_source_add_file(source, path, err);
 }
 
-static hssize_t values_in(hid_t dataset)
-{
-    return H5Sget_simple_extent_npoints(sb_h5_temporary(H5Dget_space(dataset)));
-}
-
-static sb_status read_mask(sb_source *source, hid_t master, sb_error *err)
-{
-    static const char *const PLACES[] = {SPECIFIC "pixel_mask", DETECTOR "threshold_1_channel/pixel_mask",
-                                         DETECTOR "threshold_2_channel/pixel_mask", DETECTOR "pixel_mask"};
-    hid_t mask = H5I_INVALID_HID;
-    for (size_t i = 0; i < SB_COUNT(PLACES) && mask < 0; i++)
-        mask = sb_h5_find(master, PLACES[i]);
-    if (mask < 0)
-        return SB_OK;
-    const size_t pixels = sb_area(source->stack->size);
-    if (values_in(mask) != (hssize_t)pixels) {
-        sb_source_note(source, "the pixel mask is not of the frames' size, and is not used");
-        return SB_OK;
-    }
-    uint8_t *flagged = NULL;
-    SB_NEW_IN(flagged, &source->scope, pixels, "the pixel mask", err);
-    source->flagged = flagged;
-    if (H5Dread(mask, H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, flagged) >= 0) /* saturates, so no bit is lost */
-        return SB_OK;
-    /* The library lacks the filter of a compressed mask. */
-    char name[256] = "";
-    sb_dataset set;
-    sb_frames *stack = NULL;
-    uint8_t *stored = NULL;
-    H5Iget_name(mask, name, sizeof name);
-    SB_TRY(sb_dataset_find(source, source->file.path, master, name, &set, err));
-    SB_TRY(sb_dataset_stack(&set, &stack, err));
-    if (!stack || stack->count != 1)
-        return sb_fail(err, SB_BAD_INPUT, "the pixel mask in %s is damaged; copy it again", source->file.path);
-    SB_NEW_IN(stored, &source->scope, sb_frame_bytes(stack), "the pixel mask", err);
-    SB_TRY(stack->read(stack, 0, 1, stored, err));
-    for (size_t i = 0; i < sb_frame_bytes(stack); i++)
-        flagged[i / sb_type_bytes(stack->type)] |= stored[i];
-    return SB_OK;
-}
-
 /* Frames that are 4-D are [frame][channel], unless the plan says that the two axes together are the scan. */
 static sb_status add_frames(file_set *set, const char *path, hid_t file, const char *name, sb_error *err)
 {
@@ -118,6 +75,9 @@ static sb_status add_frames(file_set *set, const char *path, hid_t file, const c
     sb_dataset frames;
     sb_frames *stack = NULL;
     SB_TRY(sb_dataset_find(source, path, file, name, &frames, err));
+    if (frames.view.series_axis >= 0)
+        return sb_fail(err, SB_BAD_INPUT, "%s in %s is 5-D; name it with --dataset, and a scan of it with --index",
+                       name, frames.file.path);
     const double low = sb_h5_number(frames.id, ".", "image_nr_low");
     if (set->part_count == 0)
         set->first_image = low;
@@ -188,11 +148,14 @@ static sb_status read_master(file_set *set, sb_error *err)
     const double images = sb_h5_number(set->master, SPECIFIC "nimages", NULL);
     double planned = sb_h5_number(set->master, SPECIFIC "ntrigger", NULL) * (isnan(images) ? 1 : images);
     if (isnan(planned))
-        planned = (double)values_in(sb_h5_find(set->master, "/entry/data/image_id"));
+        planned = (double)sb_h5_count(sb_h5_find(set->master, "/entry/data/image_id"));
     source->planned = planned >= 1 && planned <= SB_MOST_FRAMES ? (size_t)planned : 0;
     double shape[2];
     if (sb_h5_numbers(set->master, "/entry/data", "scan_shape", shape, 2) == 2)
         sb_record_scan(source, shape[0], shape[1], name);
+    if (images > 1 && source->planned && planned == images * (double)source->scan[0] * (double)source->scan[1] &&
+        source->planned > (size_t)images) /* a trigger for each position */
+        source->per_position = (size_t)images;
     sb_record(source, SB_KV, sb_h5_number(set->master, SPECIFIC "photon_energy", NULL) / 1000, name);
     sb_record(source, SB_KV, sb_h5_number(set->master, "/entry/instrument/beam/incident_energy", NULL) / 1000, name);
     H5Literate_by_name(set->master, "/entry/data", H5_INDEX_NAME, H5_ITER_NATIVE, NULL, count_link, set, H5P_DEFAULT);
@@ -252,7 +215,7 @@ static sb_status read_set(file_set *set, sb_error *err)
         return SB_OK;
     SB_TRY(sb_frames_join(&source->scope, source->file.path, set->parts, set->part_count, &source->stack, err));
     sb_h5_enter();
-    return sb_h5_leave(read_mask(source, set->master, err));
+    return sb_h5_leave(sb_nxmx_read_masks(source, set->master, err));
 }
 
 sb_status sb_arina_open(sb_source *source, sb_error *err)

@@ -19,16 +19,19 @@ static double spacing(hid_t group, const char *name)
 }
 
 /* Prismatic labels its axes as nanometres, but fills them with angstroms. */
-static void record_axes(sb_source *source, const sb_dataset *set, hid_t group, int first_number, bool prismatic)
+static void label_axes(sb_stored_array *array, hid_t group, bool prismatic)
 {
-    for (int axis = source->rank == 4 ? 0 : 2; axis < 4; axis++) {
-        char name[32], units[64];
-        snprintf(name, sizeof name, "dim%d", first_number + set->axes[axis]);
+    const int first_number = sb_h5_find(group, "dim0") < 0;
+    array->labelled_by = "the axes' coordinates";
+    for (int axis = 0; axis < array->rank; axis++) {
+        char name[32], *units = array->labels[axis].units;
+        snprintf(name, sizeof name, "dim%d", first_number + axis);
         sb_h5_enter();
-        sb_h5_text(group, name, "units", units, sizeof units);
-        sb_record_axis(source, axis, spacing(group, name), prismatic ? (axis < 2 ? "A" : "1/A") : units,
-                       "the axes' coordinates");
+        sb_h5_text(group, name, "units", units, sizeof array->labels[axis].units);
+        array->labels[axis].scale = spacing(group, name);
         sb_h5_leave(SB_OK);
+        if (prismatic)
+            snprintf(units, sizeof array->labels[axis].units, "%s", axis < array->rank - 2 ? "A" : "1/A");
     }
 }
 
@@ -49,7 +52,7 @@ static void record_py4dstem(sb_source *source, hid_t calibration)
     }
 }
 
-bool sb_emd_describe(sb_source *source, const sb_dataset *set, hid_t file, const char *group)
+bool sb_emd_describe(sb_source *source, sb_stored_array *array, hid_t file, const char *group)
 {
     const hid_t cube = sb_h5_find(file, group);
     if (sb_h5_find(cube, "dim1") < 0)
@@ -65,6 +68,10 @@ bool sb_emd_describe(sb_source *source, const sb_dataset *set, hid_t file, const
     record_py4dstem(source, calibration);
     sb_record(source, SB_KV, sb_h5_number(simulation, ".", "E"), "the simulation's parameters");
     sb_record(source, SB_SEMIANGLE_MRAD, sb_h5_number(simulation, ".", "sa"), "the simulation's parameters");
-    record_axes(source, set, cube, sb_h5_find(cube, "dim0") < 0, simulation >= 0);
+    label_axes(array, cube, simulation >= 0);
+    /* HyperSpy reverses all axes. Without its attribute, a file that starts with the scan's is another writer's. */
+    array->reversed = array->detector_first =
+        strcmp(root_name, "/signals") == 0 &&
+        (H5Aexists(cube, "signal_type") > 0 || sb_unit_leaning(array->labels[0].units) >= 0);
     return true;
 }

@@ -110,15 +110,9 @@ static bool take_type(const image *i, sb_stored_type *type)
     return CODES[type->type] == i->data_type;
 }
 
-/* 1 for an angle or a spatial frequency, -1 for a length, 0 for neither. */
-static int leaning(const char *units)
-{
-    return strncmp(units, "1/", 2) == 0 || sb_path_ends(units, "rad") ? 1 : sb_unit_A(units) > 0 ? -1 : 0;
-}
-
 static void choose_order(sb_source *source, const image *i)
 {
-    const int fast = leaning(i->units[0]), slow = leaning(i->units[2]);
+    const int fast = sb_unit_leaning(i->units[0]), slow = sb_unit_leaning(i->units[2]);
     source->axes.detector_first = isnan(i->frames_contiguous) ? fast <= slow : i->frames_contiguous == 0;
     if (isnan(i->frames_contiguous) && fast == slow && !source->options->axes.given)
         sb_source_note(source,
@@ -128,11 +122,11 @@ static void choose_order(sb_source *source, const image *i)
 
 static void record_calibration(sb_source *source, const image *i)
 {
-    for (int axis = 0; axis < (i->rank == 4 ? 4 : 2); axis++)
+    for (int axis = 0; axis < (i->rank >= 4 ? 4 : 2); axis++)
         sb_record_axis(source, 3 - axis, i->scales[axis], i->units[axis], "the image's calibration");
     const sb_axes axes = source->options->axes.given ? source->options->axes : source->axes;
     source->info.step_uncertain =
-        source->info.recorded.scan_step_A[0] > 0 && leaning(i->units[axes.detector_first ? 2 : 0]) < 0;
+        source->info.recorded.scan_step_A[0] > 0 && sb_unit_leaning(i->units[axes.detector_first ? 2 : 0]) < 0;
     sb_record(source, SB_KV, i->volts / 1000, "Microscope Info");
     if (i->rank == 3)
         sb_record_scan(source, i->scan[0], i->scan[1], "4D STEM Tags");
@@ -172,7 +166,7 @@ static sb_status open_gatan(sb_source *source, sb_error *err)
         return sb_fail(err, SB_BAD_INPUT, "%s is damaged: its image's dimensions do not match its data; save it again",
                        path);
     SB_TRY(sb_source_array(source, i->rank, shape, err));
-    if (i->rank == 4)
+    if (i->rank >= 4)
         choose_order(source, i);
     record_calibration(source, i);
     return sb_source_flat_array(source, i->data.offset, type, err);

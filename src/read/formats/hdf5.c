@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "read/formats/candidates.h"
 #include "read/formats/hdf5.h"
 
 /* The signature may follow a user block, as in MATLAB's files. */
@@ -34,30 +35,19 @@ static sb_file_role role(const sb_input *file)
     return arina_role(file) == SB_FILE_PART ? SB_FILE_PART : SB_FILE_SCAN;
 }
 
-/* Better candidates hide worse ones. */
-enum { UNFIT, STACK, SCAN, KNOWN_STACK, KNOWN_SCAN };
-
 typedef struct {
-    size_t visited, unopened, count;
-    int grade;
-    char first[1024], list[640];
+    size_t visited, unopened;
+    sb_candidates candidates;
 } search;
 
-static int grade_of(hid_t id, const char *name)
+static sb_grade grade_of(hid_t id, const char *name)
 {
-    static const char *const KNOWN[] = {"fpd_expt/fpd_data/data", "entry/data/data", "dp"};
     hsize_t shape[H5S_MAX_RANK];
-    const H5T_class_t kind = H5Tget_class(sb_h5_temporary(H5Dget_type(id)));
     const int rank = H5Sget_simple_extent_dims(sb_h5_temporary(H5Dget_space(id)), shape, NULL);
     int long_axes = 0;
     for (int axis = 0; axis < rank; axis++)
         long_axes += shape[axis] > 1;
-    if ((kind != H5T_INTEGER && kind != H5T_FLOAT) || rank < 2 || long_axes > 4)
-        return UNFIT;
-    for (size_t i = 0; i < SB_COUNT(KNOWN); i++)
-        if (strcmp(name, KNOWN[i]) == 0)
-            return rank > 3 ? KNOWN_SCAN : KNOWN_STACK;
-    return rank > 3 ? SCAN : rank == 3 ? STACK : UNFIT;
+    return sb_h5_is_numeric(sb_h5_temporary(H5Dget_type(id))) ? sb_grade_of(name, rank, long_axes) : SB_UNFIT;
 }
 
 static herr_t consider(hid_t file, const char *name, const H5L_info_t *link, void *user)
@@ -67,15 +57,9 @@ static herr_t consider(hid_t file, const char *name, const H5L_info_t *link, voi
         return 0;
     sb_h5_enter();
     const hid_t id = sb_h5_find(file, name);
-    const int grade = grade_of(id, name);
+    sb_candidates_add(&s->candidates, "/", name, grade_of(id, name));
     s->unopened += id < 0 && link->type == H5L_TYPE_HARD;
     sb_h5_leave(SB_OK);
-    if (grade > s->grade) {
-        *s = (search){.visited = s->visited, .grade = grade};
-        snprintf(s->first, sizeof s->first, "/%s", name);
-    }
-    if (grade == s->grade && grade != UNFIT)
-        snprintf(s->list + strlen(s->list), sizeof s->list - strlen(s->list), "%s/%s", s->count++ ? ", " : "", name);
     size_t depth = 0;
     for (const char *c = name; *c; c++)
         depth += *c == '/';
@@ -85,32 +69,20 @@ static herr_t consider(hid_t file, const char *name, const H5L_info_t *link, voi
 static sb_status find_scan(const sb_source *source, hid_t file, search *s, sb_error *err)
 {
     const char *path = source->file.path;
-    if (H5Lexists(file, "/electron_events/frames", H5P_DEFAULT) > 0)
-        return sb_fail(err, SB_BAD_INPUT,
-                       "%s holds stempy's lists of electron events, which sideband does not read; make frames of them "
-                       "with stempy's SparseArray.to_dense() and save those as .npy",
-                       path);
     const herr_t stopped = H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, consider, s);
     if (stopped > 0)
         return sb_fail(err, SB_BAD_INPUT,
                        "%s is past the limits of a search, %d objects and %d levels; name the scan with --dataset",
                        path, SB_MOST_H5_OBJECTS, SB_MOST_NESTING);
-    if (stopped < 0 || (s->count == 0 && s->unopened))
+    if (stopped < 0 || (s->candidates.count == 0 && s->unopened))
         return sb_fail(err, SB_BAD_INPUT,
                        "%s is damaged, or in a newer format than this build's HDF5 %d.%d reads; copy it again, or save "
                        "it with libver='earliest'",
                        path, H5_VERS_MAJOR, H5_VERS_MINOR);
-    if (H5Lexists(file, "/Data/Image", H5P_DEFAULT) > 0 && s->grade <= STACK)
+    if (H5Lexists(file, "/Data/Image", H5P_DEFAULT) > 0 && s->candidates.grade <= SB_STACK)
         return sb_fail(err, SB_BAD_INPUT,
                        "%s is a Velox file of images; Velox saves a 4D-STEM scan as .mrc, so name that", path);
-    if (s->count == 0)
-        return sb_fail(err, SB_BAD_INPUT, "%s holds no 4-D or 3-D array of numbers; name the file with the frames",
-                       path);
-    if (s->count > 1)
-        return sb_fail(err, SB_BAD_INPUT,
-                       "%s holds %zu data sets that could be the scan; choose one with --dataset: %s", path, s->count,
-                       s->list);
-    return SB_OK;
+    return sb_candidates_choose(&s->candidates, path, err);
 }
 
 static sb_status open_dataset(sb_source *source, sb_error *err)
@@ -119,22 +91,30 @@ static sb_status open_dataset(sb_source *source, sb_error *err)
     SB_TRY(sb_h5_open(source->file.path, &file, err));
     sb_h5_temporary(file);
     search found = {0};
-    const char *name = source->options->dataset[0] ? source->options->dataset : found.first;
+    const char *name = source->options->dataset[0] ? source->options->dataset : found.candidates.first;
+    if ((!name[0] || strstr(name, "electron_events")) && sb_stempy_has_events(file))
+        return sb_stempy_open(source, file, err);
     if (!name[0])
         SB_TRY(find_scan(source, file, &found, err));
     sb_dataset set;
     SB_TRY(sb_dataset_find(source, source->file.path, file, name, &set, err));
-    const bool one_channel = set.shape4[1] == 1 && sb_path_ends(name, "entry/data/data"); /* NXmx, not a line scan */
-    const int rank = SB_MIN(set.rank, one_channel ? 3 : 4);
-    const uint64_t shape[4] = {set.shape4[0], set.shape4[!one_channel], set.shape4[2], set.shape4[3]};
-    SB_TRY(sb_source_array(source, rank, shape + 4 - rank, err));
     json_object_set_new(source->about, "dataset", sb_json_text(name));
-    char group[sizeof found.first + 1];
+    sb_stored_array array = {.rank = set.rank};
+    for (int axis = 0; axis < set.rank; axis++)
+        array.shape[axis] = set.shape[axis];
+    char group[sizeof found.candidates.first + 1];
     snprintf(group, sizeof group, "%.*s.", (int)(sb_path_name(name) - name), name);
-    if (!sb_hyperspy_describe(source, &set, file, group) && !sb_emd_describe(source, &set, file, group))
+    if (!sb_hyperspy_describe(source, &array, file, group) && !sb_emd_describe(source, &array, file, group))
         source->format = memcmp(source->file.head, "MATLAB", 6) == 0 ? "MATLAB v7.3" : "HDF5";
+    sb_array_view view;
+    SB_TRY(sb_source_take_array(source, &array, &view, err));
+    SB_TRY(sb_dataset_view(&set, view, err));
+    const bool nexus = sb_path_ends(name, "entry/data/data");
+    if (nexus && set.shape4[1] == 1) /* one channel, not a line scan */
+        SB_TRY(sb_source_array(source, 3, (uint64_t[]){set.shape4[0], set.shape4[2], set.shape4[3]}, err));
     source->may_grow = set.can_grow;
-    return sb_dataset_stack(&set, &source->stack, err);
+    SB_TRY(sb_dataset_stack(&set, &source->stack, err));
+    return nexus && source->stack ? sb_nxmx_read_masks(source, file, err) : SB_OK;
 }
 
 static sb_status open_hdf5(sb_source *source, sb_error *err)

@@ -71,19 +71,16 @@ static sb_status open_npy(sb_source *source, sb_error *err)
 {
     sb_npy_layout layout;
     sb_stored_type type;
-    uint64_t stored[SB_NPY_MOST_AXES];
     source->format = "NumPy";
     SB_TRY(sb_npy_describe(&source->scope, &source->file, &layout, err));
     if (sb_parse_stored_type(&type, layout.code, NULL) != SB_OK)
-        return sb_fail(err, SB_BAD_INPUT, "%s holds %s; save integers, float32 or float64", source->file.path,
+        return sb_fail(err, SB_BAD_INPUT, "%s holds %s; save integers or real numbers", source->file.path,
                        kind_of(layout.code));
+    sb_stored_array array = {.rank = layout.rank, .detector_first = layout.fortran, .reversed = layout.fortran};
     for (int axis = 0; axis < layout.rank; axis++)
-        stored[axis] = layout.shape[layout.fortran ? layout.rank - 1 - axis : axis];
-    SB_TRY(sb_source_array(source, layout.rank, stored, err));
+        array.shape[axis] = layout.shape[layout.fortran ? layout.rank - 1 - axis : axis];
+    SB_TRY(sb_source_take_array(source, &array, NULL, err));
     source->shape_is_guess = layout.shape_is_guess;
-    source->axes.detector_swapped = layout.fortran;
-    source->axes.detector_first = layout.fortran && layout.rank > 2;
-    source->axes.scan_swapped = layout.fortran && layout.rank > 3;
     return sb_source_flat_array(source, layout.offset, type, err);
 }
 

@@ -24,8 +24,6 @@ static const char *explanation(const sb_input *file)
     if (is_zarr(file))
         return "a Zarr store (as quantem, abTEM and HyperSpy's .zspy write), which sideband does not read. Load it "
                "with that program, and pass the array to sideband.open() in Python or save it with numpy.save()";
-    if (memcmp(file->head, "MATLAB 5.0", 10) == 0)
-        return "in MATLAB's older format; save with -v7.3";
     if (memcmp(file->head, "PK\3\4", 4) == 0)
         return "a zip archive, such as an .npz or a zipped Zarr store; unpack it, and name the scan inside";
     return NULL;

@@ -9,7 +9,7 @@ void sb_chunk_corner(const sb_chunk_index *index, size_t number, hsize_t *corner
 {
     for (int axis = index->rank - 1; axis >= 0; axis--) {
         const size_t along = sb_div_up(index->shape[axis], index->chunk[axis]);
-        corner[axis] = number % along * index->chunk[axis];
+        corner[axis] = index->origin[axis] + number % along * index->chunk[axis];
         number /= along;
     }
 }
@@ -18,10 +18,11 @@ void sb_chunk_index_add(sb_chunk_index *index, const hsize_t *corner, sb_chunk_p
 {
     size_t number = 0;
     for (int axis = 0; axis < index->rank; axis++) {
-        if (corner[axis] >= index->shape[axis])
+        const hsize_t at = corner[axis] - index->origin[axis];
+        if (corner[axis] < index->origin[axis] || at >= index->shape[axis])
             return;
         if (index->chunk[axis] < index->shape[axis])
-            number = number * sb_div_up(index->shape[axis], index->chunk[axis]) + corner[axis] / index->chunk[axis];
+            number = number * sb_div_up(index->shape[axis], index->chunk[axis]) + at / index->chunk[axis];
     }
     if (number < index->count)
         index->places[number] = place;
@@ -34,9 +35,20 @@ static int add_listed(const hsize_t *corner, unsigned skipped, haddr_t offset, h
     return H5_ITER_CONT;
 }
 
+/* Where just one axis is unlimited, the index counts along it first, and the library lists the corners of that order.
+ */
+static bool listed_out_of_order(hid_t dataset)
+{
+    hsize_t most[H5S_MAX_RANK];
+    H5D_chunk_index_t kind = H5D_CHUNK_IDX_EARRAY;
+    H5Sget_simple_extent_dims(sb_h5_temporary(H5Dget_space(dataset)), NULL, most);
+    H5Dget_chunk_index_type(dataset, &kind);
+    return kind == H5D_CHUNK_IDX_EARRAY && most[0] != H5S_UNLIMITED;
+}
+
 static bool list_chunks(hid_t dataset, sb_chunk_index *index)
 {
-    return H5Dchunk_iter(dataset, H5P_DEFAULT, add_listed, index) >= 0;
+    return !listed_out_of_order(dataset) && H5Dchunk_iter(dataset, H5P_DEFAULT, add_listed, index) >= 0;
 }
 #else
 static bool list_chunks(hid_t dataset, sb_chunk_index *index)

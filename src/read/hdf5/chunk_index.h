@@ -12,7 +12,8 @@ typedef struct {
 typedef struct {
     int rank;
     hsize_t shape[H5S_MAX_RANK], chunk[H5S_MAX_RANK];
-    sb_chunk_place *places; /* of the first `count` chunks, row-major */
+    hsize_t origin[H5S_MAX_RANK]; /* of the part, of that shape, that is indexed; a chunk's corner */
+    sb_chunk_place *places;       /* of the first `count` chunks, row-major */
     size_t count;
     bool has_offsets; /* if not, only H5Dread_chunk() can fetch them, and `skipped` is not known */
 } sb_chunk_index;

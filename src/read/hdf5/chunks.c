@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/values.h"
 #include "read/hdf5/chunk_index.h"
 #include "read/hdf5/dataset.h"
 #include "read/hdf5/filters.h"
@@ -23,6 +24,7 @@ typedef struct {
     size_t largest_bytes;
     sb_pipeline pipeline;
     sb_tiles tiles;
+    size_t scans, scan, run_bytes; /* a chunk of a series holds runs from each of several scans in turn */
 } chunked;
 
 static size_t first_frame_of(const sb_tiles *t, size_t number)
@@ -67,6 +69,18 @@ static sb_status fetch_chunk(void *user, size_t number, void *out, sb_error *err
     if (c->big_endian)
         sb_swap_bytes(out, out, p->chunk_bytes / p->value_bytes, p->value_bytes);
     return sb_source_give_back(c->source, scratch, status);
+}
+
+static sb_status fetch_from_series(void *user, size_t number, void *out, sb_error *err)
+{
+    chunked *c = user;
+    uint8_t *chunk = sb_source_borrow(c->source, c->pipeline.chunk_bytes, err);
+    if (!chunk)
+        return SB_NO_MEMORY;
+    const sb_status status = fetch_chunk(c, number, chunk, err);
+    if (status == SB_OK)
+        sb_pick_runs(chunk, sb_tile_bytes(&c->tiles) / c->run_bytes, c->scans, c->scan, c->run_bytes, out);
+    return sb_source_give_back(c->source, chunk, status);
 }
 
 static sb_status read_frames(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
@@ -124,6 +138,21 @@ static sb_status take_filters(const sb_dataset *set, hid_t creation, sb_pipeline
     return SB_OK;
 }
 
+static void take_series(const sb_dataset *set, chunked *c)
+{
+    sb_chunk_index *index = &c->index;
+    const int series = set->view.series_axis;
+    c->scans = index->chunk[series];
+    c->scan = set->view.index % c->scans;
+    c->run_bytes = c->pipeline.value_bytes;
+    for (int axis = series + 1; axis < set->rank; axis++)
+        c->run_bytes *= index->chunk[axis];
+    index->origin[series] = set->view.index - c->scan;
+    index->shape[series] = 1;
+    if (c->scans > 1)
+        c->tiles.fetch = fetch_from_series;
+}
+
 static sb_status take_tiling(const sb_dataset *set, hid_t creation, chunked *c, bool *ours, sb_error *err)
 {
     sb_chunk_index *index = &c->index;
@@ -139,10 +168,12 @@ static sb_status take_tiling(const sb_dataset *set, hid_t creation, chunked *c, 
     c->tiles = (sb_tiles){.value_bytes = c->pipeline.value_bytes, .fetch = fetch_chunk, .user = c};
     for (int i = 0; i < 4; i++) {
         c->tiles.shape[i] = set->shape4[i];
-        c->tiles.tile[i] = set->axes[i] < 0 ? 1 : index->chunk[set->axes[i]];
+        c->tiles.tile[i] = set->view.axes[i] < 0 ? 1 : index->chunk[set->view.axes[i]];
     }
     c->pipeline.chunk_bytes = bytes;
-    *ours &= bytes == sb_tile_bytes(&c->tiles);
+    if (set->view.series_axis >= 0)
+        take_series(set, c);
+    *ours &= bytes == c->scans * sb_tile_bytes(&c->tiles);
     return SB_OK;
 }
 
@@ -175,7 +206,9 @@ sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_frames **s
                    .source = source,
                    .path = set->file.path,
                    .big_endian = set->type.big_endian,
-                   .pipeline.value_bytes = sb_type_bytes(set->type.type)};
+                   .scans = 1,
+                   .pipeline.value_bytes = sb_type_bytes(sb_carrier_type(set->type))};
+    c->stack.type = sb_carrier_type(set->type);
     bool ours = false;
     SB_TRY(take_filters(set, creation, &c->pipeline, &ours, err));
     SB_TRY(take_tiling(set, creation, c, &ours, err));
@@ -189,7 +222,7 @@ sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_frames **s
         return SB_OK;
     }
     c->stack.read = read_frames;
-    const bool chunk_is_frame = c->tiles.tile[2] == set->shape4[2] &&
+    const bool chunk_is_frame = c->scans == 1 && c->tiles.tile[2] == set->shape4[2] &&
                                 c->pipeline.chunk_bytes == sb_frame_bytes(&c->stack) &&
                                 c->tiles.tile[3] == set->shape4[3];
     if (chunk_is_frame && c->index.has_offsets && !any_skipped && !c->big_endian) {
@@ -204,5 +237,5 @@ sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_frames **s
     c->tiles.cache = source->chunk_cache;
     SB_TRY(c->stack.count ? sb_tiles_prepare(source, &c->tiles, err) : SB_OK);
     source->chunk_cache = c->tiles.cache;
-    return SB_OK;
+    return set->type.half ? sb_frames_widened(&source->scope, stack, err) : SB_OK;
 }

@@ -3,41 +3,50 @@
 #include <limits.h>
 #include <string.h>
 
+bool sb_h5_is_numeric(hid_t type)
+{
+    const H5T_class_t kind = H5Tget_class(type);
+    return kind == H5T_INTEGER || kind == H5T_FLOAT ||
+           (kind == H5T_ENUM && H5Tget_size(type) == 1 && H5Tget_nmembers(type) == 2);
+}
+
+/* Only some builds of the library have a name for it. */
+static hid_t little_float16(void)
+{
+    const hid_t type = sb_h5_temporary(H5Tcopy(H5T_IEEE_F32LE));
+    H5Tset_fields(type, 15, 10, 5, 0, 10);
+    H5Tset_size(type, 2);
+    H5Tset_ebias(type, 15);
+    return type;
+}
+
 static sb_status take_type(sb_dataset *set, sb_error *err)
 {
     const hid_t stored = sb_h5_temporary(H5Dget_type(set->id)), little = sb_h5_temporary(H5Tcopy(stored));
     const H5T_class_t kind = H5Tget_class(stored);
-    if (kind != H5T_INTEGER && kind != H5T_FLOAT)
+    if (!sb_h5_is_numeric(stored))
         return sb_fail(err, SB_BAD_INPUT,
                        "%s in %s holds neither integers nor real numbers; name the counts with --dataset", set->name,
                        set->file.path);
     H5Tset_order(little, H5T_ORDER_LE);
-    const bool narrow = H5Tget_size(stored) <= 4;
+    const bool narrow = H5Tget_size(stored) <= 4, big_endian = H5Tget_order(stored) == H5T_ORDER_BE;
     set->type = (sb_stored_type){.type = kind == H5T_FLOAT ? SB_FLOAT64 - narrow : SB_INT64};
     for (sb_type type = SB_UINT8; type <= SB_FLOAT64; type++)
-        if (H5Tequal(little, sb_h5_type(type)) > 0)
-            set->type = (sb_stored_type){true, H5Tget_order(stored) == H5T_ORDER_BE, type};
+        if (H5Tequal(little, sb_h5_type(type)) > 0 || (kind == H5T_ENUM && type == SB_UINT8))
+            set->type = (sb_stored_type){.given = true, .big_endian = big_endian, .type = type};
+    if (kind == H5T_FLOAT && H5Tequal(little, little_float16()) > 0)
+        set->type = (sb_stored_type){.given = true, .big_endian = big_endian, .type = SB_FLOAT32, .half = true};
     return SB_OK;
 }
 
-static sb_status take_shape(sb_dataset *set, sb_error *err)
+sb_status sb_dataset_view(sb_dataset *set, sb_array_view view, sb_error *err)
 {
     hsize_t most[H5S_MAX_RANK];
-    set->rank = H5Sget_simple_extent_dims(sb_h5_temporary(H5Dget_space(set->id)), set->shape, most);
-    bool dropped[H5S_MAX_RANK] = {false};
-    int left = set->rank;
-    for (int i = 0; i < set->rank && left > 4; i++) { /* the last two are the likeliest to be the detector's */
-        const int axis = (2 * set->rank - 3 - i) % set->rank;
-        left -= dropped[axis] = set->shape[axis] == 1;
-    }
-    if (left < 2 || left > 4)
-        return sb_fail(err, SB_BAD_INPUT,
-                       "%s in %s is %d-D; name a 4-D data set, or a 3-D stack of frames, with --dataset", set->name,
-                       set->file.path, set->rank);
-    for (int i = 3, axis = set->rank - 1; i >= 0; i--, axis--) {
-        while (axis >= 0 && dropped[axis])
-            axis--;
-        set->axes[i] = SB_MAX(axis, -1);
+    H5Sget_simple_extent_dims(sb_h5_temporary(H5Dget_space(set->id)), NULL, most);
+    set->view = view;
+    set->can_grow = view.series_axis >= 0 && most[view.series_axis] > set->shape[view.series_axis];
+    for (int i = 0; i < 4; i++) {
+        const int axis = view.axes[i];
         set->shape4[i] = axis < 0 ? 1 : set->shape[axis];
         set->can_grow |= axis >= 0 && most[axis] > set->shape[axis];
     }
@@ -48,6 +57,20 @@ static sb_status take_shape(sb_dataset *set, sb_error *err)
                        "%s in %s is %zu x %zu x %zu x %zu, outside the limits (%d frames of 1 to %d a side)", set->name,
                        set->file.path, shape[0], shape[1], shape[2], shape[3], SB_MOST_FRAMES, SB_MOST_DETECTOR_SIDE);
     return SB_OK;
+}
+
+static sb_status take_shape(sb_dataset *set, sb_error *err)
+{
+    uint64_t shape[H5S_MAX_RANK];
+    sb_array_view view;
+    set->rank = H5Sget_simple_extent_dims(sb_h5_temporary(H5Dget_space(set->id)), set->shape, NULL);
+    for (int axis = 0; axis < set->rank; axis++)
+        shape[axis] = set->shape[axis];
+    if (!sb_array_first_scan(set->rank, shape, &view))
+        return sb_fail(err, SB_BAD_INPUT,
+                       "%s in %s is %d-D; name a 4-D scan, a 3-D stack of frames or a 5-D series with --dataset",
+                       set->name, set->file.path, set->rank);
+    return sb_dataset_view(set, view, err);
 }
 
 /* The library would look in the current folder too, and would not say which file it missed. */
@@ -114,10 +137,14 @@ static sb_status read_in_row(const by_library *l, size_t first, size_t frames, v
     const sb_dataset *set = &l->set;
     hsize_t start[H5S_MAX_RANK] = {0}, count[H5S_MAX_RANK];
     memcpy(count, set->shape, sizeof count);
+    if (set->view.series_axis >= 0) {
+        start[set->view.series_axis] = set->view.index;
+        count[set->view.series_axis] = 1;
+    }
     for (int i = 0; i < 2; i++)
-        if (set->axes[i] >= 0) {
-            start[set->axes[i]] = i ? first % set->shape4[1] : first / set->shape4[1];
-            count[set->axes[i]] = i ? frames : 1;
+        if (set->view.axes[i] >= 0) {
+            start[set->view.axes[i]] = i ? first % set->shape4[1] : first / set->shape4[1];
+            count[set->view.axes[i]] = i ? frames : 1;
         }
     const hid_t there = sb_h5_temporary(H5Dget_space(l->id));
     const hid_t here = sb_h5_temporary(H5Screate_simple(set->rank, count, NULL));
@@ -168,8 +195,13 @@ sb_status sb_dataset_stack(const sb_dataset *set, sb_frames **stack, sb_error *e
         sb_source_lacks(set->source, "%s in %s was never written", set->name, set->file.path);
         return SB_OK;
     }
-    const sb_flat_layout flat = {H5Dget_offset(set->id), 0, {all.size[0], all.size[1]}, set->type};
-    if (flat.offset == HADDR_UNDEF || !set->type.given)
+    sb_flat_layout flat = {.offset = H5Dget_offset(set->id), .size = {all.size[0], all.size[1]}, .type = set->type};
+    const int series = set->view.series_axis;
+    if (flat.offset == HADDR_UNDEF || !set->type.given || series > set->view.axes[2])
         return sb_dataset_through_library(set, stack, err);
+    const uint64_t frame_bytes = sb_area(all.size) * sb_type_bytes(sb_carrier_type(set->type));
+    const bool frames_alternate = series > set->view.axes[1];
+    flat.offset += set->view.index * frame_bytes * (frames_alternate ? 1 : all.count);
+    flat.gap_bytes = frames_alternate ? (set->shape[series] - 1) * frame_bytes : 0;
     return sb_frames_flat(set->source, &set->file, &flat, all.count, stack, err);
 }

@@ -13,17 +13,20 @@ typedef struct {
     bool can_grow;
     sb_stored_type type; /* `given` is false if only the library can convert it */
 
-    /* Axes of length 1 are dropped from more than four, and added in front of fewer. */
-    int axes[4]; /* which of its axes each is, or -1 */
+    sb_array_view view; /* at first, of the first scan */
     size_t shape4[4];
     int depth; /* of virtual data sets above it */
 } sb_dataset;
 
 /* All of these are called inside sb_h5_enter(). */
 
+/* Integers, real numbers, or h5py's booleans. */
+bool sb_h5_is_numeric(hid_t type);
 /* Follows an external link to the file beside `path`; SB_INCOMPLETE if that is missing or cut. */
 sb_status sb_dataset_find(sb_source *source, const char *path, hid_t file, const char *name, sb_dataset *set,
                           sb_error *err);
+/* Chooses another scan or order of axes. */
+sb_status sb_dataset_view(sb_dataset *set, sb_array_view view, sb_error *err);
 /* The stack ends before the first frame that is not there, which sb_source_lacks() is told of. It may be NULL then. */
 sb_status sb_dataset_stack(const sb_dataset *set, sb_frames **stack, sb_error *err);
 
@@ -40,6 +43,13 @@ static inline sb_frames sb_dataset_frames(const sb_dataset *set)
     return (sb_frames){.count = set->shape4[0] * set->shape4[1],
                        .size = {(int)set->shape4[2], (int)set->shape4[3]},
                        .type = set->type.type};
+}
+
+/* False where the last two axes are the scan's. */
+static inline bool sb_dataset_is_frames(const sb_dataset *set)
+{
+    const sb_source *source = set->source;
+    return !(source->options->axes.given ? source->options->axes : source->axes).detector_first;
 }
 
 /* For what only ends the scan early: turns SB_INCOMPLETE into a note of what is lacking. */

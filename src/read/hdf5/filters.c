@@ -98,17 +98,22 @@ static size_t inflate(const uint8_t *in, size_t bytes, uint8_t *out, size_t room
     return sound ? made : DAMAGED;
 }
 
+/* It may make more than the chunk's values, since a filter before it can have added a checksum. */
 static size_t undo_bitshuffle(const sb_pipeline *p, const sb_filter *filter, const uint8_t *in, size_t bytes,
-                              uint8_t *out, uint8_t *spare)
+                              uint8_t *out, size_t room, uint8_t *spare)
 {
+    const unsigned codec = filter->values[CODEC];
+    const size_t made = codec == CODEC_NONE ? bytes : bytes < 8 ? DAMAGED : sb_load_be(in, 8);
+    if (made > room || made == 0 || made % p->value_bytes)
+        return DAMAGED;
     bool sound = false;
-    if (filter->values[CODEC] == CODEC_LZ4)
-        sound = sb_unpack_chunk(SB_PACKING_BITSHUFFLE_LZ4, in, bytes, p->value_bytes, out, p->chunk_bytes);
-    else if (filter->values[CODEC] == CODEC_ZSTD)
-        sound = sb_unpack_bitshuffle_zstd(in, bytes, p->value_bytes, out, spare, p->chunk_bytes);
-    else if (bytes == p->chunk_bytes)
-        sound = sb_unpack_bitshuffle_only(in, filter->values[3], p->value_bytes, out, spare, bytes);
-    return sound ? p->chunk_bytes : DAMAGED;
+    if (codec == CODEC_LZ4)
+        sound = sb_unpack_chunk(SB_PACKING_BITSHUFFLE_LZ4, in, bytes, p->value_bytes, out, made);
+    else if (codec == CODEC_ZSTD)
+        sound = sb_unpack_bitshuffle_zstd(in, bytes, p->value_bytes, out, spare, made);
+    else
+        sound = sb_unpack_bitshuffle_only(in, filter->values[3], p->value_bytes, out, spare, made);
+    return sound ? made : DAMAGED;
 }
 
 /* Returns how many bytes it made. */
@@ -130,7 +135,7 @@ static size_t undo(const sb_pipeline *p, const sb_filter *filter, const uint8_t 
         made = bytes < 8 ? DAMAGED : sb_load_be(in, 8);
         return made <= room && sb_unpack_chunk(SB_PACKING_LZ4, in, bytes, 1, out, made) ? made : DAMAGED;
     default:
-        return undo_bitshuffle(p, filter, in, bytes, out, spare);
+        return undo_bitshuffle(p, filter, in, bytes, out, room, spare);
     }
 }
 

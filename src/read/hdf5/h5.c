@@ -150,6 +150,11 @@ hid_t sb_h5_find(hid_t parent, const char *path)
     return sb_h5_temporary(H5Oopen(parent, path, access));
 }
 
+hssize_t sb_h5_count(hid_t dataset)
+{
+    return H5Sget_simple_extent_npoints(sb_h5_temporary(H5Dget_space(dataset)));
+}
+
 /* An attribute or a data set. */
 typedef struct {
     hid_t id, type;

@@ -26,6 +26,8 @@ hid_t sb_h5_type(sb_type type);
 
 /* A temporary group or data set; negative if there is none. */
 hid_t sb_h5_find(hid_t parent, const char *path);
+/* A data set's number of values; negative on failure. */
+hssize_t sb_h5_count(hid_t dataset);
 
 /* These read an attribute of the object at `path`, or with a NULL `attribute` the data set itself. sb_h5_numbers()
  * gives how many it read: 0 if there is none, or more than `room`. sb_h5_number() gives NaN unless there is just one.

@@ -69,7 +69,7 @@ sb_status sb_frames_flat(sb_source *source, const sb_input *file, const sb_flat_
     flat *f = NULL;
     SB_NEW_IN(f, &source->scope, 1, "a reader", err);
     *f = (flat){.stack = {.size = {layout->size[0], layout->size[1]},
-                          .type = layout->type.type,
+                          .type = sb_carrier_type(layout->type),
                           .read = read_frames,
                           .read_part = read_part},
                 .path = file->path,
@@ -81,5 +81,5 @@ sb_status sb_frames_flat(sb_source *source, const sb_input *file, const sb_flat_
         sb_source_lacks(source, "%s is cut short", file->path);
     f->stack.count = planned ? SB_MIN(held, planned) : held;
     *stack = &f->stack;
-    return SB_OK;
+    return layout->type.half ? sb_frames_widened(&source->scope, stack, err) : SB_OK;
 }

@@ -3,9 +3,8 @@
 #pragma once
 #include "base/input.h"
 #include "base/numbers.h"
+#include "read/array.h"
 #include "read/reader.h"
-
-typedef struct sb_source sb_source;
 
 /* ---- Uncompressed frames at even intervals in a file ---- */
 
@@ -18,6 +17,17 @@ typedef struct {
 /* `planned` frames or, for 0, as many as there are. A file that is cut is noted with sb_source_lacks(). */
 sb_status sb_frames_flat(sb_source *source, const sb_input *file, const sb_flat_layout *layout, size_t planned,
                          sb_frames **stack, sb_error *err);
+
+/* ---- float16 ---- */
+
+/* The type that stored values are moved as, before any widening. */
+static inline sb_type sb_carrier_type(sb_stored_type type)
+{
+    return type.half ? SB_UINT16 : type.type;
+}
+
+/* Replaces a stack of float16 bit patterns by one of their values. */
+sb_status sb_frames_widened(sb_scope *scope, sb_frames **stack, sb_error *err);
 
 /* ---- Frames of other stacks, one after another ---- */
 

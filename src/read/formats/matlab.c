@@ -1,0 +1,167 @@
+/* MATLAB's default format (level 5, saved by -v6 and -v7), through matio. A compressed variable is one stream, so the
+ * whole of it is read into memory when its first frame is wanted. */
+#include <limits.h>
+#include <matio.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "read/formats/matlab_elements.h"
+
+static sb_file_role role(const sb_input *file)
+{
+    const uint8_t *mark = file->head + SB_MAT_HEADER_BYTES - 4; /* the version, and the byte order */
+    return memcmp(mark, "\0\1IM", 4) == 0 || memcmp(mark, "\1\0MI", 4) == 0 ? SB_FILE_SCAN : SB_FILE_OTHER;
+}
+
+typedef struct {
+    sb_frames stack;
+    sb_source *source;
+    mat_t *file;
+    matvar_t *holder, *variable; /* the second may be a field of the first */
+    size_t holder_number;
+    uint8_t *values;
+    size_t value_count;
+    bool loaded;
+    pthread_mutex_t lock;
+} matlab;
+
+static void release(void *user)
+{
+    matlab *m = user;
+    if (m->holder)
+        Mat_VarFree(m->holder);
+    if (m->file)
+        Mat_Close(m->file);
+    pthread_mutex_destroy(&m->lock);
+}
+
+static sb_status load(matlab *m, sb_error *err)
+{
+    const char *path = m->source->file.path;
+    SB_TRY(sb_mat_check_element(m->source, m->holder_number, m->value_count, err));
+    if (Mat_VarReadDataLinear(m->file, m->variable, m->values, 0, 1, (int)m->value_count) != 0)
+        return sb_fail(err, SB_BAD_INPUT, "%s is damaged: its array does not decode; copy it again", path);
+    m->loaded = true;
+    return SB_OK;
+}
+
+static sb_status read_part(sb_frames *stack, size_t frame, size_t skipped, size_t values, void *out, sb_error *err)
+{
+    matlab *m = (matlab *)stack;
+    pthread_mutex_lock(&m->lock);
+    const sb_status status = m->loaded ? SB_OK : load(m, err);
+    pthread_mutex_unlock(&m->lock);
+    const size_t bytes = sb_type_bytes(stack->type);
+    if (status == SB_OK)
+        memcpy(out, m->values + frame * sb_frame_bytes(stack) + skipped * bytes, values * bytes);
+    return status;
+}
+
+static sb_status read_frames(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
+{
+    return read_part(stack, first, 0, frames * sb_area(stack->size), out, err);
+}
+
+static bool take_type(const matvar_t *variable, sb_type *type)
+{
+    static const enum matio_classes CLASSES[] = {MAT_C_UINT8, MAT_C_UINT16, MAT_C_UINT32, MAT_C_UINT64, MAT_C_INT8,
+                                                 MAT_C_INT16, MAT_C_INT32,  MAT_C_INT64,  MAT_C_SINGLE, MAT_C_DOUBLE};
+    for (*type = SB_UINT8; *type < SB_FLOAT64 && CLASSES[*type] != variable->class_type;)
+        ++*type;
+    return CLASSES[*type] == variable->class_type && !variable->isComplex && variable->dims &&
+           variable->rank <= SB_MOST_AXES;
+}
+
+typedef struct {
+    sb_candidates candidates;
+    const char *wanted;
+    matvar_t *best;
+} search;
+
+/* NOLINTNEXTLINE(misc-no-recursion): the name's room ends it */
+static void consider(search *s, matvar_t *variable, const char *parent)
+{
+    char name[256];
+    sb_type type;
+    if (!variable || !variable->name ||
+        snprintf(name, sizeof name, "%s%s%s", parent, *parent ? "." : "", variable->name) >= (int)sizeof name)
+        return;
+    if (variable->class_type == MAT_C_STRUCT && variable->data && variable->rank == 2 &&
+        variable->dims[0] * variable->dims[1] == 1)
+        for (unsigned i = 0; i < Mat_VarGetNumberOfFields(variable); i++)
+            consider(s, Mat_VarGetStructFieldByIndex(variable, i, 0), name);
+    if (!take_type(variable, &type) || (*s->wanted && strcmp(name, s->wanted) != 0))
+        return;
+    int long_axes = 0;
+    for (int axis = 0; axis < variable->rank; axis++)
+        long_axes += variable->dims[axis] > 1;
+    const sb_grade grade = *s->wanted ? SB_KNOWN_SCAN : sb_grade_of(name, variable->rank, long_axes);
+    if (sb_candidates_add(&s->candidates, "", name, grade))
+        s->best = variable;
+}
+
+static sb_status find_variable(matlab *m, size_t elements, sb_error *err)
+{
+    sb_source *source = m->source;
+    search s = {.wanted = source->options->dataset + (source->options->dataset[0] == '/')};
+    for (size_t number = 0; number < elements; number++) {
+        matvar_t *variable = Mat_VarReadNextInfo(m->file), *spare = variable;
+        consider(&s, variable, "");
+        if (s.best != m->variable) {
+            spare = m->holder;
+            m->holder = variable;
+            m->holder_number = number;
+            m->variable = s.best;
+        }
+        if (spare)
+            Mat_VarFree(spare);
+    }
+    if (!m->variable && *s.wanted)
+        return sb_fail(err, SB_BAD_INPUT, "%s has no array of real numbers called %s; check --dataset",
+                       source->file.path, s.wanted);
+    json_object_set_new(source->about, "dataset", sb_json_text(s.candidates.first));
+    return sb_candidates_choose(&s.candidates, source->file.path, err);
+}
+
+static sb_status open_matlab(sb_source *source, sb_error *err)
+{
+    const char *path = source->file.path;
+    size_t elements = 0;
+    source->format = "MATLAB";
+    SB_TRY(sb_mat_count_elements(&source->file, &elements, err));
+    matlab *m = NULL;
+    SB_NEW_IN(m, &source->scope, 1, "a reader", err);
+    m->source = source;
+    pthread_mutex_init(&m->lock, NULL);
+    SB_TRY(sb_source_on_close(source, release, m, err));
+    if (!(m->file = Mat_Open(path, MAT_ACC_RDONLY)))
+        return sb_fail(err, SB_BAD_INPUT, "%s does not open as a MATLAB file; save it again", path);
+    SB_TRY(find_variable(m, elements, err));
+    const int rank = m->variable->rank;
+    uint64_t shape[SB_MOST_AXES];
+    m->value_count = 1;
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = m->variable->dims[rank - 1 - axis];
+        m->value_count = sb_times(m->value_count, shape[axis]);
+    }
+    SB_TRY(sb_source_array(source, rank, shape, err));
+    const size_t *size = source->shape + source->rank - 2;
+    m->stack = (sb_frames){.count = sb_series_frames_needed(source),
+                           .size = {(int)size[0], (int)size[1]},
+                           .read = read_frames,
+                           .read_part = read_part};
+    take_type(m->variable, &m->stack.type);
+    const uint64_t bytes = sb_times(m->value_count, sb_type_bytes(m->stack.type));
+    if (bytes > INT_MAX)
+        return sb_fail(err, SB_BAD_INPUT, "the array in %s is past this format's limit of 2 GiB; save it with -v7.3",
+                       path);
+    if (m->value_count / SB_MOST_DEFLATION > source->file.bytes)
+        return sb_fail(err, SB_BAD_INPUT, "%s claims more values than it can hold; its header is damaged", path);
+    SB_NEW_IN(m->values, &source->scope, bytes, "the MATLAB array, which is read whole unless it is saved with -v7.3",
+              err);
+    source->stack = &m->stack;
+    return sb_series_take_scan(source, err);
+}
+
+const sb_format sb_matlab_format = {role, open_matlab};
