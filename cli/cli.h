@@ -35,6 +35,8 @@ sb_status cli_context(const cli_call *call, sb_context **context, sb_error *err)
 void cli_clear_progress(void);
 /* Tells on stderr of a guessed shape, and of frames or values in the file that were left out. */
 void cli_print_notes(const sb_scan *scan);
+/* Tells on stderr of values in the file that the options replace, for commands that make no result to say so. */
+void cli_print_overrides(const sb_scan *scan, const sb_options *options);
 typedef sb_status cli_queue_work(const cli_call *call, sb_queue *queue, sb_context *context, sb_error *err);
 /* Runs `work` with a context, and a queue that prints a line for each scan. */
 sb_status cli_with_queue(const cli_call *call, sb_queue_plan plan, cli_queue_work *work, sb_error *err);

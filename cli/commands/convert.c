@@ -12,6 +12,7 @@ static sb_status run(const cli_call *call, sb_error *err)
         status = sb_scan_open(context, call->words[0], call->options, &scan, err);
     if (status == SB_OK) {
         cli_print_notes(scan);
+        cli_print_overrides(scan, call->options);
         status = sb_scan_convert(scan, call->options, repair, call->words[1], cli_value(call, "overwrite"), err);
     }
     sb_scan_close(scan);

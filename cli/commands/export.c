@@ -1,5 +1,7 @@
+#include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "cli.h"
@@ -13,6 +15,29 @@ static void warn_if_untrusted(const char *path)
     sb_result_destroy(result);
 }
 
+/* Only result.h5 records the scan's format. NULL if the calibration is not in a result's folder. */
+static sb_result *load_source(const char *calibration)
+{
+    char path[PATH_MAX + sizeof "result.h5"];
+    const char *name = strrchr(calibration, '/') ? strrchr(calibration, '/') + 1 : calibration;
+    sb_result *result = NULL;
+    sb_error absent;
+    snprintf(path, sizeof path, "%.*sresult.h5", (int)(name - calibration), calibration);
+    if (strcmp(name, "calibration.json") == 0)
+        sb_result_load(path, &result, &absent);
+    return result;
+}
+
+static void print_suited_array(const char *exported, bool format_unknown)
+{
+    json_t *json = json_loads(exported, 0, NULL);
+    const char *array = json_string_value(json_object_get(json, "array"));
+    if (array)
+        fprintf(stderr, "note: these optics suit the array %s%s\n", array,
+                format_unknown ? ". For an Arina's or a Merlin's files, export from the result's folder" : "");
+    json_decref(json);
+}
+
 static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *program = cli_value(call, "for"), *given = call->words[0];
@@ -23,19 +48,27 @@ static sb_status run(const cli_call *call, sb_error *err)
     snprintf(path, sizeof path, stat(given, &about) == 0 && S_ISDIR(about.st_mode) ? "%s/calibration.json" : "%s",
              given);
     sb_optics optics;
-    sb_bytes text;
+    sb_bytes text = {0};
+    const bool as_stored = cli_value(call, "as-stored");
+    sb_result *source = as_stored ? NULL : load_source(path);
     sb_status status = sb_calibration_load(path, &optics, err);
     if (status == SB_OK)
-        status = sb_optics_export(&optics, program, &text, err);
-    if (status != SB_OK)
-        return status;
-    warn_if_untrusted(path);
-    const bool written = fputs(text.data, stdout) >= 0 && fflush(stdout) == 0;
+        status = sb_optics_export_for(&optics, source, program, &text, err);
+    if (status == SB_OK) {
+        print_suited_array(text.data, !source && !as_stored);
+        warn_if_untrusted(path);
+        fputs(text.data, stdout);
+    }
     sb_bytes_free(&text);
-    return written ? SB_OK : sb_fail(err, SB_IO, "cannot write to the standard output; free some space");
+    sb_result_destroy(source);
+    return status;
 }
 
-static const sb_option OWN[] = {{"for", "quantem|py4dstem|abtem", "the program that is to read them", 0}, {0}};
+static const sb_option OWN[] = {
+    {"for", "quantem|py4dstem|abtem", "the program that is to read them", 0},
+    {"as-stored", NULL, "suit the array as sideband read it, not as that program's reader gives it", 0},
+    {0},
+};
 
 const cli_command cli_export = {
     .name = "export",

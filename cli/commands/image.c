@@ -233,6 +233,7 @@ static sb_status work(const cli_call *call, job *j, sb_error *err)
     const sb_target target = {cli_value(call, "output"), cli_value(call, "overwrite"), j->inputs};
     j->options = call->options;
     cli_print_notes(j->scan);
+    cli_print_overrides(j->scan, call->options);
     sb_status status = sb_target_check(&target, err);
     if (status == SB_OK)
         status = make_image(j, err);

@@ -47,8 +47,10 @@ static sb_status run(const cli_call *call, sb_error *err)
     if (status == SB_OK)
         status = sb_scan_open(context, path, call->options, &scan, err);
     cli_clear_progress();
-    if (status == SB_OK)
+    if (status == SB_OK) {
+        cli_print_overrides(scan, call->options);
         status = sb_viewer_open(context, scan, call->options, name, folder, &viewer, err);
+    }
     if (status == SB_OK)
         status = serve(call, viewer, folder, err);
     sb_viewer_close(viewer);

@@ -77,6 +77,11 @@ SB_API sb_status sb_result_load(const char *folder, sb_result **result, sb_error
 SB_API sb_status sb_result_load_calibration(const char *path, sb_result **result, sb_error *err);
 SB_API void sb_result_destroy(sb_result *result);
 
+/* As sb_optics_export(), but for the array that the program's own reader gives of the file that `source` was made from.
+ * Some readers reverse the rows of the scan or of the detector. `source` may be NULL, for no such change. */
+SB_API sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source, const char *program,
+                                      sb_bytes *text, sb_error *err);
+
 #ifdef __cplusplus
 }
 #endif

@@ -60,6 +60,9 @@ typedef enum {
 SB_API sb_shape_guess sb_scan_shape_guess(const sb_scan *scan);
 /* Sentences on frames or values in the file that were left out, in turn; NULL past the last. The scan owns them. */
 SB_API const char *sb_scan_note(const sb_scan *scan, size_t index);
+/* Sentences on the voltage, semiangle or step in the file that the options or their calibration replace with another,
+ * in turn; false past the last. A result has them as its warnings "file_overridden". */
+SB_API bool sb_scan_override(const sb_scan *scan, const sb_options *options, size_t index, sb_error *sentence);
 /* Fails now, naming the least memory limit that would do, unless the limit leaves room for a job on this scan. `uses`
  * has SB_FOR_COUNTS for sums, SB_FOR_RECONSTRUCT for fits and sessions, or neither. Those calls check for themselves;
  * this one also counts `own_bytes` of the caller's against the limit, until the scan is closed. */

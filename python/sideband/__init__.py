@@ -22,9 +22,9 @@ from ._errors import (
     SidebandWarning,
     StateError,
 )
-from ._images import export, other_branch, phase_plate, probe, save_image, spectrum
+from ._images import other_branch, phase_plate, probe, save_image, spectrum
 from ._native import lib as _lib
-from ._result import Result, load
+from ._result import Result, export, load
 from ._scan import Scan, open
 from ._session import Drawing, Session
 from ._simulation import Simulation, simulate

@@ -1,7 +1,6 @@
 """Images, and what the library makes of a calibration."""
 
 import ctypes
-import json
 import math
 import os
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._errors import OptionError
-from ._native import Path, call, call_for_bytes, encode, lib, whole
+from ._native import Path, call, call_for_bytes, encode, lib, switch, whole
 from ._options import Calibration, from_optics, to_optics
 from ._structs import sb_image, sb_target
 
@@ -40,7 +39,7 @@ def save_image(path: Path, values: ArrayLike, pixel_A: float | Pair | None = Non
     write = writers.get(os.path.splitext(path)[1].lower())
     if write is None:
         raise OptionError(f"{os.fspath(path)} ends in neither .tif nor .png; for .npy use numpy.save")
-    _with_image(values, pixel_A, lambda image: call(write, image, sb_target(encode(path), overwrite)))
+    _with_image(values, pixel_A, lambda image: call(write, image, sb_target(encode(path), switch(overwrite))))
 
 
 def png(values: ArrayLike, pixel_A: Pair) -> bytes:
@@ -77,12 +76,3 @@ def phase_plate(calibration: Calibration, side: int = 256) -> Floats:
 def other_branch(calibration: Calibration) -> dict[str, Any]:
     """The optics 180° round, which explain a scan equally well and negate its phase."""
     return from_optics(lib.sb_optics_other_branch(to_optics(calibration)))
-
-
-def export(calibration: Calibration, program: str) -> dict[str, Any]:
-    """The optics in the names, units and signs of "quantem", "py4dstem" or "abtem".
-
-    Each dict in the answer holds the keywords of the call that it is named after.
-    """
-    exported: dict[str, Any] = json.loads(call_for_bytes(lib.sb_optics_export, to_optics(calibration), encode(program)))
-    return exported

@@ -50,7 +50,7 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "sb_calibration_parse": (text, c_size_t, text, _optics),
     "sb_calibration_load": (text, _optics),
     "sb_calibration_format": (_optics, _bytes),
-    "sb_optics_export": (_optics, text, _bytes),
+    "sb_optics_export_for": (_optics, address, text, _bytes),
     "sb_result_summary": (address, _bytes),
     "sb_result_report": (address, _bytes),
     "sb_result_check_folder": (_target,),
@@ -98,6 +98,7 @@ PLAIN: dict[str, tuple[Any, ...]] = {
     "sb_scan_json": (text, address),
     "sb_scan_shape_guess": (c_int, address),
     "sb_scan_note": (text, address, c_size_t),
+    "sb_scan_override": (c_bool, address, address, c_size_t, POINTER(s.sb_error)),
     "sb_scan_settings": (s.sb_settings, address, address),
     "sb_scan_close": (None, address),
     "sb_shape_mask": (c_size_t, _shape, address, address),
@@ -191,6 +192,13 @@ def encode(value: Path) -> bytes:
     if b"\0" in data:
         raise OptionError(f"{value!r} holds a null character; remove it")
     return data
+
+
+def switch(overwrite: object) -> bool:
+    """Refuses text such as "false", which would count as true."""
+    if isinstance(overwrite, str | bytes):
+        raise OptionError(f"overwrite={overwrite!r}: give True or False, without quotes")
+    return bool(overwrite)
 
 
 def whole(value: int) -> int:

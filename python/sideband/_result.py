@@ -15,8 +15,9 @@ from typing import Any
 
 from ._context import kept_context
 from ._errors import warn
-from ._images import Floats, Pair, copy_of, export
-from ._native import Path, call, call_for_bytes, encode, lib
+from ._images import Floats, Pair, copy_of
+from ._native import Path, call, call_for_bytes, encode, lib, switch
+from ._options import Calibration, to_optics
 from ._structs import sb_fact
 
 _CARD = """<div style="display:flex;flex-wrap:wrap;gap:16px;align-items:flex-start">
@@ -80,13 +81,13 @@ class Result:
     def save(self, folder: Path, *, overwrite: bool = False) -> None:
         """Writes what `sideband reconstruct` does: all of the files, or none."""
         context = kept_context(self._context_keywords)
-        context.run(lib.sb_result_save_in, context.handle, self._handle, encode(folder), overwrite)
+        context.run(lib.sb_result_save_in, context.handle, self._handle, encode(folder), switch(overwrite))
 
-    def export(self, program: str) -> dict[str, Any]:
-        """The optics in the names, units and signs of "quantem", "py4dstem" or "abtem"."""
+    def export(self, program: str, *, as_stored: bool = False) -> dict[str, Any]:
+        """The optics in the names, units and signs of "quantem", "py4dstem" or "abtem". See `sideband.export`."""
         if not self.trusted:
             warn("these optics are not trusted; see the result's warnings")
-        return export(self, program)
+        return export(self, program, as_stored=as_stored)
 
     def report(self) -> str:
         """The text of report.html."""
@@ -125,3 +126,20 @@ def _unpickle(data: bytes) -> Result:
 def load(folder: Path) -> Result:
     """Reads a saved result, from its folder or its result.h5."""
     return Result(functools.partial(call, lib.sb_result_load, encode(folder)), {})
+
+
+def export(calibration: Calibration, program: str, *, as_stored: bool = False) -> dict[str, Any]:
+    """The optics in the names, units and signs of "quantem", "py4dstem" or "abtem".
+
+    Each dict in the answer holds the keywords of the call that it is named after. From a result or its folder, they
+    suit the array that the program's own reader gives of the scan's file, unless `as_stored`; "array" says which.
+    """
+    source = calibration if isinstance(calibration, Result) else None
+    if isinstance(calibration, str | os.PathLike):
+        path = pathlib.Path(calibration)
+        stored = (path.parent if path.name == "calibration.json" else path) / "result.h5"
+        source = load(stored) if stored.is_file() else None
+    handle = None if source is None or as_stored else source._handle
+    text = call_for_bytes(lib.sb_optics_export_for, to_optics(calibration), handle, encode(program))
+    exported: dict[str, Any] = json.loads(text)
+    return exported

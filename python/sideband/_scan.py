@@ -18,12 +18,12 @@ from ._errors import OptionError, warn
 from ._frames import Frames
 from ._images import Pair
 from ._keywords import ConvertKeywords, ImagingKeywords, ReconstructKeywords, SessionKeywords, Unpack
-from ._native import Path, call, encode, lib, whole, with_keywords
+from ._native import Path, call, encode, lib, switch, whole, with_keywords
 from ._options import IMAGING, OPENING, Options, Use, checked, documents, only, spell, takes
 from ._progress import Progress
 from ._result import Result
 from ._session import Session
-from ._structs import sb_shape, sb_target
+from ._structs import sb_error, sb_shape, sb_target
 
 if TYPE_CHECKING:
     from ._widget import Viewer
@@ -203,7 +203,7 @@ class Scan:
         """
         scan, keywords = self._with(IMAGING | OPENING, options)
         if output is not None:
-            call(lib.sb_result_check_folder, sb_target(encode(output), overwrite))
+            call(lib.sb_result_check_folder, sb_target(encode(output), switch(overwrite)))
         result = scan._reconstruct(Options(keywords))
         if output is not None:
             result.save(output, overwrite=overwrite)
@@ -230,7 +230,12 @@ class Scan:
     def convert(self, path: Path, *, overwrite: bool = False, **options: "Unpack[ConvertKeywords]") -> None:
         """Writes the scan to X.npy or X_master.h5. Values stay as stored, unless `bad_pixels` is given."""
         scan, keywords = self._with(Use.CONVERT | OPENING, options)
-        scan._run(lib.sb_scan_convert, Options(keywords), bool(keywords.get("bad_pixels")), encode(path), overwrite)
+        chosen, repair = Options(keywords), bool(keywords.get("bad_pixels"))
+        scan._run(lib.sb_scan_convert, chosen, repair, encode(path), switch(overwrite))
+        sentence, index = sb_error(), 0
+        while lib.sb_scan_override(scan._handle, chosen, index, sentence):
+            warn(with_keywords(sentence.message.decode()))
+            index += 1
 
     @takes(ImagingKeywords)
     def show(self, *, output: Path | None = None, height: int = 680, **options: "Unpack[ImagingKeywords]") -> "Viewer":

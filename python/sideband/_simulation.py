@@ -14,7 +14,7 @@ from ._context import Context
 from ._errors import OptionError
 from ._images import Floats
 from ._keywords import SimulateKeywords, Unpack
-from ._native import SIMULATION_TABLE, TYPES, Path, call, encode, lib
+from ._native import SIMULATION_TABLE, TYPES, Path, call, encode, lib, switch
 from ._options import TABLE, Use, from_optics, no_such_option, only, spell, takes, to_json, to_optics
 from ._progress import Progress
 from ._structs import sb_simulation, sb_target
@@ -68,7 +68,7 @@ class Simulation:
 
     def save(self, master_path: Path, *, overwrite: bool = False) -> str:
         """Writes X_master.h5 and its data files as an Arina does, and X_truth.json. Returns the master's path."""
-        self._run(lib.sb_simulate_file, sb_target(encode(master_path), overwrite))
+        self._run(lib.sb_simulate_file, sb_target(encode(master_path), switch(overwrite)))
         return os.fspath(master_path)
 
 

@@ -46,6 +46,9 @@ sb_status sb_parse_whole(const char *text, int low, int high, int *value, sb_err
     double number = 0;
     if (sb_parse_number(text, low, high, &number, err) != SB_OK || number != floor(number))
         return sb_fail(err, SB_BAD_OPTION, "give a whole number from %d to %d", low, high);
+    const char *point = strchr(text, '.');
+    if (point && number != 0 && strspn(point + 1, "0") == 3 && !point[4])
+        return sb_fail(err, SB_BAD_OPTION, "give a whole number with no point, which may part thousands");
     *value = (int)number;
     return SB_OK;
 }

@@ -46,6 +46,9 @@ static sb_status run(sb_job *job, sb_result **result, sb_error *err)
     sb_judge_trust(job, *result);
     for (size_t i = 0; i < job->warning_count; i++)
         sb_result_warn(*result, job->warnings[i].code, "%s", job->warnings[i].message);
+    sb_error sentence;
+    for (size_t i = 0; sb_scan_override(job->scan, job->options, i, &sentence); i++)
+        sb_result_warn(*result, "file_overridden", "%s", sentence.message);
     if (json_object_size(job->record))
         json_object_update(sb_result_section(*result, sb_method_name(job->options->method)), job->record);
     record_provenance(job, *result);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/numbers.h"
 #include "optics/optics.h"
 
 enum { SOURCES = 3 };
@@ -11,6 +12,11 @@ typedef struct {
     sb_optics optics;
     const char *name;
 } source;
+
+static int file_rank(const sb_options *options)
+{
+    return options->no_fit ? 2 : 1;
+}
 
 /* In order of rank. A file's orientation and focus are too often wrong or in another convention to be used. */
 static void rank_sources(const sb_scan *scan, const sb_options *options, source sources[SOURCES])
@@ -26,8 +32,8 @@ static void rank_sources(const sb_scan *scan, const sb_options *options, source 
         given.optics.scan_step_A[axis] *= yields ? NAN : options->step_factor;
     }
     sources[0] = given;
-    sources[options->no_fit ? 1 : 2] = (source){options->calibration, "the calibration"};
-    sources[options->no_fit ? 2 : 1] = file;
+    sources[SOURCES - file_rank(options)] = (source){options->calibration, "the calibration"};
+    sources[file_rank(options)] = file;
 }
 
 sb_settings sb_scan_settings(const sb_scan *scan, const sb_options *options)
@@ -53,6 +59,46 @@ sb_optics sb_scan_optics(const sb_scan *scan, const sb_options *options)
             isnan(file_mrad) ? sb_options_or_defaults(options).calibration.detector_step_mrad : file_mrad;
     }
     return optics;
+}
+
+static void show_pair(char text[64], const double pair[2])
+{
+    if (pair[0] == pair[1])
+        snprintf(text, 64, "%g", pair[0]);
+    else
+        snprintf(text, 64, "%g,%g", pair[0], pair[1]);
+}
+
+bool sb_scan_override(const sb_scan *scan, const sb_options *options, size_t index, sb_error *sentence)
+{
+    static const double ROUNDING = 1e-3; /* as when a value is typed to three digits */
+    static const struct {
+        const char *name, *option, *unit;
+        size_t offset, last;
+    } VALUES[] = {{"voltage", "--kv", "kV", offsetof(sb_optics, voltage_kV), 0},
+                  {"semiangle", "--semiangle", "mrad", offsetof(sb_optics, semiangle_mrad), 0},
+                  {"scan step", "--step", "A", offsetof(sb_optics, scan_step_A), 1}};
+    const sb_options chosen = sb_options_or_defaults(options);
+    const sb_optics used = sb_scan_settings(scan, &chosen).optics;
+    source sources[SOURCES];
+    rank_sources(scan, &chosen, sources);
+    for (size_t i = 0; i < SB_COUNT(VALUES); i++) {
+        const size_t at = VALUES[i].offset / sizeof(double), last = VALUES[i].last;
+        const double *file = (const double *)&sources[file_rank(&chosen)].optics + at,
+                     *ours = (const double *)&used + at;
+        const bool differs = fabs(ours[0] / file[0] - 1) > ROUNDING || fabs(ours[last] / file[last] - 1) > ROUNDING;
+        if (!differs || index-- > 0)
+            continue;
+        char recorded[64], instead[64];
+        show_pair(recorded, (double[]){file[0], file[last]});
+        show_pair(instead, (double[]){ours[0], ours[last]});
+        const bool typed = !isnan(((const double *)&sources[0].optics)[at]);
+        sb_explain(sentence, "the scan's file gives a %s of %s %s, but %s %s from %s is used; %s %s to use the file's",
+                   VALUES[i].name, recorded, VALUES[i].unit, instead, VALUES[i].unit,
+                   typed ? VALUES[i].option : "the calibration", typed ? "leave out" : "give", VALUES[i].option);
+        return true;
+    }
+    return false;
 }
 
 json_t *sb_settings_sources(const sb_scan *scan, const sb_options *options)

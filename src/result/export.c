@@ -1,5 +1,6 @@
 /* The optics for other programs. tests/peers/check_export.py confirms each convention by running the program. */
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "base/option.h"
@@ -83,19 +84,71 @@ static const char *missing_key(const sb_optics *o, bool needs_detector)
     return needs_detector && isnan(o->detector_step_mrad) ? "detector_step_mrad" : NULL;
 }
 
-sb_status sb_optics_export(const sb_optics *optics, const char *program, sb_bytes *text, sb_error *err)
+/* The optics of the same scan with its rows in reverse order, which mirrors the scan's axes. */
+static void reverse_scan_rows(sb_optics *o)
 {
-    static json_t *(*const MAKERS[])(sb_optics) = {for_quantem, for_py4dstem, for_abtem};
+    o->rotation_deg = sb_wrap_deg(90 - o->rotation_deg);
+    o->flip = !o->flip;
+    for (int term = 0; term < SB_LENS_TERMS; term++)
+        o->lens_deg[term] = 180 - o->lens_deg[term];
+}
+
+/* The lens is given in scan axes, so it stays. */
+static void reverse_detector_rows(sb_optics *o)
+{
+    o->rotation_deg = sb_wrap_deg(o->rotation_deg + (o->flip ? -90 : 90));
+    o->flip = !o->flip;
+}
+
+enum { QUANTEM, PY4DSTEM, ABTEM };
+
+static const struct {
+    json_t *(*make)(sb_optics);
+    const char *versions;
+    /* The format whose array the program's own reader gives in another order than the file's. */
+    const char *format, *array;
+    void (*reorder)(sb_optics *);
+} PROGRAMS[] = {
+    [QUANTEM] = {.make = for_quantem,
+                 .versions = "quantem 0.1.10, with RosettaSciIO 0.16",
+                 .format = "Merlin",
+                 .array = "as quantem's read_4dstem gives it: RosettaSciIO reverses the rows of a Merlin's patterns",
+                 .reorder = reverse_detector_rows},
+    [PY4DSTEM] = {.make = for_py4dstem,
+                  .versions = "py4DSTEM 0.14.16 to 0.14.18",
+                  .format = "Arina",
+                  .array = "with the scan's rows reversed, as import_file gives an Arina's in py4DSTEM 0.14.16 and "
+                           "0.14.17. In 0.14.18, give import_file fix_transpose=True for that",
+                  .reorder = reverse_scan_rows},
+    [ABTEM] = {.make = for_abtem, .versions = "abTEM 1.0.12"},
+};
+
+sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source, const char *program, sb_bytes *text,
+                               sb_error *err)
+{
     int index = 0;
     if (sb_parse_choice(program, "quantem|py4dstem|abtem", &index, NULL) != SB_OK)
         return sb_fail(err, SB_BAD_OPTION, "--for %s: give quantem, py4dstem or abtem", program);
-    const char *missing = missing_key(optics, MAKERS[index] != for_abtem);
+    const char *missing = missing_key(optics, index != ABTEM);
     if (missing)
         return sb_fail(err, SB_BAD_INPUT, "the calibration lacks %s, which %s needs; add it", missing, program);
+    const char *format = source ? sb_record_of(source)->input_format : NULL, *special = PROGRAMS[index].format;
+    const bool reordered = format && special && strncmp(format, special, strlen(special)) == 0;
     sb_optics complete = *optics;
     sb_optics_zero_unknown(&complete);
-    json_t *root = MAKERS[index](complete);
-    const sb_status status = sb_json_format(root, text, err);
+    if (reordered)
+        PROGRAMS[index].reorder(&complete);
+    json_t *root = json_pack("{ss}", "versions", PROGRAMS[index].versions);
+    if (special)
+        json_object_set_new(root, "array",
+                            json_string(reordered ? PROGRAMS[index].array : "in the order in which sideband read it"));
+    const bool whole = json_object_update_new(root, PROGRAMS[index].make(complete)) == 0;
+    const sb_status status = sb_json_format(whole ? root : NULL, text, err);
     json_decref(root);
     return status;
+}
+
+sb_status sb_optics_export(const sb_optics *optics, const char *program, sb_bytes *text, sb_error *err)
+{
+    return sb_optics_export_for(optics, NULL, program, text, err);
 }

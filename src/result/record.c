@@ -118,7 +118,8 @@ bool sb_record_read(const json_t *json, sb_record *record)
                           .ring_threshold = number_at(json, "image.frc.threshold"),
                           .version = text_at(json, "provenance.version"),
                           .device = text_at(json, "provenance.device"),
-                          .input_path = text_at(json, "provenance.input.path")};
+                          .input_path = text_at(json, "provenance.input.path"),
+                          .input_format = text_at(json, "provenance.input.format")};
     return read_inputs(json, record) && read_warnings(json, record);
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     bool in_radians; /* false for a band-pass filtered phase */
     const char *resolution_limit;
     double ring_threshold;
-    const char *version, *device, *input_path;
+    const char *version, *device, *input_path, *input_format;
     const char **inputs; /* the scan's files and the calibration, ending with NULL */
     sb_warning *warnings;
     size_t warning_count;

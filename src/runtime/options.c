@@ -86,6 +86,15 @@ static sb_status parse_memory(void *field, const char *text, sb_error *err)
     return sb_fail(err, SB_BAD_OPTION, "give a size with its unit, such as 512M or 4G");
 }
 
+/* Such as 31,25 or 3,1e1. So is 1,250.5, where the comma may part thousands. */
+static bool may_be_one_number(const char *text)
+{
+    const char *comma = strchr(text, ',');
+    if (!comma || memchr(text, '.', (size_t)(comma - text)))
+        return false;
+    return !strchr(comma, '.') || strspn(comma + 1, "0123456789") == 3;
+}
+
 static sb_status parse_step(void *field, const char *text, sb_error *err)
 {
     double step_A[2] = {0, 0};
@@ -95,8 +104,9 @@ static sb_status parse_step(void *field, const char *text, sb_error *err)
         rest = sb_read_number(rest + 1, &step_A[1]);
     const double least_A = fmin(step_A[0], step_A[1]), most_A = fmax(step_A[0], step_A[1]);
     if (!rest || *rest || least_A < 1e-3 || most_A > 1e5)
-        return sb_fail(err, SB_BAD_OPTION, "give angstroms from 0.001 to 100000, as 0.4 or as row,column: 0.4,0.5");
-    if (most_A > 4 * least_A && !strchr(text, '.')) /* 1,25 is more likely a decimal comma than so oblong a pixel */
+        return sb_fail(err, SB_BAD_OPTION,
+                       "give angstroms from 0.001 to 100000 with a decimal point, as 0.4 or as row,column: 0.4,0.5");
+    if (may_be_one_number(text))
         return sb_fail(err, SB_BAD_OPTION, "write one step with a decimal point, or two steps as %.1f,%.1f", step_A[0],
                        step_A[1]);
     memcpy(field, step_A, sizeof step_A);
@@ -372,7 +382,11 @@ void sb_options_set_settings(sb_options *options, const sb_settings *settings, b
     options->upsample = settings->upsample;
     set_as(options, "kv", "%.12g", optics->voltage_kV);
     set_as(options, "semiangle", "%.12g", optics->semiangle_mrad);
-    set_as(options, "step", "%.12g,%.12g", optics->scan_step_A[0], optics->scan_step_A[1]);
+    const double *step_A = optics->scan_step_A;
+    if (fabs(step_A[0] - round(step_A[0])) <= 1e-11 * step_A[0]) /* without a point, the pair could be one number */
+        set_as(options, "step", "%.1f,%.12g", step_A[0], step_A[1]);
+    else
+        set_as(options, "step", "%.12g,%.12g", step_A[0], step_A[1]);
     note_typed(options, "method", sb_method_name(settings->method));
     if (settings->upsample)
         set_as(options, "upsample", "%d", settings->upsample);

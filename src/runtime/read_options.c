@@ -10,6 +10,8 @@
 sb_status sb_parse_shape(void *field, const char *text, sb_error *err)
 {
     double sides[2] = {0, 0};
+    if (strstr(text, ",0") || strstr(text, ".000"))
+        return sb_fail(err, SB_BAD_OPTION, "give rows and columns with no mark between thousands, as 1000x1024");
     const char *rest = sb_read_number(text, &sides[0]);
     if (rest && strncmp(rest, "×", strlen("×")) == 0)
         rest = sb_read_number(rest + strlen("×"), &sides[1]);
@@ -37,6 +39,13 @@ sb_status sb_parse_stored_type(void *field, const char *text, sb_error *err)
             return SB_OK;
         }
     return sb_fail(err, SB_BAD_OPTION, "give a type such as uint16, int32 or float32; '>uint16' is big-endian");
+}
+
+static sb_status parse_raw_type(void *field, const char *text, sb_error *err)
+{
+    if (strcmp(text, "u8") == 0 || strcmp(text, "i8") == 0) /* eight bytes to NumPy, and eight bits to others */
+        return sb_fail(err, SB_BAD_OPTION, "give %s", *text == 'u' ? "uint8 or uint64" : "int8 or int64");
+    return sb_parse_stored_type(field, text, err);
 }
 
 static sb_status parse_dataset(void *field, const char *text, sb_error *err)
@@ -106,8 +115,7 @@ const sb_option_row sb_read_option_rows[] = {
         keep_order),
     ROW("axes", "ORDER", "stored axes, slowest first, scan in capitals (usually YXyx)", parse_axes, axes),
     ROW("raw-detector", "ROWSxCOLUMNS", "headerless file: the shape of a frame", sb_parse_shape, raw_detector),
-    ROW("raw-type", "TYPE", "headerless file: uint16, float32, ...; '>uint16' is big-endian", sb_parse_stored_type,
-        raw_type),
+    ROW("raw-type", "TYPE", "headerless file: uint16, float32, ...; '>uint16' is big-endian", parse_raw_type, raw_type),
     ROW("raw-offset", "BYTES", "headerless file: bytes before the first frame", parse_count, raw_offset_bytes),
     ROW("raw-gap", "BYTES", "headerless file: bytes between frames", parse_count, raw_gap_bytes),
     {{"crop", "R0:R1,C0:C1", "keep only this part of the detector", SB_FOR_CONVERT},

@@ -65,3 +65,16 @@ def test_the_least_memory_gives_the_same_result(sideband, folder):
     assert tight == roomy
     assert tight["fit"]["trusted"]
     np.testing.assert_array_equal(*(tifffile.imread(folder / name / "phase.tif") for name in ("tight", "roomy")))
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux's record of a process's peak")
+def test_the_limit_named_for_a_large_detector_is_near_the_peak(sideband, tmp_path):
+    """Its survey does not fit under the limit that is refused, and its scan has few frequencies to fit."""
+    sideband("simulate", "s_master.h5", "--scan", 16, "--dtype", "uint8", cwd=tmp_path)
+    sideband("convert", "s_master.h5", "s.npy", cwd=tmp_path)
+    np.save(tmp_path / "s.npy", np.load(tmp_path / "s.npy").repeat(15, 2).repeat(15, 3))
+    words = ["reconstruct", "s.npy", "--kv=300", "--semiangle=30", "--step=0.4", "--device=cpu", "--threads=2"]
+    words += ["-o", "out"]
+    least = least_mib(sideband, tmp_path, *words)
+    assert peak_mib(sideband, tmp_path, *words, "--memory", f"{least}M") <= least
+    assert least < 2 * peak_mib(sideband, tmp_path, *words, "--overwrite")

@@ -1,6 +1,7 @@
 """No command loses a file that it was not told to replace, mixes two versions of an input, or hides a failed write."""
 
 import csv
+import json
 import os
 import re
 import resource
@@ -230,6 +231,12 @@ def test_links_lead_to_scans_whose_names_are_not_utf_8(sideband, here):
 @pytest.mark.parametrize(
     ("typed", "named"),
     [
+        ("--step 31,25", "31.0,25.0"),
+        ("--step 2,2", "decimal point"),
+        ("--step 1,250.5", "decimal point"),
+        ("--skip 1.000", "thousands"),
+        ("--scan 1,024", "thousands"),
+        ("--raw-type u8", "uint8 or uint64"),
         ("--flip false", "--flip=false"),
         ("--no-tilt No", "--no-tilt=false"),
         ("--overwrite 0", "leave it out"),
@@ -241,3 +248,14 @@ def test_links_lead_to_scans_whose_names_are_not_utf_8(sideband, here):
 def test_what_may_mean_two_things_is_refused_before_any_work(sideband, here, typed, named):
     assert named in sideband.refuses("reconstruct", "a.npy", *OPTICS, *typed.split(), "-o", "b", status=2)
     assert not os.path.exists("b")
+
+
+def test_a_value_that_replaces_the_files_is_named(sideband, here):
+    sideband("convert", "a.npy", "b_master.h5", "--kv", 200, "--semiangle", 30, "--step", "1.0,2")
+    said = sideband(*redo("b", "b_master.h5"), "--kv", 80).stderr
+    assert "200 kV, but 80 kV from --kv" in said and "1,2 A, but 0.4 A from the calibration" in said
+    warnings = json.loads((here / "b/calibration.json").read_text())["warnings"]
+    assert [warning["code"] for warning in warnings].count("file_overridden") == 2
+    for words in (["convert", "b_master.h5", "c.npy"], ["image", "b_master.h5", "--mean", "-o", "d.npy"]):
+        said = sideband(*words, "--kv", 200.01, "--semiangle", 25).stderr
+        assert "30 mrad, but 25 mrad" in said and "voltage" not in said

@@ -174,3 +174,17 @@ def test_a_series_of_any_type(tmp_path, dtype):
                 sideband.open(source).load()
             sideband.open(source, index=2).convert(tmp_path / "a.npy", overwrite=True)
             np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), series[2])
+
+
+def test_convert_names_what_it_overrides_and_takes_no_text_for_a_switch(counts, tmp_path):
+    sideband.open(counts).convert(master := tmp_path / "a_master.h5", kv=200)
+    with pytest.warns(sideband.SidebandWarning, match="200 kV, but 80 kV"):
+        sideband.open(master).convert(tmp_path / "b.npy", kv=80)
+    with pytest.raises(ValueError, match="True or False"):
+        sideband.open(master).convert(tmp_path / "b.npy", overwrite="false")
+
+
+def test_an_export_follows_the_file_that_the_result_is_of(master, optics, result, tmp_path):
+    of_file = sideband.open(master, **optics).reconstruct(output=tmp_path)
+    assert of_file.export("py4dstem") == sideband.export(tmp_path, "py4dstem") != result.export("py4dstem")
+    assert of_file.export("py4dstem", as_stored=True) == result.export("py4dstem")

@@ -238,7 +238,8 @@ static size_t first_terms(const int scan[2], size_t pixels)
 
 size_t sb_fit_bytes(const int scan[2], size_t pixels)
 {
-    return first_terms(scan, pixels) * 2 * sizeof(float) / 2 * 3;
+    const size_t all_terms = sb_area(scan) / 2 * (pixels + SB_SAMPLE_ALIGNMENT); /* a small scan has few frequencies */
+    return SB_MIN(first_terms(scan, pixels), all_terms) * 2 * sizeof(float) / 2 * 3;
 }
 
 /* A coarse scan may not reach the usual band. */
