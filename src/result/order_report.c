@@ -8,6 +8,13 @@
 /* A region of fewer rows is seldom enough for a fit. */
 enum { LEAST_USEFUL_ROWS = 16 };
 
+static const char *const KINDS[] = {[SB_ORDER_OPEN] = "open",
+                                    [SB_ORDER_CONFIRMED] = "confirmed",
+                                    [SB_ORDER_SERPENTINE] = "serpentine",
+                                    [SB_ORDER_LATE_START] = "late_start",
+                                    [SB_ORDER_ROW_LENGTH] = "row_length",
+                                    [SB_ORDER_TRIGGERS] = "triggers"};
+
 typedef struct {
     char text[256];
 } sentence;
@@ -101,6 +108,7 @@ sb_frames_state sb_report_order(const sb_job *job, sb_result *result)
     const sb_order *found = &job->scan->order.found;
     const int *shape = reader->info.scan;
     const sentence fault = name_fault(found, (size_t)shape[1]);
+    json_object_set_new(sb_result_section(result, "provenance"), "frame_order", json_string(KINDS[found->kind]));
     if (job->scan->order.stored) {
         report_reordering(job->scan, &fault, result);
         return SB_FRAMES_IN_ORDER;
