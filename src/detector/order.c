@@ -6,7 +6,7 @@
 
 /* The centre of mass, the bright field and the dark field, which every job has. */
 enum { MOMENTS = 3 };
-enum { MOMENT_FRAMES = 32768, FEW_ROWS = 12, MANY_FRAMES = 16384 };
+enum { MOMENT_FRAMES = 32768, FEW_ROWS = 8, MORE_ROWS = 24, MANY_FRAMES = 16384 };
 
 /* A look takes the last rows, since by then every fault has had its effect. */
 typedef struct {
@@ -46,6 +46,21 @@ static sb_status put_right(sb_scan *scan, sb_order *found, sb_error *err)
     return SB_OK;
 }
 
+/* Of the detector, the part that holds the disk; or all of it, if none was seen. */
+static sb_region disk_box(const sb_scan *scan)
+{
+    const sb_footprint *window = &scan->survey.window;
+    const int *size = scan->reader->info.detector;
+    const double reach_px = window->radius_px + sb_plane_reach_px(&window->path);
+    sb_region box = {.size = {size[0], size[1]}};
+    for (int axis = 0; axis < 2 && window->radius_px > 0; axis++) {
+        const double middle_px = window->path.middle_px[axis];
+        box.first[axis] = (int)fmin(size[axis] - 1, fmax(0, middle_px - reach_px));
+        box.size[axis] = (int)fmax(1, fmin(size[axis], middle_px + reach_px + 1) - box.first[axis]);
+    }
+    return box;
+}
+
 static sb_status look_in(sb_scope *scope, sb_scan *scan, const sb_detector *measured, look how, sb_order *found,
                          sb_error *err)
 {
@@ -53,9 +68,10 @@ static sb_status look_in(sb_scope *scope, sb_scan *scan, const sb_detector *meas
     const size_t columns = (size_t)reader->info.scan[1], first_row = (size_t)reader->info.scan[0] - how.rows;
     sb_traces traces;
     SB_TRY(sb_traces_create(scope, how.rows * columns, MOMENTS + (how.features ? SB_FEATURES : 0), &traces, err));
+    const sb_feature_sample sample = {.first = first_row * columns, .box = disk_box(scan), .quick = true};
     if (how.features)
-        SB_TRY(sb_features_read(scope->host, reader->frames, first_row * columns, true, &traces, err));
-    trace_moments(scan, measured, first_row * columns, &traces);
+        SB_TRY(sb_features_read(scope->host, reader->frames, &sample, &traces, err));
+    trace_moments(scan, measured, sample.first, &traces);
     sb_traces_standardise(&traces);
     return sb_order_judge(scope, &traces, first_row, columns, found, err);
 }
@@ -72,36 +88,53 @@ static sb_status take_look(sb_scan *scan, const sb_detector *measured, look how,
     return sb_scope_end(&scope, status);
 }
 
+/* The last few rows are all near the end, so there any confirmation will do, unless the shape itself is in doubt. */
+static bool settles(const sb_layout *layout, look how, const sb_order *found)
+{
+    const bool in_doubt = layout->unconfirmed || layout->overridden[0];
+    return found->kind == SB_ORDER_CONFIRMED &&
+           (found->sure || (how.rows <= MORE_ROWS && (found->proves_shape || !in_doubt)));
+}
+
+/* The whole scan overrules a part, unless memory allows it only the moments, which see less. */
+static sb_status judge_whole(sb_scan *scan, const sb_detector *measured, look part, look whole, sb_order *verdict,
+                             sb_error *err)
+{
+    sb_order found;
+    SB_TRY(take_look(scan, measured, whole, true, &found, err));
+    if (sb_order_is_faulty(&found) || whole.features || !part.features)
+        *verdict = found;
+    return SB_OK;
+}
+
 /* Each look costs more than the last, and is taken only if that left the order open. A fault is then judged on the
  * whole scan. */
 static sb_status test_order(sb_scan *scan, const sb_detector *measured, sb_order *verdict, sb_error *err)
 {
     const size_t rows = (size_t)scan->reader->info.scan[0], columns = (size_t)scan->reader->info.scan[1];
-    const size_t room_rows = sb_features_room(&scan->context->host) / columns;
+    const size_t most_rows = SB_MIN(rows, sb_features_room(&scan->context->host) / columns);
+    const look whole = {.rows = rows, .features = most_rows == rows};
     const look looks[] = {
-        {.rows = SB_MIN(rows, SB_MAX(FEW_ROWS, MOMENT_FRAMES / columns))},
-        {.rows = rows >= 2 * (size_t)FEW_ROWS ? SB_MIN(room_rows, FEW_ROWS) : 0, .features = true},
-        {.rows = SB_MIN(SB_MIN(rows, room_rows), SB_MAX(2 * (size_t)FEW_ROWS, MANY_FRAMES / columns)),
-         .features = true},
+        {.rows = SB_MIN(rows, SB_MAX(MORE_ROWS, MOMENT_FRAMES / columns))},
+        {.rows = SB_MIN(most_rows, FEW_ROWS), .features = true},
+        {.rows = SB_MIN(most_rows, MORE_ROWS), .features = true},
+        {.rows = SB_MIN(most_rows, SB_MAX(MORE_ROWS, MANY_FRAMES / columns)), .features = true},
     };
-    const look whole = {.rows = rows, .features = rows <= room_rows};
     *verdict = (sb_order){.kind = SB_ORDER_OPEN};
-    for (size_t i = 0; i < SB_COUNT(looks) && !verdict->sure && !sb_order_is_faulty(verdict); i++) {
-        const bool is_whole = looks[i].rows == rows && looks[i].features;
-        sb_order found = {0};
-        if (looks[i].rows < SB_ORDER_LEAST_ROWS || columns < SB_ORDER_LEAST_COLUMNS)
+    for (size_t i = 0; i < SB_COUNT(looks) && columns >= SB_ORDER_LEAST_COLUMNS; i++) {
+        if (looks[i].rows < SB_ORDER_LEAST_ROWS || (i > 1 && looks[i].rows == looks[i - 1].rows))
             continue;
+        const bool is_whole = looks[i].rows == whole.rows && looks[i].features == whole.features;
+        sb_order found;
         SB_TRY(take_look(scan, measured, looks[i], is_whole, &found, err));
-        if (sb_order_is_faulty(&found) && !is_whole) {
-            const sb_order glimpsed = found;
-            SB_TRY(take_look(scan, measured, whole, true, &found, err));
-            if (!whole.features && !sb_order_is_faulty(&found) && looks[i].features)
-                found = glimpsed; /* the moments alone see less */
+        if (sb_order_is_faulty(&found)) {
             *verdict = found;
-            break;
+            return is_whole ? SB_OK : judge_whole(scan, measured, looks[i], whole, verdict, err);
         }
-        found.proves_shape |= verdict->proves_shape && !sb_order_is_faulty(&found);
-        *verdict = found;
+        if (found.kind == SB_ORDER_CONFIRMED && !verdict->proves_shape)
+            *verdict = found;
+        if (settles(&scan->reader->layout, looks[i], &found))
+            break;
     }
     return SB_OK;
 }

@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     sb_frames *stack;
+    sb_region box;
     size_t first, count, batch, row_step;
     uint8_t *room; /* for each worker, one detector row of doubles and then a batch */
     size_t worker_bytes;
@@ -36,18 +37,24 @@ static void divide(double *profile, size_t size, uint8_t *band_of)
         band_of[i] = (uint8_t)fmin(GRID - 1, GRID * (before + profile[i] / 2) / total);
 }
 
+static const uint8_t *box_row(const sample *s, const uint8_t *frame, size_t row)
+{
+    const size_t pixel = (s->box.first[0] + row) * s->stack->size[1] + s->box.first[1];
+    return frame + pixel * sb_type_bytes(s->stack->type);
+}
+
 static sb_status lay_grid(sb_scope *scope, sample *s, sb_error *err)
 {
-    const size_t rows = (size_t)s->stack->size[0], columns = (size_t)s->stack->size[1];
+    const size_t rows = (size_t)s->box.size[0], columns = (size_t)s->box.size[1];
     double *values = (double *)s->room, *profiles = NULL;
-    uint8_t *frame = (uint8_t *)(values + columns);
+    uint8_t *frame = (uint8_t *)(values + s->stack->size[1]);
     SB_NEW_IN(profiles, scope, rows + columns, SB_TESTING_ORDER, err);
     SB_NEW_IN(s->band_of[0], scope, rows + columns, SB_TESTING_ORDER, err);
     for (size_t i = 0; i < SB_MIN(PILOT_FRAMES, s->count); i++) {
         SB_TRY(s->stack->read(s->stack, s->first + i, 1, frame, err));
         for (size_t row = 0; row < rows; row++) {
             memset(values, 0, columns * sizeof *values);
-            sb_add_values(frame + row * columns * sb_type_bytes(s->stack->type), s->stack->type, columns, values);
+            sb_add_values(box_row(s, frame, row), s->stack->type, columns, values);
             for (size_t column = 0; column < columns; column++) {
                 profiles[row] += values[column];
                 profiles[rows + column] += values[column];
@@ -62,13 +69,13 @@ static sb_status lay_grid(sb_scope *scope, sample *s, sb_error *err)
 
 static void sum_cells(const sample *s, const uint8_t *frame, double *sums, float *cells)
 {
-    const size_t rows = (size_t)s->stack->size[0], columns = (size_t)s->stack->size[1];
+    const size_t rows = (size_t)s->box.size[0], columns = (size_t)s->box.size[1];
     for (size_t row = 0; row < rows;) {
         const size_t band = s->band_of[0][row];
         double in_band[GRID] = {0};
         memset(sums, 0, columns * sizeof *sums);
         for (; row < rows && s->band_of[0][row] == band; row += s->row_step)
-            sb_add_values(frame + row * columns * sb_type_bytes(s->stack->type), s->stack->type, columns, sums);
+            sb_add_values(box_row(s, frame, row), s->stack->type, columns, sums);
         for (size_t column = 0; column < columns; column++)
             in_band[s->band_of[1][column]] += sums[column];
         for (size_t i = 0; i < GRID; i++)
@@ -157,15 +164,15 @@ static sb_status transform_frames(void *job, size_t index, int worker, sb_error 
     return SB_OK;
 }
 
-static sb_status read_features(sb_scope *scope, sb_frames *stack, size_t first, bool quick, sb_traces *traces,
+static sb_status read_features(sb_scope *scope, sb_frames *stack, const sb_feature_sample *wanted, sb_traces *traces,
                                sb_error *err)
 {
     const size_t count = traces->frames;
     sample *s = NULL;
     SB_NEW_IN(s, scope, 1, SB_TESTING_ORDER, err);
-    *s = (sample){.stack = stack, .first = first, .count = count, .traces = traces};
+    *s = (sample){.stack = stack, .box = wanted->box, .first = wanted->first, .count = count, .traces = traces};
     s->batch = sb_div_up((size_t)256 << 10, sb_frame_bytes(stack));
-    s->row_step = quick ? sb_div_up((size_t)stack->size[0], QUICK_ROWS) : 1;
+    s->row_step = wanted->quick ? sb_div_up((size_t)s->box.size[0], QUICK_ROWS) : 1;
     s->worker_bytes = sb_round_up((size_t)stack->size[1] * sizeof(double) + s->batch * sb_frame_bytes(stack), 64);
     SB_NEW_IN(s->room, scope, (size_t)scope->host->threads * s->worker_bytes, SB_TESTING_ORDER, err);
     SB_NEW_IN(s->cells, scope, count, SB_TESTING_ORDER, err);
@@ -176,10 +183,11 @@ static sb_status read_features(sb_scope *scope, sb_frames *stack, size_t first, 
     return sb_parallel(scope->host, sb_div_up(count, TRANSFORM_FRAMES), transform_frames, s, err);
 }
 
-sb_status sb_features_read(sb_host *host, sb_frames *stack, size_t first, bool quick, sb_traces *traces, sb_error *err)
+sb_status sb_features_read(sb_host *host, sb_frames *stack, const sb_feature_sample *wanted, sb_traces *traces,
+                           sb_error *err)
 {
     sb_scope scope = {.host = host};
-    return sb_scope_end(&scope, read_features(&scope, stack, first, quick, traces, err));
+    return sb_scope_end(&scope, read_features(&scope, stack, wanted, traces, err));
 }
 
 size_t sb_features_room(const sb_host *host)

@@ -7,8 +7,14 @@
  * that moves across the disk only turns their phases. */
 enum { SB_FEATURES = 41 };
 
-/* Fills the first SB_FEATURES traces from the frames from `first` on. `quick` looks at only some rows of a large
- * detector. */
-sb_status sb_features_read(sb_host *host, sb_frames *stack, size_t first, bool quick, sb_traces *traces, sb_error *err);
+typedef struct {
+    size_t first;  /* frame */
+    sb_region box; /* of the detector */
+    bool quick;    /* takes only some rows of a large box */
+} sb_feature_sample;
+
+/* Fills the first SB_FEATURES traces. */
+sb_status sb_features_read(sb_host *host, sb_frames *stack, const sb_feature_sample *wanted, sb_traces *traces,
+                           sb_error *err);
 /* How many frames the memory limit allows for, with all that is done with their traces. */
 size_t sb_features_room(const sb_host *host);

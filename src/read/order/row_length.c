@@ -137,7 +137,8 @@ static sb_status look(sb_scope *scope, sb_frames *stack, size_t side, size_t cou
     float *breaks = NULL;
     SB_TRY(sb_traces_create(scope, count, SB_FEATURES, &traces, err));
     SB_NEW_IN(breaks, scope, count, SB_TESTING_ORDER, err);
-    SB_TRY(sb_features_read(scope->host, stack, first, quick, &traces, err));
+    const sb_feature_sample sample = {.first = first, .box.size = {stack->size[0], stack->size[1]}, .quick = quick};
+    SB_TRY(sb_features_read(scope->host, stack, &sample, &traces, err));
     sb_traces_standardise(&traces);
     contest c;
     const likeness l = prepare_likeness(&traces);
