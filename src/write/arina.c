@@ -12,7 +12,6 @@
 #include "read/hdf5/bitshuffle.h"
 #include "read/hdf5/filters.h"
 #include "read/hdf5/h5.h"
-#include "read/reader.h"
 
 enum { MASTER, SIDECAR_FILE, FIRST_DATA };                               /* places in the list of names */
 static const size_t FILE_BYTES = (size_t)2 << 30, BATCH_BYTES = 1 << 20; /* before compression */
@@ -242,13 +241,28 @@ static bool links_to(hid_t master, size_t number, const char *name)
            H5Lunpack_elink_val(value, about.u.val_size, NULL, &file, NULL) >= 0 && strcmp(file, name) == 0;
 }
 
+static herr_t stop_at_frames(hid_t file, const char *name, const H5L_info_t *link, void *user)
+{
+    sb_h5_enter();
+    const int rank = H5Sget_simple_extent_ndims(sb_h5_temporary(H5Dget_space(sb_h5_find(file, name))));
+    sb_h5_leave(SB_OK);
+    return rank >= 3;
+}
+
+/* Another program may have copied the metadata into a file that holds a scan too. */
+static bool is_only_sidecar(hid_t file)
+{
+    return H5Lexists(file, SIDECAR, H5P_DEFAULT) > 0 &&
+           H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, stop_at_frames, NULL) == 0;
+}
+
 /* The user names only the master. Another file goes with it if that master links to it, or if it is a sidecar. */
 static bool is_of_old_set(const writer *w, size_t place, const char *path)
 {
     sb_h5_enter();
     const hid_t master = open_or_none(w->path);
     const bool belongs = place == SIDECAR_FILE
-                             ? H5Lexists(master, "/entry", H5P_DEFAULT) > 0 && sb_reader_role(path) == SB_FILE_PART
+                             ? H5Lexists(master, "/entry", H5P_DEFAULT) > 0 && is_only_sidecar(open_or_none(path))
                              : links_to(master, place - FIRST_DATA + 1, sb_path_name(path));
     sb_h5_leave(SB_OK);
     return belongs;

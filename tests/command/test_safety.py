@@ -62,6 +62,12 @@ def test_a_scan_beside_the_named_master_stays(sideband, here, command, name):
     assert_spared(sideband, here, name, *command, f"{name[0]}_master.h5")
 
 
+def test_a_sidecar_that_holds_frames_stays(sideband, here):
+    with h5py.File("s.h5", "a") as file:
+        file["mine/frames"] = np.ones((2, 3, 4, 5))
+    assert_spared(sideband, here, "s.h5", "convert", "a.npy", "s_master.h5")
+
+
 def test_data_files_go_only_with_the_master_that_links_to_them(sideband, here):
     shutil.copy("s_data_000001.h5", "x_data_000001.h5")
     shutil.copy("s_master.h5", "x_master.h5")
