@@ -97,7 +97,7 @@ static sb_status time_all(sb_bench *bench, work *w, sb_error *err)
     SB_TRY(sb_bench_time(
         bench, (sb_bench_stage){"calibration", calibrate, .bytes = disk_share * sb_bench_counts_bytes(bench)}, err));
     SB_TRY(sb_detector_measure(bench->scan, &bench->options, &optics, &w->measured, err));
-    SB_TRY(sb_bright_field_open(w->measured.counts, w->measured.region, &optics, &w->measured.noise, &w->bright, err));
+    SB_TRY(sb_bright_field_of(&w->measured, w->measured.region, &optics, &w->bright, err));
     json_object_set_new(json_object_get(bench->report, "scan"), "bright_field_pixels",
                         json_integer((json_int_t)w->bright.count));
     const int *scan = w->bright.region.size, kept_columns = scan[1] / 2 + 1;

@@ -18,6 +18,12 @@ typedef struct {
     double lens_nm[SB_LENS_TERMS], lens_deg[SB_LENS_TERMS]; /* Cnm and phinm, ordered as sb_lens_terms */
     double tilt_mrad[2], depth_nm;
     double focal_spread_nm; /* a standard deviation. While it is unknown, depth_nm includes it */
+    /* An elliptical disk: its axes' difference over their mean, and the long one's angle from the row axis toward the
+     * column axis. detector_step_mrad is then the geometric mean of the steps along the two. */
+    double ellipticity, long_axis_deg;
+    /* Rows and columns between modules that the array leaves out: how many, and after which of its own. These four are
+     * measured along with detector_step_mrad; where that is given, unknown stands for none. */
+    double gap_px[2], gap_after_px[2];
 } sb_optics;
 
 typedef struct {

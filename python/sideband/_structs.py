@@ -33,6 +33,10 @@ class sb_optics(Structure):
         tilt_mrad=_doubles,
         depth_nm=c_double,
         focal_spread_nm=c_double,
+        ellipticity=c_double,
+        long_axis_deg=c_double,
+        gap_px=_doubles,
+        gap_after_px=_doubles,
     )
 
 

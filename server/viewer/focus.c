@@ -18,10 +18,14 @@ static bool session_serves(const viewer_worker *worker, const sb_optics *wanted)
     const sb_optics *asked = &worker->session_asked, *held = sb_session_optics(worker->session);
     bool same = serves(wanted->voltage_kV, asked->voltage_kV, held->voltage_kV) &&
                 serves(wanted->semiangle_mrad, asked->semiangle_mrad, held->semiangle_mrad) &&
-                serves(wanted->detector_step_mrad, asked->detector_step_mrad, held->detector_step_mrad);
+                serves(wanted->detector_step_mrad, asked->detector_step_mrad, held->detector_step_mrad) &&
+                serves(wanted->ellipticity, asked->ellipticity, held->ellipticity) &&
+                serves(wanted->long_axis_deg, asked->long_axis_deg, held->long_axis_deg);
     for (int axis = 0; axis < 2; axis++)
         same = same && serves(wanted->scan_step_A[axis], asked->scan_step_A[axis], held->scan_step_A[axis]) &&
-               serves(wanted->center_px[axis], asked->center_px[axis], held->center_px[axis]);
+               serves(wanted->center_px[axis], asked->center_px[axis], held->center_px[axis]) &&
+               serves(wanted->gap_px[axis], asked->gap_px[axis], held->gap_px[axis]) &&
+               serves(wanted->gap_after_px[axis], asked->gap_after_px[axis], held->gap_after_px[axis]);
     return same;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 #include <stddef.h>
 
-enum { SB_REGRESSION_TERMS = 5 };
+enum { SB_REGRESSION_TERMS = 7 };
 
 /* Normal equations. Start with {.terms = n}. */
 typedef struct {

@@ -4,9 +4,13 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "detector/steps.h"
+#include "optics/optics.h"
 
 /* A mean pattern of this many electrons and scan rows shows the disk's edge to a few thousandths of a pixel. */
 static const double AMPLE_ELECTRONS = 4e7, AMPLE_ROWS = 32;
+/* A disk keeps the shape that is expected of it unless its half-axes are further off than this share, which leaves a
+ * false C12 of twice that share of C10; than this distance, by which a crystal's pattern moves them; and than noise. */
+static const double LEAST_STRETCH = 0.005, LEAST_STRETCH_PX = 0.08, LEAST_STRETCH_SIGMAS = 5;
 
 typedef struct {
     sb_scope scope;
@@ -16,6 +20,7 @@ typedef struct {
     uint8_t *mask;      /* scratch, for each pixel */
     double *pattern;    /* likewise */
     uint8_t *positions; /* scratch, for each position */
+    double electrons;   /* about how many the scan has */
     int row_stride;     /* between the scan rows that further mean patterns need */
 } measuring;
 
@@ -42,8 +47,8 @@ static sb_status measure_moments(measuring *m, const sb_footprint *window, sb_er
     const uint8_t *mask = mask_of(m, window);
     SB_TRY(
         sb_counts_moments(m->scan->counts, mask, measured->bright, measured->moves_px[0], measured->moves_px[1], err));
-    const double electrons = sb_find_bad_frames(m->scan, measured);
-    m->row_stride = (int)fmax(1, fmin(electrons / AMPLE_ELECTRONS, m->info->scan[0] / AMPLE_ROWS));
+    m->electrons = sb_find_bad_frames(m->scan, measured);
+    m->row_stride = (int)fmax(1, fmin(m->electrons / AMPLE_ELECTRONS, m->info->scan[0] / AMPLE_ROWS));
 
     for (size_t at = 0; at < sb_area(m->info->scan); at++) {
         const double scale = measured->unusable[at] || !(measured->bright[at] > 0) ? NAN : 1 / measured->bright[at];
@@ -93,8 +98,8 @@ static sb_status masked_mean(measuring *m, sb_counts *counts, sb_error *err)
     return SB_OK;
 }
 
-/* Where the disk's edge is centred in one quarter of the scan; NaN if it shows none. */
-static sb_status sight_quarter(measuring *m, int quarter, sb_sighting *sighting, sb_error *err)
+/* Where the disk's edge is centred in one quarter of the scan; NaN if it shows none. Raises *error_px to its error. */
+static sb_status sight_quarter(measuring *m, int quarter, sb_sighting *sighting, double *error_px, sb_error *err)
 {
     sb_disk disk = {0};
     if (pick_positions(m, quarter, sighting->place) > 0) {
@@ -104,6 +109,7 @@ static sb_status sight_quarter(measuring *m, int quarter, sb_sighting *sighting,
     }
     for (int axis = 0; axis < 2; axis++)
         sighting->at_px[axis] = disk.radius_px > 0 ? disk.center_px[axis] : NAN;
+    *error_px = fmax(*error_px, disk.error_px);
     return SB_OK;
 }
 
@@ -115,18 +121,23 @@ static sb_status check_against_edge(measuring *m, sb_error *err)
     SB_TRY(sb_scan_hold(m->scan, &source, 1, err));
     mask_of(m, &source);
     sb_sighting sightings[4];
+    double error_px = 0;
     for (int quarter = 0; quarter < 4; quarter++) {
-        SB_TRY(sight_quarter(m, quarter, &sightings[quarter], err));
+        SB_TRY(sight_quarter(m, quarter, &sightings[quarter], &error_px, err));
         if (isnan(sightings[quarter].at_px[0]))
             return SB_OK;
     }
     sb_plane *mass = &m->measured->drift.plane, edge = sb_plane_fit(sightings, 4), difference = edge;
     for (int i = 0; i < 4; i++)
         difference.along_px[i / 2][i % 2] -= mass->along_px[i / 2][i % 2];
-    const double noise_px = 8 * sb_plane_miss_px(&edge, &sightings[0]);
-    m->measured->edge_stays = sb_plane_reach_px(&difference) > 0.05 + 0.25 * sb_plane_reach_px(mass) + noise_px;
-    if (m->measured->edge_stays)
-        *mass = edge;
+    const double apart_px = sb_plane_reach_px(&difference), noise_px = 8 * sb_plane_miss_px(&edge, &sightings[0]);
+    if (apart_px <= 0.05 + 0.25 * sb_plane_reach_px(mass) + noise_px)
+        return SB_OK;
+    *mass = edge;
+    /* The quarters fix the plane's reach to about twice their own error. A lattice that the scan's borders cut moves
+     * the centre of mass a little too, which is no news. */
+    m->measured->drift.error_px = fmax(m->measured->drift.error_px, 2 * error_px);
+    m->measured->edge_stays = apart_px > 2 * sb_least_drift_px(descanned.radius_px) + 6 * error_px;
     return SB_OK;
 }
 
@@ -177,14 +188,68 @@ static sb_status measure_descanned_disk(measuring *m, const sb_footprint *descan
     return SB_OK;
 }
 
-static sb_status fill_optics(const sb_disk *disk, const int detector[2], sb_optics *optics, sb_error *err)
+/* Marks the holes, and looks at the disk's outline between them. */
+static void examine_pattern(measuring *m, const sb_optics *optics)
 {
-    if (disk->radius_px == 0 && sb_aperture_footprint(optics).radius_px == 0)
-        return sb_fail_no_disk(err);
+    sb_detector *measured = m->measured;
+    const int *size = m->info->detector;
+    const size_t pixels = sb_area(size);
+    const bool leaves_out = m->scan->repair != SB_BAD_PIXELS_NONE;
+    if (leaves_out)
+        sb_mark_clusters(m->scan->bad, size, measured->holes);
+    if (measured->disk.radius_px == 0)
+        return;
+    const double drift_px = measured->drift_removed ? sb_plane_reach_px(&measured->drift.plane) : 0;
+    const double electron = SB_PI * pow(measured->disk.radius_px, 2) * measured->disk.inside / m->electrons;
+    memcpy(m->pattern, sb_counts_totals(m->scan->counts)->mean_pattern, pixels * sizeof *m->pattern);
+    const sb_pattern pattern = sb_scan_usable(m->scan, m->pattern);
+    if (leaves_out)
+        sb_mark_shadows(&pattern, &measured->disk, drift_px, electron, measured->holes);
+    if (measured->drift_removed)
+        sb_mark_passing(&measured->drift.plane, size, measured->holes);
+    for (size_t at = 0; at < pixels; at++)
+        m->pattern[at] = measured->holes[at] || isnan(m->pattern[at]) ? NAN : measured->pattern[at];
+    const sb_optics *expected = isnan(optics->ellipticity) ? &m->info->recorded : optics;
+    measured->outline = sb_outline_examine(&pattern, &measured->disk, sb_stretch_of(expected));
+}
+
+bool sb_disk_allows(const sb_disk *disk, sb_stretch stretch)
+{
+    const double apart = sb_stretch_apart(disk->stretch, stretch);
+    return !disk->whole || apart < LEAST_STRETCH ||
+           apart * disk->radius_px < fmax(LEAST_STRETCH_PX, LEAST_STRETCH_SIGMAS * disk->error_px);
+}
+
+/* The disk as the optics hold it. Its shape is the file's, or else round, if the outline allows. */
+static sb_optics disk_as_optics(const measuring *m, double semiangle_mrad)
+{
+    const sb_disk *disk = &m->measured->disk;
+    const sb_outline *outline = &m->measured->outline;
+    const sb_stretch recorded = sb_stretch_of(&m->info->recorded), round = {0};
+    const bool cut = outline->radius_px > 0;
+    sb_optics optics = sb_optics_unknown();
+    sb_set_stretch(&optics, cut || sb_disk_allows(disk, recorded) ? recorded
+                            : sb_disk_allows(disk, round)         ? round
+                                                                  : disk->stretch);
+    optics.detector_step_mrad = semiangle_mrad / (cut ? outline->radius_px : disk->radius_px);
+    memcpy(optics.center_px, cut ? outline->center_px : disk->center_px, sizeof optics.center_px);
+    if (cut) {
+        memcpy(optics.gap_px, outline->gap_px, sizeof optics.gap_px);
+        memcpy(optics.gap_after_px, outline->gap_after_px, sizeof optics.gap_after_px);
+    }
+    return optics;
+}
+
+static sb_status fill_optics(const measuring *m, sb_optics *optics, sb_error *err)
+{
+    const int *detector = m->info->detector;
+    if (m->measured->disk.radius_px == 0 && sb_aperture_footprint(optics).radius_px == 0)
+        return sb_scan_fail_no_disk(m->scan, err);
+    const sb_optics found = disk_as_optics(m, optics->semiangle_mrad);
     if (isnan(optics->center_px[0] + optics->center_px[1]))
-        memcpy(optics->center_px, disk->center_px, sizeof disk->center_px);
+        memcpy(optics->center_px, found.center_px, sizeof found.center_px);
     if (isnan(optics->detector_step_mrad))
-        optics->detector_step_mrad = optics->semiangle_mrad / disk->radius_px;
+        sb_optics_fill(optics, &found);
     double off_px[2];
     for (int axis = 0; axis < 2; axis++)
         off_px[axis] = optics->center_px[axis] - fmin(fmax(0, rint(optics->center_px[axis])), detector[axis] - 1);
@@ -204,6 +269,7 @@ static sb_status allocate(measuring *m, sb_error *err)
     SB_NEW_IN(m->pattern, &m->scope, pixels, "the mean pattern", err);
     SB_NEW_IN(m->positions, &m->scope, positions, "a scan mask", err);
     SB_NEW(measured->pattern, m->scope.host, pixels, "the mean pattern", err);
+    SB_NEW(measured->holes, m->scope.host, pixels, "a detector mask", err);
     SB_NEW(measured->unusable, m->scope.host, positions, "a scan mask", err);
     SB_NEW(measured->bright, m->scope.host, positions, "the bright-field image", err);
     SB_NEW(measured->moves_px[0], m->scope.host, positions, "the centre of mass", err);
@@ -215,15 +281,17 @@ static sb_status allocate(measuring *m, sb_error *err)
 static sb_status measure_noise(measuring *m, const sb_optics *optics, const sb_footprint *window, sb_error *err)
 {
     sb_detector *measured = m->measured;
-    const sb_footprint aperture = sb_aperture_footprint(optics);
     const size_t pixels = sb_area(m->info->detector);
-    const uint8_t *mask = mask_of(m, &aperture);
-    double lit = 0, copied = 0;
+    const uint8_t *mask = m->mask;
+    sb_mark_aperture(optics, m->info->detector, m->mask);
+    double lit = 0, copied = 0, lost = 0;
     for (size_t at = 0; at < pixels; at++) {
-        lit += mask[at];
-        copied += mask[at] && m->scan->bad[at] && m->scan->repair == SB_BAD_PIXELS_MEDIAN;
+        lost += mask[at] && measured->holes[at];
+        lit += mask[at] && !measured->holes[at];
+        copied += mask[at] && !measured->holes[at] && m->scan->bad[at] && m->scan->repair == SB_BAD_PIXELS_MEDIAN;
     }
     measured->noise.copied_share = copied / fmax(1, lit);
+    measured->hole_share = lost / fmax(1, lit + lost);
 
     memcpy(m->pattern, sb_counts_totals(m->scan->counts)->mean_pattern, pixels * sizeof *m->pattern);
     const sb_pattern mean = sb_scan_usable(m->scan, m->pattern);
@@ -237,11 +305,14 @@ static sb_status measure_noise(measuring *m, const sb_optics *optics, const sb_f
         }
     measured->pedestal_share = under < counts && counts > 0 ? under / counts : 0;
 
+    for (size_t at = 0; at < pixels; at++)
+        m->mask[at] = m->scan->bad[at] || measured->holes[at];
     const sb_noise_source source = {.counts = measured->counts,
                                     .region = measured->region,
                                     .center_px = optics->center_px,
-                                    .radius_px = optics->semiangle_mrad / optics->detector_step_mrad,
-                                    .bad = m->scan->bad,
+                                    .radius_px = optics->semiangle_mrad / optics->detector_step_mrad /
+                                                 sb_stretch_longest(sb_stretch_of(optics)),
+                                    .bad = m->mask,
                                     .unusable = measured->unusable};
     return sb_measure_noise(&source, &measured->noise, err);
 }
@@ -267,7 +338,7 @@ static sb_status measure(measuring *m, const sb_options *options, sb_optics *opt
     measured->disk = scan->disk;
     const bool seen = scan->survey.window.radius_px > 0;
     if (!seen)
-        SB_TRY(fill_optics(&measured->disk, m->info->detector, optics, err));
+        SB_TRY(fill_optics(m, optics, err));
     const sb_footprint window = seen ? scan->survey.window : sb_aperture_footprint(optics);
     SB_TRY(measure_moments(m, &window, err));
 
@@ -278,7 +349,8 @@ static sb_status measure(measuring *m, const sb_options *options, sb_optics *opt
         SB_TRY(make_descanned(m, &descanned, err));
         SB_TRY(measure_descanned_disk(m, &descanned, err));
     }
-    SB_TRY(fill_optics(&measured->disk, m->info->detector, optics, err));
+    examine_pattern(m, optics);
+    SB_TRY(fill_optics(m, optics, err));
 
     const sb_footprint aperture = sb_aperture_footprint(optics);
     if (measured->drift_removed && widen(&descanned, &aperture)) {
@@ -310,6 +382,7 @@ void sb_detector_release(sb_detector *measured)
 {
     sb_counts_release(measured->descanned);
     sb_free(measured->pattern);
+    sb_free(measured->holes);
     sb_free(measured->unusable);
     sb_free(measured->bright);
     sb_free(measured->moves_px[0]);

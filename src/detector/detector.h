@@ -1,7 +1,9 @@
 /* From a scan to counts that are ready for the fit: the disk measured, its drift taken out, and faults reported. */
 #pragma once
 #include "base/image_list.h"
+#include "detector/holes.h"
 #include "detector/noise.h"
+#include "detector/outline.h"
 #include "detector/scan.h"
 
 enum { SB_FRAME_GOOD, SB_FRAME_BLANK, SB_FRAME_FLASH };
@@ -12,6 +14,7 @@ typedef struct {
     sb_region region;
 
     sb_disk disk;        /* as measured, on the descanned pattern; of radius 0 if none shows */
+    sb_outline outline;  /* of that disk */
     sb_drift_fit drift;  /* as measured */
     sb_plane mass_drift; /* of the centre of mass, which a background or a cut-off disk holds back */
     bool drift_removed;
@@ -19,15 +22,17 @@ typedef struct {
     size_t blank_frames, flash_frames;
     sb_noise noise;
     double pedestal_share; /* of `bright`, on average */
+    double hole_share;     /* of the bright-field pixels */
 
     double *pattern; /* the mean, descanned around the disk */
+    uint8_t *holes;  /* an SB_HOLE_ kind for each pixel. Those with no data must leave every sum */
     /* For each position. */
     uint8_t *unusable;   /* an SB_FRAME_ kind */
     double *bright;      /* the counts in the disk and its edge */
     double *moves_px[2]; /* of their centre of mass; NaN where there are no counts */
 } sb_detector;
 
-/* Loads what is needed, and fills the centre and detector step where *optics, which must have the voltage, semiangle
+/* Loads what is needed, and fills in the disk where *optics, which must have the voltage, semiangle
  * and step, does not know them. Checks the options' region. On failure there is nothing to release. */
 sb_status sb_detector_measure(sb_scan *scan, const sb_options *options, sb_optics *optics, sb_detector *measured,
                               sb_error *err);

@@ -1,4 +1,4 @@
-/* Searches a pattern for the circle with the strongest edge, among circles through three steep places. */
+/* Searches a pattern for the strongest edge, among circles and ellipses through a few steep places. */
 #include "detector/disk.h"
 
 #include <math.h>
@@ -8,7 +8,10 @@
 #include "base/random.h"
 #include "base/regression.h"
 
-enum { TRIALS = 400, AZIMUTHS = 96, LEAST_SIDE_PX = 8 };
+enum { TRIALS = 400, ELLIPSE_TRIALS = 200, AZIMUTHS = 96, LEAST_SIDE_PX = 8, ELLIPSE_POINTS = 6 };
+/* An ellipse has more ways to follow a cluster of Bragg disks, so its edge must be this much stronger than a circle's.
+ */
+static const double ELLIPSE_HANDICAP = 1.25;
 
 typedef struct {
     double *calm, *work, *binned;
@@ -84,6 +87,27 @@ static sb_disk circle_through(const double a[2], const double b[2], const double
     return (sb_disk){.center_px = {a[0] + to[0], a[1] + to[1]}, .radius_px = hypot(to[0], to[1])};
 }
 
+/* Least squares for x^2 + y^2 = a (x^2 - y^2) + 2 b x y + 2 c x + 2 d y + e, about the first point. */
+static sb_disk ellipse_through(double points[ELLIPSE_POINTS][2])
+{
+    sb_regression regression = {.terms = 5};
+    double v[5];
+    for (int i = 0; i < ELLIPSE_POINTS; i++) {
+        const double x = points[i][0] - points[0][0], y = points[i][1] - points[0][1];
+        sb_regression_add(&regression, (double[]){x * x - y * y, 2 * x * y, 2 * x, 2 * y, 1}, x * x + y * y, 1);
+    }
+    sb_regression_solve(regression, v);
+    const double size = hypot(v[0], v[1]), determinant = 1 - size * size;
+    if (!(size > 0 && determinant > 0))
+        return (sb_disk){0};
+    const double to[2] = {((1 + v[0]) * v[2] + v[1] * v[3]) / determinant,
+                          (v[1] * v[2] + (1 - v[0]) * v[3]) / determinant};
+    const double scale = atanh(size) / (2 * size);
+    return (sb_disk){.center_px = {points[0][0] + to[0], points[0][1] + to[1]},
+                     .radius_px = sqrt(fmax(0, v[4] + to[0] * v[2] + to[1] * v[3]) / sqrt(determinant)),
+                     .stretch = {{scale * v[0], scale * v[1]}}};
+}
+
 static double nearest(const sb_pattern *pattern, const sb_disk *disk, const double direction[2], double distance_px)
 {
     const double row = disk->center_px[0] + distance_px * direction[0] + 0.5;
@@ -97,16 +121,19 @@ static double nearest(const sb_pattern *pattern, const sb_disk *disk, const doub
 static double edge_strength(const sb_pattern *calm, const sb_disk *disk, double directions[AZIMUTHS][2])
 {
     const double reach_px = 1 + 0.05 * disk->radius_px;
+    const sb_matrix2 oval = sb_stretch_matrix(disk->stretch, 1);
     double sum = 0;
     for (int at = 0; at < AZIMUTHS; at++) {
-        const double step = nearest(calm, disk, directions[at], disk->radius_px - reach_px) -
-                            nearest(calm, disk, directions[at], disk->radius_px + reach_px);
+        double way[2] = {directions[at][0], directions[at][1]};
+        sb_transform(&oval, way);
+        const double step =
+            nearest(calm, disk, way, disk->radius_px - reach_px) - nearest(calm, disk, way, disk->radius_px + reach_px);
         sum += isnan(step) ? 0 : step;
     }
     return sum * sqrt(disk->radius_px);
 }
 
-static sb_disk strongest_circle(const sb_pattern *calm, double *sums)
+static sb_disk strongest_edge(const sb_pattern *calm, double *sums)
 {
     sb_disk best = {0};
     if (!(sum_slopes(calm, sums) > 0))
@@ -117,14 +144,16 @@ static sb_disk strongest_circle(const sb_pattern *calm, double *sums)
         directions[at][1] = sin(2 * SB_PI * at / AZIMUTHS);
     }
     uint64_t seed = 1;
-    for (int trial = 0; trial < TRIALS; trial++) {
-        double points[3][2];
-        for (int i = 0; i < 3; i++)
+    for (int trial = 0; trial < TRIALS + ELLIPSE_TRIALS; trial++) {
+        const bool round = trial < TRIALS;
+        double points[ELLIPSE_POINTS][2];
+        for (int i = 0; i < (round ? 3 : ELLIPSE_POINTS); i++)
             pick_steep_pixel(calm, sums, &seed, points[i]);
-        const sb_disk disk = circle_through(points[0], points[1], points[2]);
-        if (disk.radius_px < 2 || disk.radius_px > SB_MAX(calm->size[0], calm->size[1]))
+        const sb_disk disk = round ? circle_through(points[0], points[1], points[2]) : ellipse_through(points);
+        if (disk.radius_px < 2 || disk.radius_px > SB_MAX(calm->size[0], calm->size[1]) ||
+            sb_stretch_longest(disk.stretch) > SB_MOST_STRETCH)
             continue;
-        const double strength = edge_strength(calm, &disk, directions);
+        const double strength = edge_strength(calm, &disk, directions) / (round ? 1 : ELLIPSE_HANDICAP);
         if (strength > strongest) {
             strongest = strength;
             best = disk;
@@ -153,7 +182,7 @@ static double roughness(const sb_pattern *pattern, const sb_disk *disk)
 static bool search(const sb_pattern *pattern, double least_area_px, const scratch *s, sb_disk *disk)
 {
     calm_down(pattern, least_area_px, s);
-    *disk = strongest_circle(&(sb_pattern){s->calm, {pattern->size[0], pattern->size[1]}}, s->work);
+    *disk = strongest_edge(&(sb_pattern){s->calm, {pattern->size[0], pattern->size[1]}}, s->work);
     return disk->radius_px > 0 && sb_disk_refine(pattern, disk) && SB_PI * pow(disk->radius_px, 2) > least_area_px &&
            disk->inside - disk->outside > 4 * roughness(pattern, disk);
 }
@@ -189,10 +218,9 @@ static sb_status find_in(sb_scope *scope, const sb_pattern *full, sb_disk *disk,
         if (search(&pattern, 20 + 0.015 * (double)sb_area(pattern.size), &s, disk) || search(&pattern, 12, &s, disk)) {
             disk->radius_px *= bin;
             disk->edge_px *= bin;
-            for (int axis = 0; axis < 2; axis++) {
+            disk->error_px *= bin;
+            for (int axis = 0; axis < 2; axis++)
                 disk->center_px[axis] = (disk->center_px[axis] + 0.5) * bin - 0.5;
-                disk->oval_px[axis] *= bin;
-            }
             return SB_OK;
         }
         pattern = bin_by_two(&pattern, s.binned);

@@ -2,6 +2,7 @@
  * nor what lies inside or around it matters. */
 #pragma once
 #include "base/host.h"
+#include "optics/detector_map.h"
 
 typedef struct {
     const double *values; /* NaN where a pixel is not to be used */
@@ -10,8 +11,10 @@ typedef struct {
 
 typedef struct {
     double center_px[2];
-    double radius_px;       /* the mean over all directions; 0 if there is no disk */
-    double oval_px[2];      /* the radius at azimuth a is larger by oval[0] cos 2a + oval[1] sin 2a */
+    double radius_px;       /* of the circle of the same area; 0 if there is no disk */
+    sb_stretch stretch;     /* of that circle */
+    double error_px;        /* of the centre along either axis, and of the radius times either part of the stretch */
+    bool whole;             /* enough of the outline shows to measure the stretch */
     double edge_px;         /* the edge's height over its steepest slope: about 1.3 when it is sharp */
     double inside, outside; /* the pattern's level on either side of the edge */
 } sb_disk;
@@ -21,5 +24,9 @@ sb_status sb_disk_find(sb_host *host, const sb_pattern *pattern, sb_disk *disk, 
 /* Moves a disk that is right to about a tenth of its radius onto the edge. False if there is no edge. */
 bool sb_disk_refine(const sb_pattern *pattern, sb_disk *disk);
 
+/* Bilinear. NaN off the detector, and beside a pixel that is not to be used. */
+double sb_pattern_at(const sb_pattern *pattern, double row, double column);
+/* How far inside the disk's radius the step of its edge lies. */
+double sb_disk_edge_bias_px(const sb_disk *disk);
 double sb_disk_longest_px(const sb_disk *disk);
 double sb_disk_shortest_px(const sb_disk *disk);

@@ -13,6 +13,8 @@ enum { LEVEL_SAMPLES = 4, EDGE_SAMPLES = 16, SAMPLES = EDGE_SAMPLES + 2 * LEVEL_
  * transfer function and in simulators, has it 1/6 pixel further in. The two look alike, so the radius splits the
  * difference. */
 static const double SOFT_EDGE_PX = 1.0 / 12;
+/* Part of an outline cannot tell an ellipse from a shifted circle. */
+static const double WHOLE_SHARE = 0.55;
 
 typedef struct {
     double azimuth_rad, inside, outside;
@@ -21,15 +23,21 @@ typedef struct {
 
 double sb_disk_longest_px(const sb_disk *disk)
 {
-    return disk->radius_px + hypot(disk->oval_px[0], disk->oval_px[1]);
+    return disk->radius_px * sb_stretch_longest(disk->stretch);
 }
 
 double sb_disk_shortest_px(const sb_disk *disk)
 {
-    return 2 * disk->radius_px - sb_disk_longest_px(disk);
+    return disk->radius_px / sb_stretch_longest(disk->stretch);
 }
 
-static double interpolate(const sb_pattern *pattern, double row, double column)
+/* Blur draws a curved edge inward, by its variance over the diameter. */
+double sb_disk_edge_bias_px(const sb_disk *disk)
+{
+    return SOFT_EDGE_PX + disk->edge_px * disk->edge_px / (4 * SB_PI * disk->radius_px);
+}
+
+double sb_pattern_at(const sb_pattern *pattern, double row, double column)
 {
     if (!(row >= 0 && column >= 0 && row < pattern->size[0] - 1 && column < pattern->size[1] - 1))
         return NAN;
@@ -44,12 +52,12 @@ static double interpolate(const sb_pattern *pattern, double row, double column)
 static bool add_ray(const sb_pattern *pattern, const sb_disk *disk, double azimuth_rad, double pitch_px,
                     double profile[SAMPLES])
 {
-    const double c = cos(azimuth_rad), s = sin(azimuth_rad);
-    const double radius_px = disk->radius_px + disk->oval_px[0] * (c * c - s * s) + disk->oval_px[1] * 2 * c * s;
-    double ray[SAMPLES];
+    const sb_matrix2 oval = sb_stretch_matrix(disk->stretch, 1);
+    double ray[SAMPLES], way[2] = {cos(azimuth_rad), sin(azimuth_rad)};
+    sb_transform(&oval, way);
     for (int i = 0; i < SAMPLES; i++) {
-        const double r = radius_px + (i - (SAMPLES - 1) / 2.0) * pitch_px;
-        if (isnan(ray[i] = interpolate(pattern, disk->center_px[0] + r * c, disk->center_px[1] + r * s)))
+        const double r = disk->radius_px + (i - (SAMPLES - 1) / 2.0) * pitch_px;
+        if (isnan(ray[i] = sb_pattern_at(pattern, disk->center_px[0] + r * way[0], disk->center_px[1] + r * way[1])))
             return false;
     }
     for (int i = 0; i < SAMPLES; i++)
@@ -134,8 +142,8 @@ static int read_sectors(const sb_pattern *pattern, const sb_disk *disk, double r
 /* Moves the ellipse by the sectors' offsets, giving no weight to those far from the rest. Returns their scatter. */
 static double move_ellipse(const sector *sectors, int count, sb_disk *disk)
 {
-    /* Part of an outline cannot tell an ellipse from a shifted circle. */
-    const double roundness = count > 0.55 * SECTORS ? 0 : 0.02 * count;
+    disk->whole = count > WHOLE_SHARE * SECTORS;
+    const double roundness = disk->whole ? 0 : 0.02 * count;
     double change[5] = {0}, misses_px[SECTORS], sorted_px[SECTORS], basis[SECTORS][5], scatter_px = 0;
     for (int at = 0; at < count; at++) {
         const double c = cos(sectors[at].azimuth_rad), s = sin(sectors[at].azimuth_rad);
@@ -156,15 +164,19 @@ static double move_ellipse(const sector *sectors, int count, sb_disk *disk)
             const double far = misses_px[at] / (4.7 * scatter_px + 0.1), near = fmax(0, 1 - far * far);
             sb_regression_add(&regression, basis[at], sectors[at].offset_px, near * near);
         }
-        sb_regression_add(&regression, (double[]){0, 0, 0, 1, 0}, -disk->oval_px[0], roundness);
-        sb_regression_add(&regression, (double[]){0, 0, 0, 0, 1}, -disk->oval_px[1], roundness);
+        sb_regression_add(&regression, (double[]){0, 0, 0, 1, 0}, -disk->radius_px * disk->stretch.parts[0], roundness);
+        sb_regression_add(&regression, (double[]){0, 0, 0, 0, 1}, -disk->radius_px * disk->stretch.parts[1], roundness);
         sb_regression_solve(regression, change);
     }
-    disk->radius_px += change[0];
+    const sb_matrix2 oval = sb_stretch_matrix(disk->stretch, 1);
+    sb_transform(&oval, change + 1);
     for (int axis = 0; axis < 2; axis++) {
         disk->center_px[axis] += change[1 + axis];
-        disk->oval_px[axis] += change[3 + axis];
+        disk->stretch.parts[axis] += change[3 + axis] / disk->radius_px;
     }
+    /* Sectors within about two pixels of each other share their noise. */
+    disk->error_px = scatter_px * sqrt(2 / (count * fmin(1, SB_PI * disk->radius_px / SECTORS)));
+    disk->radius_px += change[0];
     return scatter_px;
 }
 
@@ -192,12 +204,11 @@ bool sb_disk_refine(const sb_pattern *pattern, sb_disk *disk)
             return false;
         scatter_px = move_ellipse(sectors, count, disk);
         note_levels(sectors, count, disk);
-        if (!(disk->radius_px > 1.5 && disk->radius_px < pattern->size[0] + pattern->size[1]))
+        if (!(disk->radius_px > 1.5 && sb_disk_longest_px(disk) < pattern->size[0] + pattern->size[1]))
             return false;
         reach_px = fmin(fmax(fmax(1.4, 0.7 * reach_px), disk->edge_px + scatter_px), 0.6 * disk->radius_px);
     }
-    /* Blur draws a curved edge inward, by its variance over the diameter. */
-    disk->radius_px += SOFT_EDGE_PX + disk->edge_px * disk->edge_px / (4 * SB_PI * disk->radius_px);
+    disk->radius_px += sb_disk_edge_bias_px(disk);
     return scatter_px < 0.25 + 0.04 * disk->radius_px && disk->edge_px < 0.8 * disk->radius_px &&
-           sb_disk_shortest_px(disk) > 0.8 * disk->radius_px;
+           sb_stretch_longest(disk->stretch) < SB_MOST_STRETCH;
 }

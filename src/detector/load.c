@@ -28,7 +28,21 @@ sb_footprint sb_aperture_footprint(const sb_optics *optics)
     if (!optics ||
         isnan(optics->center_px[0] + optics->center_px[1] + optics->semiangle_mrad / optics->detector_step_mrad))
         return (sb_footprint){0};
-    return sb_circle(optics->center_px, optics->semiangle_mrad / optics->detector_step_mrad + 0.55);
+    return sb_circle(optics->center_px, (optics->semiangle_mrad / optics->detector_step_mrad + 0.55) *
+                                            sb_stretch_longest(sb_stretch_of(optics)));
+}
+
+void sb_mark_aperture(const sb_optics *optics, const int size[2], uint8_t *mask)
+{
+    const sb_matrix2 rounding = sb_stretch_matrix(sb_stretch_of(optics), -1);
+    const double edge_px = optics->semiangle_mrad / optics->detector_step_mrad + 0.5;
+    for (int row = 0; row < size[0]; row++)
+        for (int column = 0; column < size[1]; column++) {
+            double offset_px[2];
+            sb_pixel_offset(optics, row, column, offset_px);
+            sb_transform(&rounding, offset_px);
+            *mask++ = offset_px[0] * offset_px[0] + offset_px[1] * offset_px[1] < edge_px * edge_px;
+        }
 }
 
 sb_status sb_fail_no_disk(sb_error *err)
@@ -36,6 +50,16 @@ sb_status sb_fail_no_disk(sb_error *err)
     return sb_fail(err, SB_BAD_INPUT,
                    "the mean pattern shows no bright-field disk. Check that the beam was on and that the disk's edge "
                    "lies on the detector, or give center_px and detector_step_mrad by --calibration with --no-fit");
+}
+
+sb_status sb_scan_fail_no_disk(const sb_scan *scan, sb_error *err)
+{
+    if (scan->survey.wraps_at > 0)
+        return sb_fail(err, SB_BAD_INPUT,
+                       "counts wrapped round at %.0f, so the mean pattern shows no bright-field disk. Save the scan "
+                       "again from its source with more bits, or lower the dose a frame",
+                       scan->survey.wraps_at);
+    return sb_fail_no_disk(err);
 }
 
 sb_pattern sb_scan_usable(const sb_scan *scan, double *pattern)
@@ -184,7 +208,7 @@ sb_status sb_scan_find_disk(sb_scan *scan, double center_px[2], double *radius_p
     if (!scan->bad)
         SB_TRY(sb_scan_need(scan, true, NULL, err));
     if (scan->disk.radius_px == 0)
-        return sb_fail_no_disk(err);
+        return sb_scan_fail_no_disk(scan, err);
     memcpy(center_px, scan->disk.center_px, sizeof scan->disk.center_px);
     *radius_px = scan->disk.radius_px;
     return SB_OK;

@@ -25,7 +25,7 @@ typedef struct {
     sb_counts *counts;
     sb_region region;
     const double *center_px;
-    double radius_px;
+    double radius_px;              /* the shortest */
     const uint8_t *bad, *unusable; /* for each pixel, and for each position */
 } sb_noise_source;
 

@@ -222,7 +222,8 @@ static sb_status survey_in(sb_scope *scope, sb_reader *reader, sb_survey *survey
     SB_TRY(sb_disk_find(s.host, &record.mean, &overall, err));
     trace_disk(&s, &overall, survey);
     SB_TRY(sb_measure_grain(s.host, &record, bad, survey, err));
-    return sb_mark_faulty_pixels(s.host, &record, survey, bad, err);
+    SB_TRY(sb_mark_faulty_pixels(s.host, &record, survey, bad, err));
+    return sb_find_wrapping(s.host, reader->frames, &record, bad, survey, err);
 }
 
 sb_status sb_survey_scan(sb_host *host, sb_reader *reader, sb_survey *survey, uint8_t *bad, sb_error *err)

@@ -4,14 +4,15 @@
 #include "detector/drift.h"
 #include "read/reader.h"
 
-/* The values of a bad-pixel mask. */
-enum { SB_PIXEL_GOOD, SB_PIXEL_FLAGGED, SB_PIXEL_STUCK, SB_PIXEL_HOT, SB_PIXEL_DEAD, SB_PIXEL_KINDS };
+/* The values of a bad-pixel mask. Shade shows only in the result. */
+enum { SB_PIXEL_GOOD, SB_PIXEL_FLAGGED, SB_PIXEL_STUCK, SB_PIXEL_HOT, SB_PIXEL_DEAD, SB_PIXEL_SHADED, SB_PIXEL_KINDS };
 
 typedef struct {
     sb_footprint window; /* the disk and its edge, wherever they drift; of radius 0 if no disk was seen */
     sb_footprint core;   /* the circle that the disk never leaves */
     double grain;        /* at least what one electron adds to a pixel; 0 if the counts never vary */
     double clipped_at;   /* a ceiling, below the type's, that many pixels reach; or 0 */
+    double wraps_at;     /* the range past which counts started again from its bottom; or 0 */
 } sb_survey;
 
 /* Marks flagged and faulty pixels in `bad`, which starts all good. */
@@ -30,6 +31,9 @@ typedef struct {
 
 /* Marks the pixels that hold one high count throughout while the rest vary. */
 void sb_mark_stuck_pixels(const sb_pixel_record *record, uint8_t *bad);
+/* Fills in the survey's wraps_at. If the record suggests it, this reads a few more frames. */
+sb_status sb_find_wrapping(sb_host *host, sb_frames *frames, const sb_pixel_record *record, const uint8_t *bad,
+                           sb_survey *survey, sb_error *err);
 /* Fills in the survey's grain and ceiling, from its core. */
 sb_status sb_measure_grain(sb_host *host, const sb_pixel_record *record, const uint8_t *bad, sb_survey *survey,
                            sb_error *err);

@@ -9,6 +9,7 @@
 #include "interactive/spectra_cache.h"
 #include "methods/direct/drag.h"
 #include "methods/direct/image.h"
+#include "optics/detector_map.h"
 #include "optics/optics.h"
 #include "pipeline/budget.h"
 #include "pipeline/settings.h"
@@ -41,9 +42,8 @@ static sb_optics shown_optics(const sb_optics *held, const sb_optics *wanted)
     sb_optics optics = *wanted;
     optics.voltage_kV = held->voltage_kV;
     optics.semiangle_mrad = held->semiangle_mrad;
-    optics.detector_step_mrad = held->detector_step_mrad;
     memcpy(optics.scan_step_A, held->scan_step_A, sizeof optics.scan_step_A);
-    memcpy(optics.center_px, held->center_px, sizeof optics.center_px);
+    sb_optics_copy_disk(&optics, held);
     optics.focal_spread_nm = held->focal_spread_nm;
     optics.flip = optics.flip > 0;
     optics.rotation_deg = isnan(optics.rotation_deg) ? 0 : sb_wrap_deg(optics.rotation_deg);

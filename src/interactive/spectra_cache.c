@@ -19,8 +19,8 @@ sb_status sb_spectra_cache_open(const sb_detector *measured, sb_region region, c
                                 sb_spectra_cache *cache, sb_error *err)
 {
     *cache = (sb_spectra_cache){.cached = SB_KEEP_NONE};
-    SB_TRY(sb_bright_field_open(measured->counts, region, optics, &measured->noise, &cache->exact, err));
-    return sb_bright_field_open(measured->counts, region, optics, &measured->noise, &cache->narrow, err);
+    SB_TRY(sb_bright_field_of(measured, region, optics, &cache->exact, err));
+    return sb_bright_field_of(measured, region, optics, &cache->narrow, err);
 }
 
 size_t sb_spectra_cache_bytes(const sb_spectra_cache *cache, sb_cached_format cached)

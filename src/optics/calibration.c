@@ -26,6 +26,8 @@ static const number_field FIELDS[] = {
     FIELD(voltage_kV, 1, 1, 3000),           FIELD(semiangle_mrad, 1, 0.05, 200), FIELD(scan_step_A, 2, 1e-5, 1e7),
     FIELD(detector_step_mrad, 1, 1e-6, 200), FIELD(center_px, 2, -1e5, 1e5),      FIELD(rotation_deg, 1, -720, 720),
     FIELD(tilt_mrad, 2, -1600, 1600),        FIELD(depth_nm, 1, 0, 1e7),          FIELD(focal_spread_nm, 1, 0, 1e6),
+    FIELD(ellipticity, 1, 0, 1.5),           FIELD(long_axis_deg, 1, -720, 720),  FIELD(gap_px, 2, 0, 1e3),
+    FIELD(gap_after_px, 2, -1e5, 1e5),
 };
 enum { FIELDS_BEFORE_FLIP = 6 };
 
@@ -179,6 +181,10 @@ sb_status sb_optics_from_json(const json_t *root, sb_optics *optics, char *unkno
             listed +=
                 (size_t)snprintf(unknown_keys + listed, unknown_keys_bytes - listed, "%s%s", listed ? ", " : "", key);
     }
+    if (read.ellipticity > 0 && isnan(read.long_axis_deg))
+        return sb_fail(err, SB_BAD_INPUT, "ellipticity needs long_axis_deg; add it");
+    if (read.gap_px[0] + read.gap_px[1] > 0 && isnan(read.gap_after_px[0]))
+        return sb_fail(err, SB_BAD_INPUT, "gap_px needs gap_after_px; add it");
     *optics = read;
     return SB_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "math/scalar.h"
+#include "optics/detector_map.h"
 
 #include "math/transfer.h"
 
@@ -22,7 +23,11 @@ sb_optics sb_optics_unknown(void)
                         .flip = -1,
                         .tilt_mrad = {NAN, NAN},
                         .depth_nm = NAN,
-                        .focal_spread_nm = NAN};
+                        .focal_spread_nm = NAN,
+                        .ellipticity = NAN,
+                        .long_axis_deg = NAN,
+                        .gap_px = {NAN, NAN},
+                        .gap_after_px = {NAN, NAN}};
     for (int term = 0; term < SB_LENS_TERMS; term++)
         optics.lens_nm[term] = optics.lens_deg[term] = NAN;
     return optics;
@@ -48,6 +53,10 @@ void sb_optics_fill(sb_optics *optics, const sb_optics *other)
     fill(optics->tilt_mrad, other->tilt_mrad, 2);
     fill(&optics->depth_nm, &other->depth_nm, 1);
     fill(&optics->focal_spread_nm, &other->focal_spread_nm, 1);
+    fill(&optics->ellipticity, &other->ellipticity, 1);
+    fill(&optics->long_axis_deg, &other->long_axis_deg, 1);
+    fill(optics->gap_px, other->gap_px, 2);
+    fill(optics->gap_after_px, other->gap_after_px, 2);
     if (optics->flip < 0)
         optics->flip = other->flip;
 }
@@ -182,9 +191,12 @@ sb_probe sb_probe_from(const sb_optics *optics, const int scan[2])
         .depth = (float)(sb_damping_depth_nm(optics) * sb_depth_per_nm(optics)),
         .degree = 2,
     };
+    const sb_matrix2 rounding = sb_stretch_matrix(sb_stretch_of(optics), -1);
     for (int axis = 0; axis < 2; axis++) {
-        probe.to_scan[axis][optics->flip] = (float)(turn[axis][0] / radius_px);
-        probe.to_scan[axis][!optics->flip] = (float)(turn[axis][1] / radius_px);
+        for (int from = 0; from < 2; from++)
+            probe.to_scan[axis][from] = (float)((turn[axis][0] * rounding.at[optics->flip != 0][from] +
+                                                 turn[axis][1] * rounding.at[!optics->flip][from]) /
+                                                radius_px);
         probe.tilt[axis] = (float)(optics->tilt_mrad[axis] / optics->semiangle_mrad);
     }
     sb_frequency_step(optics, scan, probe.frequency_step);

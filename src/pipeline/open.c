@@ -35,6 +35,10 @@ static char *describe(const sb_reader *reader)
     }
     put_known(all, "detector_step_mrad", info->recorded.detector_step_mrad);
     put_known(all, "detector_step_per_A", info->detector_step_per_A);
+    if (info->recorded.ellipticity > 0) {
+        json_object_set_new(all, "ellipticity", json_real(info->recorded.ellipticity));
+        json_object_set_new(all, "long_axis_deg", json_real(info->recorded.long_axis_deg));
+    }
     if (isfinite(info->recorded.rotation_deg)) {
         json_object_set_new(all, "rotation_deg", json_real(info->recorded.rotation_deg));
         json_object_set_new(all, "flip", json_boolean(info->recorded.flip == 1));

@@ -43,6 +43,7 @@ static sb_status run(sb_job *job, sb_result **result, sb_error *err)
     SB_TRY(sb_icom_method.run(job, err));
     sb_job_lap(job, "image");
 
+    sb_judge_detector(job);
     sb_judge_trust(job, *result);
     for (size_t i = 0; i < job->warning_count; i++)
         sb_result_warn(*result, job->warnings[i].code, "%s", job->warnings[i].message);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/numbers.h"
+#include "optics/detector_map.h"
 #include "optics/optics.h"
 
 enum { SOURCES = 3 };
@@ -45,8 +46,9 @@ sb_settings sb_scan_settings(const sb_scan *scan, const sb_options *options)
     for (int i = 0; i < SOURCES; i++)
         sb_optics_fill(&settings.optics, &sources[i].optics);
     settings.optics.rotation_deg = sb_wrap_deg(settings.optics.rotation_deg);
+    const sb_optics unknown = sb_optics_unknown();
     if (!chosen.no_fit) /* the disk is measured afresh */
-        settings.optics.detector_step_mrad = settings.optics.center_px[0] = settings.optics.center_px[1] = NAN;
+        sb_optics_copy_disk(&settings.optics, &unknown);
     return settings;
 }
 

@@ -4,7 +4,11 @@
 #include <strings.h>
 
 #include "base/numbers.h"
+#include "optics/detector_map.h"
 #include "read/source.h"
+
+/* Steps that are closer than this differ by rounding. */
+static const double LEAST_STRETCH = 1e-4;
 
 static const struct {
     const char *key;
@@ -78,19 +82,37 @@ int sb_unit_leaning(const char *units)
     return sb_path_ends(bare, "rad");
 }
 
+/* Once both of the detector's axes have a step of one kind, that is their geometric mean and the disk's shape. */
+static void record_detector_step(sb_source *source, sb_quantity quantity, bool is_row, double step, const char *from)
+{
+    double *field = (double *)((char *)&source->info + QUANTITIES[quantity].offset);
+    double *steps = source->detector_steps[quantity == SB_DETECTOR_PER_A];
+    sb_record(source, quantity, step, from);
+    if (steps[!is_row] > 0)
+        return;
+    steps[!is_row] = step;
+    const double size = log(steps[1] / steps[0]) / 2; /* the disk is longer along the finer axis */
+    if (*field == steps[is_row] && fabs(size) > LEAST_STRETCH && fabs(size) < log(SB_MOST_STRETCH)) {
+        *field = sqrt(steps[0] * steps[1]);
+        sb_set_stretch(&source->info.recorded, (sb_stretch){{size, 0}});
+    }
+}
+
 void sb_record_axis(sb_source *source, int axis, double scale, const char *units, const char *from)
 {
     const sb_axes axes = source->options->axes.given ? source->options->axes : source->axes;
     char bare[64];
     const bool reciprocal = strip_units(units, bare, sizeof bare);
+    const bool is_detector_row = (axis % 2 == 0) != axes.detector_swapped;
     scale = fabs(scale);
     if ((axis < 2) != axes.detector_first) {
         const bool is_row = (axis % 2 == 0) != axes.scan_swapped;
         sb_record(source, is_row ? SB_ROW_STEP_A : SB_COLUMN_STEP_A, reciprocal ? NAN : scale * sb_unit_A(bare), from);
     } else if (reciprocal) {
-        sb_record(source, SB_DETECTOR_PER_A, scale / sb_unit_A(bare), from);
+        record_detector_step(source, SB_DETECTOR_PER_A, is_detector_row, scale / sb_unit_A(bare), from);
     } else if (strcasecmp(bare, "mrad") == 0 || strcasecmp(bare, "rad") == 0) {
-        sb_record(source, SB_DETECTOR_MRAD, scale * (strcasecmp(bare, "rad") == 0 ? 1000 : 1), from);
+        record_detector_step(source, SB_DETECTOR_MRAD, is_detector_row,
+                             scale * (strcasecmp(bare, "rad") == 0 ? 1000 : 1), from);
     }
 }
 

@@ -32,7 +32,8 @@ struct sb_source {
     sb_layout layout;
     bool may_grow; /* whatever it plans or records */
 
-    sb_scan_info info; /* formats fill only what sb_record() does, step_uncertain and scans */
+    sb_scan_info info;           /* formats fill only what sb_record() does, step_uncertain and scans */
+    double detector_steps[2][2]; /* [in mrad, in 1/A][row, column], as sb_record_axis() got them */
     const uint8_t *flagged;
     json_t *about;
     const char **files;

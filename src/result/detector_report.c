@@ -8,8 +8,12 @@
 #include "detector/steps.h"
 #include "result/result.h"
 
-/* Beyond these the disk's shape costs more than its noise does. */
-static const double MOST_OVAL_SHARE = 0.02, MOST_OVAL_PX = 0.5, MOST_CUT_SHARE = 0.005;
+/* Less than these is not worth a warning. */
+static const double NOTABLE_ELLIPTICITY = 0.02, MOST_CUT_SHARE = 0.005;
+/* Half-axes that are wrong by this share make a false C12 of twice that share of C10. */
+static const double MOST_SHAPE_ERROR = 0.04;
+/* What is then left is a thin ring or a few patches, in which the lens terms look alike. */
+static const double MOST_HOLE_SHARE = 0.7;
 
 typedef struct {
     const sb_scan *scan;
@@ -47,12 +51,14 @@ static const char *treatment(const report *r)
 static double cut_share(const report *r)
 {
     const double radius_px = r->optics->semiangle_mrad / r->optics->detector_step_mrad;
+    const sb_matrix2 oval = sb_stretch_matrix(sb_stretch_of(r->optics), 1);
     double share = 0;
     for (int side = 0; side < 4; side++) {
+        const double reach_px = radius_px * hypot(oval.at[side / 2][0], oval.at[side / 2][1]);
         const double center_px = r->optics->center_px[side / 2];
         const int last = r->size[side / 2] - 1;
         const double room_px = 0.5 + (side % 2 ? last - center_px : center_px);
-        const double angle_rad = 2 * acos(fmax(-1, fmin(1, room_px / radius_px)));
+        const double angle_rad = 2 * acos(fmax(-1, fmin(1, room_px / reach_px)));
         share += (angle_rad - sin(angle_rad)) / (2 * SB_PI);
     }
     return fmin(1, share);
@@ -74,26 +80,41 @@ static void report_disk(const report *r)
                        "pattern, and check that the beam was on.");
         return;
     }
-    const double oval_px = hypot(disk->oval_px[0], disk->oval_px[1]), ellipticity = 2 * oval_px / disk->radius_px;
-    const double long_axis_deg = atan2(disk->oval_px[1], disk->oval_px[0]) / 2 / SB_RAD_PER_DEG;
+    sb_optics seen = sb_optics_unknown();
+    sb_set_stretch(&seen, disk->stretch);
     json_object_set_new(r->section, "center_px", pair(disk->center_px));
     note(r, "radius_px", disk->radius_px);
     note(r, "edge_px", disk->edge_px);
-    note(r, "ellipticity", ellipticity);
-    note(r, "long_axis_deg", long_axis_deg);
-    if (ellipticity > MOST_OVAL_SHARE && 4 * oval_px > MOST_OVAL_PX)
-        sb_result_warn(r->result, "elliptical_disk",
-                       "The disk is %.1f%% elliptical, with its long axis at %.0f degrees. That blurs the finest "
-                       "detail and can add a false C12 of up to %.1f%% of C10. Correct the diffraction astigmatism.",
-                       100 * ellipticity, long_axis_deg, 50 * ellipticity);
-    const double *center_px = r->optics->center_px;
-    if (hypot(center_px[0] - disk->center_px[0], center_px[1] - disk->center_px[1]) +
-            fabs(radius_px - disk->radius_px) >
+    note(r, "ellipticity", fmax(0, seen.ellipticity));
+    note(r, "long_axis_deg", isnan(seen.long_axis_deg) ? 0 : seen.long_axis_deg);
+    const sb_outline *outline = &r->measured->outline;
+    const bool has_gaps = outline->radius_px > 0;
+    const double *center_px = r->optics->center_px, *seen_px = has_gaps ? outline->center_px : disk->center_px;
+    const double seen_radius_px = has_gaps ? outline->radius_px : disk->radius_px;
+    if (hypot(center_px[0] - seen_px[0], center_px[1] - seen_px[1]) + fabs(radius_px - seen_radius_px) >
         0.5 + 0.02 * radius_px)
         sb_result_warn(r->result, "disk_mismatch",
                        "The calibration puts the disk at (%.1f, %.1f) with a radius of %.1f pixels, but it lies at "
                        "(%.1f, %.1f) with %.1f. Take center_px and detector_step_mrad out to have them measured.",
-                       center_px[0], center_px[1], radius_px, disk->center_px[0], disk->center_px[1], disk->radius_px);
+                       center_px[0], center_px[1], radius_px, seen_px[0], seen_px[1], seen_radius_px);
+}
+
+/* A shape that the file records is no news. */
+static void report_shape(const report *r)
+{
+    const sb_optics *o = r->optics;
+    if (o->ellipticity > NOTABLE_ELLIPTICITY &&
+        sb_stretch_apart(sb_stretch_of(o), sb_stretch_of(&r->scan->reader->info.recorded)) > NOTABLE_ELLIPTICITY / 2)
+        sb_result_warn(r->result, "elliptical_disk",
+                       "The disk is %.1f%% elliptical, with its long axis at %.0f degrees. That was taken for a "
+                       "distortion of the pattern and undone. If the aperture itself is not round, change it.",
+                       100 * o->ellipticity, o->long_axis_deg);
+    for (int axis = 0; axis < 2; axis++)
+        if (o->gap_px[axis] > 0)
+            sb_result_warn(r->result, "gap_cut_out",
+                           "The array lacks a gap of %.1f pixels after %s %.0f, as between two modules. The pixels on "
+                           "either side were moved apart by that much.",
+                           o->gap_px[axis], axis ? "column" : "row", o->gap_after_px[axis]);
 }
 
 static void report_drift(const report *r)
@@ -154,6 +175,8 @@ static void report_markers(const report *r)
             pixels++;
         }
     note_count(r, "marked_values", values);
+    if (r->scan->survey.wraps_at > 0) /* such counts pass through the largest value too */
+        return;
     if (values && sb_type_is_float(type))
         sb_result_warn(r->result, "not_a_number",
                        "%zu values, in %zu detector pixels, are NaN or infinite. They were %s. If they are many, check "
@@ -191,43 +214,51 @@ static bool in_gap(const report *r, int row, int column)
     return false;
 }
 
+static void report_holes(const report *r)
+{
+    size_t lit = 0, in_gaps = 0, kinds[SB_HOLE_KINDS] = {0};
+    for (size_t at = 0; at < sb_area(r->size); at++) {
+        const uint8_t kind = r->aperture[at] ? r->measured->holes[at] : SB_HOLE_NONE;
+        lit += r->aperture[at];
+        kinds[kind]++;
+        in_gaps +=
+            kind == SB_HOLE_BAD_PIXELS && in_gap(r, (int)(at / (size_t)r->size[1]), (int)(at % (size_t)r->size[1]));
+    }
+    const size_t in_clusters = kinds[SB_HOLE_BAD_PIXELS] - in_gaps;
+    note_count(r, "bright_field_pixels", lit);
+    note_count(r, "left_out_pixels", sb_area(r->size) - kinds[SB_HOLE_NONE]);
+    if (in_gaps)
+        sb_result_warn(r->result, "module_gap",
+                       "A gap or dead line crosses the disk and takes %zu of its %zu pixels. They were left out. Move "
+                       "the disk off the gap if you can.",
+                       in_gaps, lit);
+    if (in_clusters)
+        sb_result_warn(r->result, "bad_pixel_cluster",
+                       "%zu of the disk's %zu pixels lie in clusters of bad pixels, or behind a beam stop. They were "
+                       "left out. Move the disk off them if you can.",
+                       in_clusters, lit);
+    if (kinds[SB_HOLE_SHADOW])
+        sb_result_warn(r->result, "beam_stop",
+                       "%zu of the disk's %zu pixels lie in a shadow, as of a beam stop. They were left out. Take the "
+                       "stop out if you can.",
+                       kinds[SB_HOLE_SHADOW], lit);
+}
+
 static void report_bad_pixels(const report *r)
 {
-    size_t kinds[SB_PIXEL_KINDS] = {0}, lit = 0, in_gaps = 0, in_clusters = 0;
-    for (size_t at = 0; at < sb_area(r->size); at++) {
+    size_t kinds[SB_PIXEL_KINDS] = {0};
+    for (size_t at = 0; at < sb_area(r->size); at++)
         kinds[r->scan->bad[at]]++;
-        lit += r->aperture[at];
-        if (!r->scan->bad[at] || !r->aperture[at])
-            continue;
-        const int row = (int)(at / (size_t)r->size[1]), column = (int)(at % (size_t)r->size[1]);
-        int together = 0;
-        for (int near = 0; near < 9; near++)
-            together += is_bad(r, row + near / 3 - 1, column + near % 3 - 1);
-        if (in_gap(r, row, column))
-            in_gaps++;
-        else
-            in_clusters += together > 2;
-    }
-    note_count(r, "bright_field_pixels", lit);
     json_object_set_new(r->section, "bad_pixels",
                         json_pack("{s:i,s:i,s:i,s:i}", "flagged", (int)kinds[SB_PIXEL_FLAGGED], "stuck",
                                   (int)kinds[SB_PIXEL_STUCK], "hot", (int)kinds[SB_PIXEL_HOT], "dead",
                                   (int)kinds[SB_PIXEL_DEAD]));
     if (kinds[SB_PIXEL_STUCK] + kinds[SB_PIXEL_HOT] + kinds[SB_PIXEL_DEAD])
         sb_result_warn(r->result, "bad_pixels",
-                       "%zu stuck, %zu hot and %zu dead pixels are in no mask. They were %s. Add them to the "
+                       "%zu stuck, %zu hot and %zu dead pixels are in no mask. %s were %s. Add them to the "
                        "detector's mask; the bad_pixels image shows where they are.",
-                       kinds[SB_PIXEL_STUCK], kinds[SB_PIXEL_HOT], kinds[SB_PIXEL_DEAD], treatment(r));
-    if (in_gaps)
-        sb_result_warn(r->result, "module_gap",
-                       "A gap or dead line crosses the disk and takes %zu of its %zu pixels. They were %s. Move the "
-                       "disk off the gap if you can.",
-                       in_gaps, lit, treatment(r));
-    if (in_clusters)
-        sb_result_warn(r->result, "bad_pixel_cluster",
-                       "%zu of the disk's %zu pixels lie in clusters of bad pixels. They were %s. Move the disk off "
-                       "them if you can.",
-                       in_clusters, lit, treatment(r));
+                       kinds[SB_PIXEL_STUCK], kinds[SB_PIXEL_HOT], kinds[SB_PIXEL_DEAD],
+                       r->measured->hole_share > 0 ? "Lone ones" : "They", treatment(r));
 }
 
 static sb_status add_images(const report *r, sb_error *err)
@@ -237,7 +268,7 @@ static sb_status add_images(const report *r, sb_error *err)
     SB_TRY(sb_image_list_add(sb_result_images(r->result), "bad_pixels", r->size, NULL, &bad, err));
     for (size_t at = 0; at < sb_area(r->size); at++) {
         pattern[at] = (float)r->measured->pattern[at];
-        bad[at] = r->scan->bad[at];
+        bad[at] = r->scan->bad[at] ? r->scan->bad[at] : r->measured->holes[at] == SB_HOLE_SHADOW ? SB_PIXEL_SHADED : 0;
     }
     return SB_OK;
 }
@@ -247,10 +278,9 @@ sb_status sb_report_detector(sb_scan *scan, const sb_detector *measured, const s
 {
     const int *size = scan->reader->info.detector;
     const size_t positions = sb_area(scan->reader->info.scan);
-    const sb_footprint footprint = sb_aperture_footprint(optics);
     uint8_t *aperture = NULL;
     SB_NEW(aperture, &scan->context->host, sb_area(size), "a detector mask", err);
-    sb_footprint_mark(&footprint, size, aperture);
+    sb_mark_aperture(optics, size, aperture);
     const report r = {scan, measured, optics, size, aperture, result, sb_result_section(result, "beam")};
 
     double counts = 0;
@@ -260,6 +290,7 @@ sb_status sb_report_detector(sb_scan *scan, const sb_detector *measured, const s
     note(&r, "pedestal", measured->noise.pedestal);
     note(&r, "noise_excess", sb_noise_excess(&measured->noise, 1));
     report_disk(&r);
+    report_shape(&r);
     report_drift(&r);
     report_frames(&r, SB_FRAME_BLANK, measured->blank_frames, "blank_frames", "blank",
                   "Use --region to leave out a blank part of the scan.");
@@ -267,6 +298,48 @@ sb_status sb_report_detector(sb_scan *scan, const sb_detector *measured, const s
                   "If there is one in each row they are flyback frames: leave that column out with --region.");
     report_markers(&r);
     report_bad_pixels(&r);
+    report_holes(&r);
     sb_free(aperture);
     return add_images(&r, err);
+}
+
+/* The share by which the half-axes of the optics' disk are not the scan's, as when a calibration takes it for round. */
+static double shape_error(const sb_detector *measured, const sb_optics *optics)
+{
+    const sb_outline *outline = &measured->outline;
+    const sb_stretch used = sb_stretch_of(optics);
+    if (outline->radius_px > 0)
+        return hypot(outline->gap_px[0] - fmax(0, optics->gap_px[0]), outline->gap_px[1] - fmax(0, optics->gap_px[1])) /
+               (2 * outline->radius_px);
+    /* Part of an outline is measured as a circle, so its centre and radius do not fit an ellipse. */
+    const bool differs = measured->disk.whole ? !sb_disk_allows(&measured->disk, used) : optics->ellipticity > 0;
+    return measured->disk.radius_px > 0 && differs ? sb_stretch_apart(measured->disk.stretch, used) : 0;
+}
+
+void sb_judge_detector(sb_job *job)
+{
+    const sb_detector *measured = &job->measured;
+    const double wraps_at = job->scan->survey.wraps_at, error = shape_error(measured, &job->optics);
+    const bool hidden = measured->hole_share > MOST_HOLE_SHARE;
+    job->trust_withheld |= wraps_at > 0 || measured->outline.misshapen || error > MOST_SHAPE_ERROR || hidden;
+    if (wraps_at > 0)
+        sb_job_warn(job, "wrapped_counts",
+                    "Counts wrapped round at %.0f, so the brightest read as the darkest, which can reverse the "
+                    "contrast. Save the scan again from its source with more bits, or lower the dose a frame.",
+                    wraps_at);
+    else if (measured->outline.misshapen)
+        sb_job_warn(job, "misshapen_disk",
+                    "The disk is neither an ellipse nor a circle with a gap cut out, so the pixels' angles are in "
+                    "doubt. Look at the mean pattern. Save the scan with the gaps between modules left in, or "
+                    "correct the aperture and the projector.");
+    else if (error > NOTABLE_ELLIPTICITY / 2)
+        sb_job_warn(job, "disk_shape_mismatch",
+                    "The disk's axes are %.0f%% off the ellipse or gaps that the calibration or the file gives. Leave "
+                    "out --no-fit to have them measured, and keep the whole disk on the detector.",
+                    100 * error);
+    if (hidden)
+        sb_job_warn(job, "disk_hidden",
+                    "Only %.0f%% of the disk holds data, which is too little to fix the lens. Take the beam stop out, "
+                    "or move the disk off the bad pixels.",
+                    100 * (1 - measured->hole_share));
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "optics/detector_map.h"
 #include "optics/optics.h"
 #include "result/html.h"
 #include "result/record.h"
@@ -195,10 +196,17 @@ static sb_status show_pattern(FILE *page, const sb_result *result, sb_error *err
     fprintf(page, "<svg viewBox=\"0 0 %d %d\">", mean->size[1], mean->size[0]);
     const size_t bad_count = bad ? mark_bad_pixels(page, bad) : 0;
     /* Whole numbers, because a locale may print a decimal comma. */
-    fprintf(page, "<circle class=\"mark\" cx=\"%.0fe-2\" cy=\"%.0fe-2\" r=\"%.0fe-2\"/></svg>",
-            100 * (optics->center_px[1] + 0.5), 100 * (optics->center_px[0] + 0.5), 100 * radius_px);
+    const sb_matrix2 oval = sb_stretch_matrix(sb_stretch_of(optics), 1);
+    fputs("<polygon class=\"mark\" points=\"", page);
+    for (int degrees = 0; degrees < 360; degrees += 4) {
+        double at_px[2] = {radius_px * cos(degrees * SB_RAD_PER_DEG), radius_px * sin(degrees * SB_RAD_PER_DEG)};
+        sb_transform(&oval, at_px);
+        sb_offset_to_pixel(optics, at_px);
+        fprintf(page, "%.0fe-2,%.0fe-2 ", 100 * (at_px[1] + 0.5), 100 * (at_px[0] + 0.5));
+    }
+    fputs("\"/></svg>", page);
     caption(page, &l);
-    fprintf(page, "Square root of the counts. Circle: the fitted disk, of radius %.2f pixels. Red: %zu bad pixel%s.",
+    fprintf(page, "Square root of the counts. Line: the fitted disk, of radius %.2f pixels. Red: %zu bad pixel%s.",
             radius_px, bad_count, bad_count == 1 ? "" : "s");
     close_figure(page);
     return status;

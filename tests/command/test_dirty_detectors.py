@@ -36,6 +36,31 @@ class Lab:
 
     def reconstruct(self, counts, *options, calibration="lens.json"):
         self.sideband(*self.words(counts, calibration), *options)
+        return self.result()
+
+    def fit(self, scan):
+        """From the microscope's settings alone. `scan` is counts or a file."""
+        if isinstance(scan, np.ndarray):
+            np.save(self.folder / "scan.npy", scan)
+            scan = self.folder / "scan.npy"
+        self.runs += 1
+        self.out = self.folder / f"out{self.runs}"
+        kv, semiangle, step = (self.truth[key] for key in ("voltage_kV", "semiangle_mrad", "scan_step_A"))
+        microscope = ["--kv", kv, "--semiangle", semiangle, "--step", step[0]]
+        self.sideband("reconstruct", scan, *microscope, "--upsample", 1, "-o", self.out)
+        return self.result()
+
+    def fit_rightly(self, scan):
+        result = self.fit(scan)
+        assert result["fit"]["trusted"]
+        assert result["flip"] == self.truth["flip"]
+        assert result["rotation_deg"] == pytest.approx(self.truth["rotation_deg"], abs=0.7)
+        for term in "C10_nm", "C12_nm":
+            assert result["aberrations"][term] == pytest.approx(self.truth["aberrations"][term], abs=0.15)
+        assert self.likeness(result) > 0.97
+        return result
+
+    def result(self):
         with h5py.File(self.out / "result.h5") as file:
             result = json.loads(file["record"][()]) | {name: file[name][:] for name in file if file[name].ndim == 2}
         return result | {"codes": {warning["code"] for warning in result["warnings"]} - {"not_fitted"}}
@@ -56,6 +81,7 @@ def lab(sideband, tmp_path_factory):
 def test_a_clean_scan_is_measured_and_left_alone(lab):
     result = lab.reference
     assert result["codes"] == set()
+    assert not result.keys() & {"ellipticity", "gap_px"}
     assert not result["bad_pixels"].any()
     assert np.allclose(result["mean_pattern"], lab.clean.mean(axis=(0, 1)), rtol=1e-6)
     assert result["center_px"] == pytest.approx(lab.truth["center_px"], abs=0.05)
@@ -224,13 +250,125 @@ def test_a_cut_off_disk(lab):
     assert result["center_px"] == pytest.approx(np.subtract(lab.truth["center_px"], (16, 0)), abs=0.05)
 
 
-def test_an_elliptical_disk(lab):
-    source = 24 + (np.arange(48) - 24) / 1.06
-    stretch = np.clip(1 - np.abs(source[:, None] - np.arange(48)), 0, 1)
-    result = lab.reconstruct((lab.clean @ stretch.T).astype(np.float32))
+def resampled(counts, columns):
+    """As a detector with this many columns over the same angles would count."""
+    edges = np.linspace(0, 48, columns + 1)
+    shares = np.minimum(edges[1:], np.arange(1, 49)[:, None]) - np.maximum(edges[:-1], np.arange(48)[:, None])
+    return counts.astype(np.float32) @ shares.clip(0, 1).astype(np.float32)
+
+
+def distorted(counts, aspect, angle_deg):
+    """Each pixel takes the counts of 5 x 5 points, from where they lay before the pattern was stretched."""
+    rows, columns = np.indices((240, 240))
+    axis = np.exp(1j * np.radians(angle_deg))
+    along = ((rows - 119.5) + 1j * (columns - 119.5)) / 5 / axis
+    source = axis * (along.real / aspect**0.5 + 1j * along.imag * aspect**0.5) + 23.5 + 23.5j
+    shares = np.zeros((48 * 48, 48 * 48), np.float32)
+    pixels = (np.rint(source.real).clip(0, 47) * 48 + np.rint(source.imag).clip(0, 47)).astype(int)
+    np.add.at(shares, (pixels, rows // 5 * 48 + columns // 5), 1 / 25)
+    return (counts.reshape(-1, 48 * 48).astype(np.float32) @ shares).reshape(counts.shape)
+
+
+@pytest.mark.parametrize(("aspect", "angle_deg"), [(1.04, 30), (1.5, -50)])
+def test_an_elliptical_disk_is_undone(lab, aspect, angle_deg):
+    counts = distorted(lab.clean, aspect, angle_deg)
+    result = lab.fit_rightly(counts)
     assert result["codes"] == {"elliptical_disk"}
-    assert result["beam"]["ellipticity"] == pytest.approx(0.06 / 1.03, abs=0.006)
-    assert abs(result["beam"]["long_axis_deg"]) == pytest.approx(90, abs=3)
+    assert result["ellipticity"] == pytest.approx(2 * (aspect - 1) / (aspect + 1), abs=0.005)
+    assert result["long_axis_deg"] == pytest.approx(angle_deg, abs=4)
+    assert correlation(result["icom"], lab.reference["icom"]) > 0.99
+    assert np.array_equal(lab.reconstruct(counts, calibration=lab.out / "calibration.json")["phase"], result["phase"])
+
+
+@pytest.mark.parametrize("columns", [24, 83])
+def test_recorded_detector_steps_are_used(lab, columns):
+    step = lab.truth["detector_step_mrad"]
+    with h5py.File(lab.folder / "unequal.hspy", "w") as file:
+        file.attrs.update(file_format="HyperSpy", file_format_version="3.3")
+        signal = file.create_group("Experiments/scan")
+        signal["data"] = resampled(lab.clean, columns)
+        for axis, scale in enumerate([*lab.truth["scan_step_A"], step, step * 48 / columns]):
+            signal.create_group(f"axis-{axis}").attrs.update(scale=scale, units="A" if axis < 2 else "mrad")
+    result = lab.fit_rightly(lab.folder / "unequal.hspy")
+    assert result["codes"] == set()
+    assert result["ellipticity"] == pytest.approx(2 * abs(columns - 48) / (columns + 48), rel=1e-9)
+    assert abs(result["long_axis_deg"]) == pytest.approx(90 * (columns > 48))
+
+
+def test_a_calibration_without_a_shape_keeps_the_disk_round(lab):
+    counts = resampled(lab.clean, 55)
+    old = lab.truth | {"center_px": lab.reconstruct(counts)["center_px"]}
+    (lab.folder / "old.json").write_text(json.dumps(old))
+    result = lab.reconstruct(counts, calibration="old.json")
+    assert "ellipticity" not in result
+    assert "disk_shape_mismatch" in result["codes"]
+    assert not result["fit"]["trusted"]
+
+
+@pytest.mark.parametrize(("rows", "columns"), [((21, 25), (0, 0)), ((0, 0), (29, 32)), ((22, 25), (24, 27))])
+def test_a_gap_that_was_cut_out_is_put_back(lab, rows, columns):
+    counts = np.delete(np.delete(lab.clean, range(*rows), 2), range(*columns), 3)
+    result = lab.fit_rightly(counts)
+    assert result["codes"] == {"gap_cut_out"}
+    assert result["gap_px"] == pytest.approx([len(range(*rows)), len(range(*columns))], abs=0.4)
+    assert result["gap_after_px"] == pytest.approx([max(0, rows[0] - 1), max(0, columns[0] - 1)], abs=1)
+    assert np.array_equal(lab.reconstruct(counts, calibration=lab.out / "calibration.json")["phase"], result["phase"])
+
+
+def test_a_gap_in_an_unknown_ellipse_is_not_trusted(lab):
+    result = lab.fit(np.delete(distorted(lab.clean, 1.1, 30), range(22, 26), 2))
+    assert "misshapen_disk" in result["codes"]
+    assert not result["fit"]["trusted"]
+
+
+@pytest.mark.parametrize(
+    ("passed", "arm", "code"), [(0, False, "bad_pixel_cluster"), (0.02, True, "beam_stop"), (0.2, False, "beam_stop")]
+)
+def test_a_beam_stop_leaves_the_sums(lab, passed, arm, code):
+    rows, columns = np.indices((48, 48)) - np.reshape(lab.truth["center_px"], (2, 1, 1))
+    stop = (np.hypot(rows, columns) < 8) | (arm & (abs(rows) < 2) & (columns > 0))
+    result = lab.fit_rightly(np.random.default_rng(0).binomial(lab.clean, np.where(stop, passed, 1)).astype(np.uint16))
+    assert code in result["codes"]
+    assert result["bad_pixels"][stop & (np.hypot(rows, columns) < 12)].all()
+    assert result["beam"]["left_out_pixels"] <= stop.sum() + 12
+
+
+def test_nothing_in_a_hole_reaches_the_image(lab):
+    images = []
+    for level in 20000, 50000:
+        counts = lab.clean.copy()
+        counts[:, :, 17:22, 20:26] = noise(level, 5, 6)
+        images.append(lab.reconstruct(counts, "--method", "phase"))
+    assert images[0]["beam"]["left_out_pixels"] == 30
+    assert np.array_equal(images[0]["phase"], images[1]["phase"])
+    whole = lab.reconstruct(lab.clean, "--method", "phase")["phase"]
+    assert images[0]["phase"].std() == pytest.approx(whole.std(), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("level", "span", "dtype"), [(235, 256, "u1"), (380, 256, "u1"), (120, 256, "i1"), (4000, 4096, "f4")]
+)
+def test_wrapped_counts_are_not_trusted(lab, level, span, dtype):
+    counts = np.random.default_rng(0).poisson(lab.clean * (level / lab.clean[:, :, 20:28, 20:28].mean()))
+    result = lab.fit((counts % span).astype(dtype))
+    assert "wrapped_counts" in result["codes"]
+    assert not result["fit"]["trusted"]
+
+
+def test_counts_that_only_near_the_limit_have_not_wrapped(lab):
+    counts = (lab.simulate("--drift", "4,1,-1.5,3") * (254 / lab.clean.max())).clip(0, 254).astype(np.uint8)
+    counts[::3, ::5] //= 50
+    assert "wrapped_counts" not in lab.reconstruct(counts)["codes"]
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_a_few_blurred_electrons_raise_no_alarm(lab, dtype):
+    counts = np.random.default_rng(0).poisson(lab.clean / 1e4) * 1000.0
+    for axis in 2, 3, 2, 3, 2, 3:
+        counts = (np.roll(counts, 1, axis) + 2 * counts + np.roll(counts, -1, axis)) / 4
+    result = lab.reconstruct(counts.astype(dtype))
+    assert not result["codes"] & {"blank_frames", "elliptical_disk", "uneven_disk", "beam_stop", "misshapen_disk"}
+    assert "ellipticity" not in result
 
 
 def test_a_calibrations_disk_is_used_and_checked(lab):

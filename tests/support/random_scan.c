@@ -18,6 +18,10 @@ sb_optics random_optics(uint64_t seed, int order, bool thick)
                         .detector_step_mrad = 7.3,
                         .center_px = {4.2, 4.6},
                         .flip = (int)(seed % 2)};
+    if (seed % 3 == 2) {
+        optics.ellipticity = seed % 4 ? 0.3 : 0.7;
+        optics.long_axis_deg = 37.0 * (double)seed;
+    }
     optics.rotation_deg = 360 * sb_random_unit(&seed);
     for (int term = 0; term < SB_LENS_TERMS && sb_lens_terms[term].n <= order; term++) {
         optics.lens_nm[term] = (0.5 + sb_random_unit(&seed)) / sb_rim_rad_per_nm(&optics, term);

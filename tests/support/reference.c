@@ -35,7 +35,13 @@ static double wavelength_A(const sb_optics *optics)
 
 double complex reference_pixel_k(const sb_optics *optics, double row_px, double column_px)
 {
-    const double complex offset = optics->flip ? column_px + I * row_px : row_px + I * column_px;
+    double complex offset = row_px + I * column_px;
+    if (optics->ellipticity > 0) {
+        const double complex axis = cexp(I * optics->long_axis_deg * M_PI / 180), along = offset / axis;
+        const double longer = sqrt((2 + optics->ellipticity) / (2 - optics->ellipticity));
+        offset = axis * (creal(along) / longer + I * cimag(along) * longer);
+    }
+    offset = optics->flip ? I * conj(offset) : offset;
     return offset * cexp(I * optics->rotation_deg * M_PI / 180) * optics->detector_step_mrad / 1000 /
            wavelength_A(optics);
 }

@@ -23,7 +23,8 @@ typedef struct {
 static double brightness(const drawing *d, double row, double column)
 {
     const double down = row - d->center_px[0], across = column - d->center_px[1], r = hypot(down, across);
-    const double edge = d->radius_px * (1 + d->oval / 2 * cos(2 * (atan2(across, down) - 0.5)));
+    const double angle = atan2(across, down) - 0.5, longer = exp(d->oval / 2);
+    const double edge = d->radius_px / hypot(cos(angle) / longer, sin(angle) * longer);
     double value = d->background + d->halo / (1 + pow(r / d->radius_px, 2));
     if (r < edge)
         value += 1 + d->rim * exp((r - edge) / 1.5);
@@ -82,6 +83,7 @@ static void finds_awkward_disks(void **state)
         {"in a corner", {64, 64}, {9.3, 52.6}, .radius_px = 24},
         {"bright rim", {96, 96}, {47.7, 46.2}, 36, .rim = 0.4},
         {"elliptical", {96, 96}, {47.7, 46.2}, 30, .oval = 0.08},
+        {"twice as long as wide", {96, 96}, {47.7, 46.2}, 24, .oval = 0.7},
         {"hot pixels", {96, 96}, {47.7, 46.2}, 30, .hot_pixels = 60},
         {"hot cluster", {96, 96}, {50.7, 52.2}, 25, .hot_cluster_px = 8},
         {"gaps", {96, 96}, {45.4, 51.1}, 30, .gap_px = 4},
@@ -93,7 +95,7 @@ static void finds_awkward_disks(void **state)
     for (const drawing *d = DRAWINGS; d < DRAWINGS + SB_COUNT(DRAWINGS); d++) {
         const sb_disk disk = find_in(d, 1);
         const double off_px = hypot(disk.center_px[0] - d->center_px[0], disk.center_px[1] - d->center_px[1]);
-        const double oval = 2 * hypot(disk.oval_px[0], disk.oval_px[1]) / disk.radius_px;
+        const double oval = 2 * hypot(disk.stretch.parts[0], disk.stretch.parts[1]);
         const double excess = disk.radius_px / d->radius_px - 1;
         if (off_px < fmax(0.05, d->center_within_px) && fabs(excess) < fmax(0.005, d->radius_within) &&
             fabs(oval - d->oval) < fmax(0.005, d->radius_within))

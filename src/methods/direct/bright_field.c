@@ -18,7 +18,9 @@ static int square_px(double radius_px, const sb_noise *noise)
 
 static double aperture_at(const sb_bright_field *bright, double down_px, double across_px)
 {
-    return fmin(1, bright->radius_px + 0.5 - sqrt(down_px * down_px + across_px * across_px));
+    double at_px[2] = {down_px, across_px};
+    sb_transform(&bright->rounding, at_px);
+    return fmin(1, bright->radius_px + 0.5 - sqrt(at_px[0] * at_px[0] + at_px[1] * at_px[1]));
 }
 
 static sb_status allocate_lists(sb_bright_field *bright, sb_error *err)
@@ -31,43 +33,56 @@ static sb_status allocate_lists(sb_bright_field *bright, sb_error *err)
 }
 
 /* Appends the bright-field pixels of one colour, or only counts them while the bright field has no arrays. */
-static void list_pixels(sb_bright_field *bright, const double center_px[2], int colour)
+static void list_pixels(sb_bright_field *bright, const sb_optics *optics, const uint8_t *holes, int colour)
 {
     const int *detector = sb_counts_totals(bright->counts)->detector, square = bright->square_px;
     for (int row = 0; row < detector[0]; row++)
         for (int column = 0; column < detector[1]; column++) {
-            const double down = row - center_px[0], across = column - center_px[1];
-            const double aperture = aperture_at(bright, down, across);
-            if (aperture <= 0 || (row / square + column / square) % 2 != colour)
+            if ((row / square + column / square) % 2 != colour || (holes && holes[(size_t)row * detector[1] + column]))
+                continue;
+            double offset_px[2];
+            sb_pixel_offset(optics, row, column, offset_px);
+            const double aperture = aperture_at(bright, offset_px[0], offset_px[1]);
+            if (aperture <= 0)
                 continue;
             if (bright->pixels) {
                 bright->pixels[bright->count] = (uint32_t)row * (uint32_t)detector[1] + (uint32_t)column;
-                bright->offsets[bright->count] = (sb_offset){(float)down, (float)across};
+                bright->offsets[bright->count] = (sb_offset){(float)offset_px[0], (float)offset_px[1]};
                 bright->area_px += aperture * aperture;
             }
             bright->count++;
         }
 }
 
+sb_status sb_bright_field_of(const sb_detector *measured, sb_region region, const sb_optics *optics,
+                             sb_bright_field *bright, sb_error *err)
+{
+    *bright = (sb_bright_field){.counts = measured->counts,
+                                .device = sb_counts_device(measured->counts),
+                                .region = region,
+                                .rounding = sb_stretch_matrix(sb_stretch_of(optics), -1),
+                                .noise = measured->noise};
+    bright->radius_px = optics->semiangle_mrad / optics->detector_step_mrad;
+    bright->square_px = square_px(bright->radius_px, &bright->noise);
+    for (int colour = 0; colour < 2; colour++)
+        list_pixels(bright, optics, measured->holes, colour);
+    if (bright->count == 0)
+        return sb_fail(
+            err, SB_BAD_OPTION,
+            "a disk at (%.1f, %.1f), %.1f pixels in radius, misses the detector's working pixels; check center_px and "
+            "detector_step_mrad in the --calibration",
+            optics->center_px[0], optics->center_px[1], bright->radius_px);
+    SB_TRY(allocate_lists(bright, err));
+    list_pixels(bright, optics, measured->holes, 0);
+    bright->half = bright->count;
+    list_pixels(bright, optics, measured->holes, 1);
+    return SB_OK;
+}
+
 sb_status sb_bright_field_open(sb_counts *counts, sb_region region, const sb_optics *optics, const sb_noise *noise,
                                sb_bright_field *bright, sb_error *err)
 {
-    *bright =
-        (sb_bright_field){.counts = counts, .device = sb_counts_device(counts), .region = region, .noise = *noise};
-    bright->radius_px = optics->semiangle_mrad / optics->detector_step_mrad;
-    bright->square_px = square_px(bright->radius_px, noise);
-    for (int colour = 0; colour < 2; colour++)
-        list_pixels(bright, optics->center_px, colour);
-    if (bright->count == 0)
-        return sb_fail(err, SB_BAD_OPTION,
-                       "a disk at (%.1f, %.1f), %.1f pixels in radius, misses the detector; check center_px and "
-                       "detector_step_mrad in the --calibration",
-                       optics->center_px[0], optics->center_px[1], bright->radius_px);
-    SB_TRY(allocate_lists(bright, err));
-    list_pixels(bright, optics->center_px, 0);
-    bright->half = bright->count;
-    list_pixels(bright, optics->center_px, 1);
-    return SB_OK;
+    return sb_bright_field_of(&(sb_detector){.counts = counts, .noise = *noise}, region, optics, bright, err);
 }
 
 /* Steps of the plastic number's inverse powers spread any share evenly, without a grid that would alias. The pixel in

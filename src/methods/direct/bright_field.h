@@ -1,7 +1,7 @@
 /* The bright-field pixels of a scan, and the way to their spectra: streamed in batches, or kept. */
 #pragma once
 #include "counts/counts.h"
-#include "detector/noise.h"
+#include "detector/detector.h"
 #include "device/image_steps.h"
 
 typedef struct {
@@ -9,7 +9,8 @@ typedef struct {
     sb_device *device;
     sb_region region;
     double radius_px;
-    double area_px; /* the sum of A^2 */
+    sb_matrix2 rounding; /* takes an offset to where it would lie if the disk were round */
+    double area_px;      /* the sum of A^2 */
     sb_noise noise;
     int square_px;
     /* The pixels before `half` and those from it on are the black and the white squares of a chequerboard. */
@@ -23,7 +24,10 @@ typedef struct {
     bool borrows_kept;
 } sb_bright_field;
 
-/* `optics` gives the centre and radius. Release the bright field whether or not this fails. */
+/* `optics` gives the disk. The detector's holes are left out. Release the bright field whether or not this fails. */
+sb_status sb_bright_field_of(const sb_detector *measured, sb_region region, const sb_optics *optics,
+                             sb_bright_field *bright, sb_error *err);
+/* The same for counts without holes. */
 sb_status sb_bright_field_open(sb_counts *counts, sb_region region, const sb_optics *optics, const sb_noise *noise,
                                sb_bright_field *bright, sb_error *err);
 void sb_bright_field_release(sb_bright_field *bright);

@@ -97,8 +97,7 @@ static sb_status solve(solver *s, sb_method method, const char *name, sb_error *
     sb_job *job = s->job;
     const sb_options *options = job->options;
     const sb_detector *measured = &job->measured;
-    SB_TRY(
-        sb_bright_field_open(measured->counts, measured->region, &job->optics, &measured->noise, &s->out->bright, err));
+    SB_TRY(sb_bright_field_of(measured, measured->region, &job->optics, &s->out->bright, err));
     sb_job_lap(job, "load");
     sb_optics_zero_unknown(&job->optics);
     if (!options->no_fit || sb_can_fit(&job->optics, measured->region.size)) {

@@ -117,12 +117,14 @@ double sb_curl_objection_sigmas(const sb_curl *curl, int flip, double rotation_r
     return loss_sigmas(curl, curl->coherence[flip] * cos(2 * (rotation_rad - curl->rotation_rad[flip])));
 }
 
-static sb_status make(const sb_scan *scan, const sb_detector *measured, const float step[2], sb_scope *scope,
+static sb_status make(const sb_scan *scan, const sb_detector *measured, const sb_optics *optics, sb_scope *scope,
                       sb_witnesses *w, sb_error *err)
 {
     const sb_count_totals *totals = sb_counts_totals(scan->counts);
     const size_t count = sb_area(w->size);
-    float *moves = NULL, *window = NULL;
+    const sb_matrix2 rounding = sb_stretch_matrix(sb_stretch_of(optics), -1);
+    float *moves = NULL, *window = NULL, step[2];
+    sb_frequency_step(optics, w->size, step);
     SB_NEW(w->dark_field, scope->host, 2 * count, "the dark field's spectrum", err);
     SB_NEW_IN(moves, scope, 2 * count, "the centre of mass", err);
     SB_NEW_IN(window, scope, (size_t)w->size[1], "the centre of mass", err);
@@ -133,9 +135,12 @@ static sb_status make(const sb_scan *scan, const sb_detector *measured, const fl
                 measured->unusable[at] ? NAN : (float)(totals->frame_sums[at] - measured->bright[at]);
             const double place[2] = {sb_scan_place((double)(measured->region.first[0] + row), totals->scan[0]),
                                      sb_scan_place((double)(measured->region.first[1] + column), totals->scan[1])};
+            double move_px[2];
             for (int axis = 0; axis < 2; axis++)
-                moves[index + axis] =
-                    (float)(measured->moves_px[axis][at] - sb_plane_at(&measured->mass_drift, place, axis));
+                move_px[axis] = measured->moves_px[axis][at] - sb_plane_at(&measured->mass_drift, place, axis);
+            sb_transform(&rounding, move_px);
+            moves[index] = (float)move_px[0];
+            moves[index + 1] = (float)move_px[1];
         }
     take_out_mean(w->dark_field, count);
     take_out_mean(moves, count);
@@ -152,11 +157,9 @@ sb_status sb_witnesses_make(const sb_scan *scan, const sb_detector *measured, co
                             sb_witnesses *witnesses, sb_error *err)
 {
     const int *size = measured->region.size;
-    float step[2];
-    sb_frequency_step(optics, size, step);
     *witnesses = (sb_witnesses){.size = {size[0], size[1]}};
     sb_scope scope = {.host = &scan->context->host};
-    return sb_scope_end(&scope, make(scan, measured, step, &scope, witnesses, err));
+    return sb_scope_end(&scope, make(scan, measured, optics, &scope, witnesses, err));
 }
 
 void sb_witnesses_release(sb_witnesses *witnesses)

@@ -141,12 +141,42 @@ static sb_status find_peaks(sb_device *device, const grid *g, sb_scope *scope, p
     return SB_OK;
 }
 
+/* The maps need a round disk, so each cell of an elliptical one is shared among the four around its true place. */
+static sb_status make_round(const sb_matrix2 *rounding, sb_scope *scope, sb_search *search, sb_error *err)
+{
+    const int side = 2 * (int)ceil(search->radius_px) + 2;
+    const float middle = (float)(side - 1) / 2;
+    const size_t squares = (size_t)side * (size_t)side, oval_squares = (size_t)search->side * (size_t)search->side;
+    float *cells = NULL;
+    SB_NEW_IN(cells, scope, 2 * search->frequency_count * squares, "the search", err);
+    for (size_t from = 0; from < oval_squares; from++) {
+        const div_t cell = div((int)from, search->side);
+        double at[2] = {(double)cell.quot - search->center_px[0], (double)cell.rem - search->center_px[1]};
+        sb_transform(rounding, at);
+        for (int corner = 0; corner < 4; corner++) {
+            const int row = (int)floor(at[0] + middle) + corner / 2, column = (int)floor(at[1] + middle) + corner % 2;
+            if (row < 0 || column < 0 || row >= side || column >= side)
+                continue;
+            const float share = (float)((1 - fabs(at[0] + middle - row)) * (1 - fabs(at[1] + middle - column)));
+            for (size_t i = 0; i < 2 * search->frequency_count; i++)
+                cells[2 * (i / 2 * squares + (size_t)row * side + column) + i % 2] +=
+                    share * search->cells[2 * (i / 2 * oval_squares + from) + i % 2];
+        }
+    }
+    search->cells = cells;
+    search->side = side;
+    search->center_px[0] = search->center_px[1] = middle;
+    return SB_OK;
+}
+
 static sb_status search(const sb_sampling *s, const sb_binned *b, grid *g, sb_scope *scope, sb_model *starts,
                         size_t *count, sb_error *err)
 {
     sb_trial *trials = NULL;
     float(*astigmatisms)[2] = NULL;
     peak *peaks = NULL;
+    if (s->bright->rounding.at[0][0] != 1)
+        SB_TRY(make_round(&s->bright->rounding, scope, &g->search, err));
     SB_TRY(list_frequencies(s, scope, g, err));
     g->search.trial_count = list_trials(g, NULL);
     SB_NEW_IN(trials, scope, g->search.trial_count, "the search", err);

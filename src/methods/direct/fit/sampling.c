@@ -222,7 +222,7 @@ static sb_status open_samples(sb_device *device, const sb_frequency *frequencies
                               double radius_px, sb_samples *samples, sb_error *err)
 {
     for (size_t i = pixels; i < samples->stride; i++)
-        offsets[i] = (float)radius_px + 1;
+        offsets[i] = sb_offset_left_out(radius_px).row_px;
     SB_TRY(buffer_of(device, frequencies, samples->count * sizeof *frequencies, &samples->frequencies, err));
     SB_TRY(buffer_of(device, offsets, 2 * samples->stride * sizeof *offsets, &samples->offsets, err));
     return buffer_of(device, NULL, 2 * samples->count * samples->stride * sizeof(float), &samples->values, err);

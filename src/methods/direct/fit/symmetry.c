@@ -15,13 +15,15 @@ typedef struct {
     double power;
 } products;
 
-static void add_frequency(const sb_binned *b, const float *cells, double radius_px, double complex q, products *sums)
+static void add_frequency(const sb_binned *b, const float *cells, const sb_bright_field *bright, double complex q,
+                          products *sums)
 {
     double complex moments[RINGS][HARMONICS][2] = {0};
     for (int row = 0; row < b->side; row++)
         for (int column = 0; column < b->side; column++, cells += 2) {
-            const double complex u =
-                ((double)row - b->center_px[0] + I * ((double)column - b->center_px[1])) / radius_px;
+            double offset[2] = {(double)row - b->center_px[0], (double)column - b->center_px[1]};
+            sb_transform(&bright->rounding, offset);
+            const double complex u = (offset[0] + I * offset[1]) / (bright->radius_px / b->bin);
             const double away = cabs(u);
             if (away >= 1 || away == 0)
                 continue;
@@ -48,7 +50,7 @@ bool sb_find_symmetry(const sb_sampling *sampling, const sb_binned *strongest, i
     const size_t floats = 2 * (size_t)strongest->side * (size_t)strongest->side;
     products sums = {0};
     for (size_t f = 0; f < strongest->samples.count && sb_stands_out(s->ranking, s->power[f]); f++)
-        add_frequency(strongest, strongest->cells + f * floats, s->bright->radius_px / strongest->bin,
+        add_frequency(strongest, strongest->cells + f * floats, s->bright,
                       s->fine[f].row * (double)s->fine_step[0] + I * s->fine[f].column * (double)s->fine_step[1],
                       &sums);
     double best[2] = {0, 0}, best_rad[2] = {0, 0};
