@@ -128,3 +128,12 @@ def test_stempys_events(read, tmp_path, version):
     read.exactly(path, wanted[:, :-1], "--flyback", 1)
     lists[0] = [54]
     assert "outside its 6 x 9 detector" in read.refusal(make.write_stempy(path, lists, positions, SCAN.shape, version))
+
+
+def test_a_file_that_its_writer_shares(read, tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w", libver=("v110", "v110")) as file:
+        file.create_dataset("a", data=SCAN, chunks=(1, 1, 6, 9), maxshape=(None, 7, 6, 9))
+        file.flush()
+        assert "open for writing" in read.refusal(path)
+        file.swmr_mode = True
+        read.exactly(path, SCAN)

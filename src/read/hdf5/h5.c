@@ -76,7 +76,7 @@ bool sb_h5_close(hid_t id)
 
 typedef struct {
     char text[256];
-    bool unfinished;
+    bool unfinished, being_written;
 } reason;
 
 static herr_t note_reason(unsigned index, const H5E_error2_t *entry, void *user)
@@ -90,14 +90,14 @@ static herr_t note_reason(unsigned index, const H5E_error2_t *entry, void *user)
         snprintf(why->text, sizeof why->text, "%.*s", (int)strcspn(text, "\n"), text);
     }
     why->unfinished |= entry->min_num == H5E_TRUNCATED || entry->min_num == H5E_NOTHDF5 ||
-                       entry->min_num == H5E_OVERFLOW || strstr(text, "already open for write") ||
-                       strstr(text, "superblock");
+                       entry->min_num == H5E_OVERFLOW || strstr(text, "superblock");
+    why->being_written |= strstr(text, "already open for write") != NULL;
     return 0;
 }
 
 static reason last_reason(void)
 {
-    reason why = {"HDF5 gave no reason", false};
+    reason why = {.text = "HDF5 gave no reason"};
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, note_reason, &why);
     return why;
 }
@@ -115,13 +115,35 @@ static hid_t unlocked_access(void)
     return access;
 }
 
+/* The library shares a file among all in the process who open it through one driver, and refuses any whose locking
+ * differs. Another driver than the usual keeps us apart from h5py, whichever comes first. */
+static hid_t reading_access(void)
+{
+    const hid_t access = unlocked_access();
+    H5Pset_fapl_log(access, NULL, 0, 0); /* the usual driver in all but name, when it is to log nothing */
+    return access;
+}
+
+/* The newer format marks a file that a writer has open. It can be read if the writer allows that, or is this process.
+ */
+static hid_t join_writer(const char *path)
+{
+    const hid_t file = H5Fopen(path, H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, unlocked_access());
+    return file >= 0 ? file : H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
+}
+
 sb_status sb_h5_open(const char *path, hid_t *file, sb_error *err)
 {
     sb_input input; /* for plainer words than the library's on a file that is missing or forbidden */
     SB_TRY(sb_input_look(path, &input, err));
-    if ((*file = H5Fopen(path, H5F_ACC_RDONLY, unlocked_access())) >= 0)
+    if ((*file = H5Fopen(path, H5F_ACC_RDONLY, reading_access())) >= 0)
         return SB_OK;
     const reason why = last_reason();
+    if (why.being_written)
+        return (*file = join_writer(path)) >= 0
+                   ? SB_OK
+                   : sb_fail(err, SB_INCOMPLETE,
+                             "%s is unfinished: a program has it open for writing, or never closed it", path);
     if (why.unfinished)
         return sb_fail(err, SB_INCOMPLETE, "%s is cut short or unfinished", path);
     return sb_fail(err, SB_BAD_INPUT, "%s does not open as HDF5 (%s); copy it again", path, why.text);
@@ -146,7 +168,7 @@ hid_t sb_h5_type(sb_type type)
 hid_t sb_h5_find(hid_t parent, const char *path)
 {
     const hid_t access = sb_h5_temporary(H5Pcreate(H5P_LINK_ACCESS));
-    H5Pset_elink_fapl(access, unlocked_access());
+    H5Pset_elink_fapl(access, reading_access());
     return sb_h5_temporary(H5Oopen(parent, path, access));
 }
 
