@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 NEVER_BUNDLED = re.compile(r"lib(c|m|dl|rt|pthread|resolv|z|gcc_s|stdc\+\+|sideband_python)\.so")
+STAND_IN = "libjbig.so"  # made by wheel.sh, with none of that library's code
 COMPILED_IN = {"VkFFT": Path("/usr/include/vkFFT.h")}
 
 
@@ -19,7 +20,7 @@ def linked(wheel: zipfile.ZipFile) -> dict[str, Path]:
         programs = [wheel.extract(f"sideband/{name}", folder) for name in ("libsideband_python.so", "sideband")]
         listed = subprocess.run(["ldd", *programs], check=True, capture_output=True, text=True).stdout
     found = re.findall(r"(\S+) => (/.*) \(0x", listed)
-    return {name: Path(path) for name, path in found if not NEVER_BUNDLED.match(name)}
+    return {name: Path(path) for name, path in found if not NEVER_BUNDLED.match(name) and STAND_IN not in name}
 
 
 def from_debian(file: Path) -> Path | None:
