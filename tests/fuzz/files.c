@@ -74,11 +74,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (sb_reader_open(&host, paths[0], &options, &reader, &err) == SB_OK) {
         const size_t frames = sb_area(reader->info.scan), count = SB_MIN(frames, 3);
         const size_t frame_bytes = sb_area(reader->info.detector) * sb_type_bytes(reader->info.type);
-        REQUIRE(frames * frame_bytes > 0 && frames * frame_bytes <= 8 * size); /* a pixel takes a bit at least */
-        void *values = malloc(count * frame_bytes);
-        reader->frames->read(reader->frames, 0, count, values, &err);
-        reader->frames->read(reader->frames, frames - count, count, values, &err);
-        free(values);
+        const char *format = json_string_value(json_object_get(reader->about, "format"));
+        const bool compressed = strcmp(format, "TIFF") == 0 || strcmp(format, "MATLAB") == 0;
+        REQUIRE(frames * frame_bytes > 0);
+        REQUIRE(compressed || frames * frame_bytes <= 8 * size); /* a pixel takes a bit at least */
+        void *values = sb_alloc(&host, count, frame_bytes, "frames", &err);
+        if (values) {
+            reader->frames->read(reader->frames, 0, count, values, &err);
+            reader->frames->read(reader->frames, frames - count, count, values, &err);
+        }
+        sb_free(values);
         reader->close(reader);
     } else {
         REQUIRE(err.message[0]);

@@ -9,6 +9,8 @@ from pathlib import Path
 import h5py
 import hdf5plugin
 import numpy as np
+import scipy.io
+import tifffile
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "command"))
 import scan_files as make
@@ -17,7 +19,11 @@ NEXT_FILE = b"<next file>"
 
 
 def npy(array):
-    np.save(stream := io.BytesIO(), array)
+    return saved(np.save, array)
+
+
+def saved(save, content, **keywords):
+    save(stream := io.BytesIO(), content, **keywords)
     return stream.getvalue()
 
 
@@ -93,6 +99,20 @@ def seeds():
     ]
     yield "gatan", [make.dm_file(image, version=version) for image in images for version in (3, 4)]
     yield "mrc", [make.mrc(frames) + NEXT_FILE + make.mrc_info((2, 3)).encode(), make.mrc(frames[:4], bytes(100), ">")]
+    series = np.stack([scan, scan])
+    yield "npy", [npy(one) + NEXT_FILE + b"index 1" for one in (series, np.asfortranarray(series.astype("f2")))]
+    repeated = make.mrc(frames) + NEXT_FILE + make.mrc_info((1, 1), per_position=3, passes=2).encode()
+    yield "mrc", [make.mrc(scan.astype("f2")), repeated, repeated + NEXT_FILE + b"index 1"]
+    storages = [{}, {"compression": "zlib", "bigtiff": True}, {"tile": (16, 16)}, {"imagej": True, "truncate": True}]
+    stacks = [saved(tifffile.imwrite, scan, photometric="minisblack", **storage) for storage in storages]
+    yield "tiff", [*stacks, saved(tifffile.imwrite, scan > 99, photometric="minisblack")]
+    contents = [{"dp": scan.T, "kV": 300}, {"a": {"b": scan / 2, "c": "text"}}]
+    yield (
+        "matlab",
+        [saved(scipy.io.savemat, one, do_compression=packed) for one in contents for packed in (False, True)],
+    )
+    yield "events", [bytes([version, 2, 3, 4, 5, 6, *range(6), *[2, 7, 19] * 6]) for version in (1, 2, 3)]
+    yield "selection", [bytes([2, 9, 1, 3, 2, 2, 4, 0, 1, 4, 1, 5, 1, 2, 2, 1])]
     pipelines = [
         hdf5plugin.Bitshuffle(),
         hdf5plugin.LZ4(nbytes=512),
@@ -114,7 +134,7 @@ def seeds():
 
 
 if __name__ == "__main__":
-    for name, inputs in seeds():
+    for group, (name, inputs) in enumerate(seeds()):
         (folder := Path(sys.argv[1], name)).mkdir(parents=True, exist_ok=True)
         for index, content in enumerate(inputs):
-            (folder / f"seed{index}").write_bytes(content)
+            (folder / f"seed{group}-{index}").write_bytes(content)

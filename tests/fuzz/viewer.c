@@ -12,6 +12,12 @@ void viewer_unlock_or_free(sb_viewer *viewer)
     pthread_mutex_unlock(&viewer->lock);
 }
 
+/* Of the table of methods, likewise. */
+bool sb_method_is_direct(sb_method method)
+{
+    return method == SB_METHOD_SSB || method == SB_METHOD_PHASE || method == SB_METHOD_COMPLEX;
+}
+
 /* The worker indexes the scan by what has been accepted. */
 static void require_within_scan(const sb_region *region)
 {

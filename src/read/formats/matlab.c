@@ -1,11 +1,11 @@
 /* MATLAB's default format (level 5, saved by -v6 and -v7), through matio. A compressed variable is one stream, so the
  * whole of it is read into memory when its first frame is wanted. */
 #include <limits.h>
-#include <matio.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "read/formats/candidates.h"
 #include "read/formats/matlab_elements.h"
 
 static sb_file_role role(const sb_input *file)
@@ -13,6 +13,16 @@ static sb_file_role role(const sb_input *file)
     const uint8_t *mark = file->head + SB_MAT_HEADER_BYTES - 4; /* the version, and the byte order */
     return memcmp(mark, "\0\1IM", 4) == 0 || memcmp(mark, "\1\0MI", 4) == 0 ? SB_FILE_SCAN : SB_FILE_OTHER;
 }
+
+#ifdef SB_WITHOUT_MATIO
+static sb_status open_matlab(sb_source *source, sb_error *err)
+{
+    return sb_fail(err, SB_BAD_INPUT,
+                   "%s is in MATLAB's default format, and this build lacks matio; save it with -v7.3",
+                   source->file.path);
+}
+#else
+#include <matio.h>
 
 typedef struct {
     sb_frames stack;
@@ -39,7 +49,7 @@ static void release(void *user)
 static sb_status load(matlab *m, sb_error *err)
 {
     const char *path = m->source->file.path;
-    SB_TRY(sb_mat_check_element(m->source, m->holder_number, m->value_count, err));
+    SB_TRY(sb_mat_check_values(m->source, m->holder_number, err));
     if (Mat_VarReadDataLinear(m->file, m->variable, m->values, 0, 1, (int)m->value_count) != 0)
         return sb_fail(err, SB_BAD_INPUT, "%s is damaged: its array does not decode; copy it again", path);
     m->loaded = true;
@@ -129,7 +139,7 @@ static sb_status open_matlab(sb_source *source, sb_error *err)
     const char *path = source->file.path;
     size_t elements = 0;
     source->format = "MATLAB";
-    SB_TRY(sb_mat_count_elements(&source->file, &elements, err));
+    SB_TRY(sb_mat_check_variables(source, &elements, err));
     matlab *m = NULL;
     SB_NEW_IN(m, &source->scope, 1, "a reader", err);
     m->source = source;
@@ -156,12 +166,11 @@ static sb_status open_matlab(sb_source *source, sb_error *err)
     if (bytes > INT_MAX)
         return sb_fail(err, SB_BAD_INPUT, "the array in %s is past this format's limit of 2 GiB; save it with -v7.3",
                        path);
-    if (m->value_count / SB_MOST_DEFLATION > source->file.bytes)
-        return sb_fail(err, SB_BAD_INPUT, "%s claims more values than it can hold; its header is damaged", path);
     SB_NEW_IN(m->values, &source->scope, bytes, "the MATLAB array, which is read whole unless it is saved with -v7.3",
               err);
     source->stack = &m->stack;
     return sb_series_take_scan(source, err);
 }
+#endif
 
 const sb_format sb_matlab_format = {role, open_matlab};
