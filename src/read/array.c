@@ -104,7 +104,7 @@ static sb_status choose_order(sb_source *source, const sb_stored_array *array, c
 static void record_labels(sb_source *source, const sb_stored_array *array, const int axes[4])
 {
     const bool is_stack = axes[0] < 0;
-    const bool first = (source->options->axes.given ? source->options->axes : source->axes).detector_first;
+    const bool first = sb_source_axes(source).detector_first;
     for (int i = 0; i < 4; i++) {
         const int axis = is_stack && first && i < 2 ? axes[i + 1] : axes[i];
         if (axis >= 0 && (!is_stack || (i < 2) == first)) /* a stack's long axis has no step */

@@ -114,7 +114,7 @@ static sb_status open_format(sb_source *source, sb_error *err)
 /* Masks are stored as the frames are. */
 static sb_status arrange_mask(sb_source *source, sb_error *err)
 {
-    const sb_axes axes = source->options->axes.given ? source->options->axes : source->axes;
+    const sb_axes axes = sb_source_axes(source);
     const uint8_t *stored = source->flagged;
     if (axes.detector_first)
         source->flagged = NULL;

@@ -100,7 +100,7 @@ static void record_detector_step(sb_source *source, sb_quantity quantity, bool i
 
 void sb_record_axis(sb_source *source, int axis, double scale, const char *units, const char *from)
 {
-    const sb_axes axes = source->options->axes.given ? source->options->axes : source->axes;
+    const sb_axes axes = sb_source_axes(source);
     char bare[64];
     const bool reciprocal = strip_units(units, bare, sizeof bare);
     const bool is_detector_row = (axis % 2 == 0) != axes.detector_swapped;

@@ -42,19 +42,29 @@ static sb_status read_summed(sb_frames *stack, size_t first, size_t frames, void
     return sb_source_give_back(s->source, sums, status);
 }
 
+static bool is_plain_stack(const sb_source *source)
+{
+    return source->rank != 4 && !sb_source_axes(source).detector_first;
+}
+
 /* Whole scans' worth of spare frames are no flyback, and the file does not say how they are ordered. */
 static sb_status refuse_unexplained(const sb_source *source, size_t total, sb_error *err)
 {
     const sb_read_options *o = source->options;
-    const size_t positions = sb_times(source->scan[0], source->scan[1]);
-    if (!positions || total <= positions || total % positions || source->flyback || source->skip || source->skip_end ||
-        o->scan[0] || o->flyback || o->skip || o->skip_end || o->axes.detector_first || source->axes.detector_first)
+    const bool given = o->scan[0] && !(o->scan_fills_only && source->scan[0]);
+    const size_t rows = given ? (size_t)o->scan[0] : source->scan[0],
+                 columns = given ? (size_t)o->scan[1] : source->scan[1];
+    const size_t positions = sb_times(rows, columns);
+    const bool leaves_out = source->flyback || source->skip || source->skip_end || o->flyback || o->skip || o->skip_end;
+    if (!positions || total <= positions || total % positions || leaves_out || !is_plain_stack(source))
         return SB_OK;
     const size_t times = total / positions;
     return sb_fail(err, SB_BAD_INPUT,
-                   "%s holds %zu frames for each position of its %zu x %zu scan (from %s); give --frames-per-position "
-                   "%zu if they follow one another, or --scan-passes %zu if the scan was run that often",
-                   source->file.path, times, source->scan[0], source->scan[1], source->scan_from, times, times);
+                   "%s holds %zu frames, but a %zu x %zu scan (from %s) needs %zu; correct --scan, or give "
+                   "--frames-per-position %zu if each position has that many, or --scan-passes %zu if the scan was run "
+                   "that often",
+                   source->file.path, total, rows, columns, given ? "--scan" : source->scan_from, positions, times,
+                   times);
 }
 
 static sb_status make_view(sb_source *source, const summed *plan, sb_error *err)
@@ -91,7 +101,7 @@ sb_status sb_source_sum_repeats(sb_source *source, sb_error *err)
     const size_t total = SB_MAX(source->planned, source->stack->count);
     if (per_position * passes == 1)
         return refuse_unexplained(source, total, err);
-    if (source->rank == 4 || (o->axes.given ? o->axes : source->axes).detector_first)
+    if (!is_plain_stack(source))
         return sb_fail(err, SB_BAD_INPUT,
                        "%s is no plain stack of frames; leave out --frames-per-position and --scan-passes",
                        source->file.path);

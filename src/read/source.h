@@ -46,6 +46,12 @@ struct sb_source {
     _Atomic(void *) spare_buffers[SB_SPARE_BUFFERS];
 };
 
+/* As the user says, or else the file. */
+static inline sb_axes sb_source_axes(const sb_source *source)
+{
+    return source->options->axes.given ? source->options->axes : source->axes;
+}
+
 typedef struct {
     /* Goes by the file's content and name, and reads little. */
     sb_file_role (*role)(const sb_input *file);

@@ -119,6 +119,7 @@ def test_repeated_frames_are_summed(read, tmp_path, passes, per_position):
         np.testing.assert_array_equal(read.values(path, "--index", 1), stored[1].sum(2))
     (tmp_path / "a_info.txt").write_text(make.mrc_info((5, 7)))
     assert f"--frames-per-position {passes * per_position}" in read.refusal(path)
+    assert "--flyback" not in read.refusal(path, "--scan", "5x7")
     read.exactly(path, wanted, "--frames-per-position", per_position, "--scan-passes", passes)
     path.write_bytes(path.read_bytes()[:-1])
     assert "34 of 35" in read.refusal(path, "--frames-per-position", per_position, "--scan-passes", passes)

@@ -124,7 +124,7 @@ static void record_calibration(sb_source *source, const image *i)
 {
     for (int axis = 0; axis < (i->rank >= 4 ? 4 : 2); axis++)
         sb_record_axis(source, 3 - axis, i->scales[axis], i->units[axis], "the image's calibration");
-    const sb_axes axes = source->options->axes.given ? source->options->axes : source->axes;
+    const sb_axes axes = sb_source_axes(source);
     source->info.step_uncertain =
         source->info.recorded.scan_step_A[0] > 0 && sb_unit_leaning(i->units[axes.detector_first ? 2 : 0]) < 0;
     sb_record(source, SB_KV, i->volts / 1000, "Microscope Info");

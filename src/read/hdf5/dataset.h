@@ -45,13 +45,6 @@ static inline sb_frames sb_dataset_frames(const sb_dataset *set)
                        .type = set->type.type};
 }
 
-/* False where the last two axes are the scan's. */
-static inline bool sb_dataset_is_frames(const sb_dataset *set)
-{
-    const sb_source *source = set->source;
-    return !(source->options->axes.given ? source->options->axes : source->axes).detector_first;
-}
-
 /* For what only ends the scan early: turns SB_INCOMPLETE into a note of what is lacking. */
 static inline sb_status sb_or_lacking(sb_source *source, sb_status status, const sb_error *err)
 {

@@ -125,7 +125,7 @@ sb_status sb_mosaic_frames(const sb_dataset *set, hid_t creation, const sb_mosai
     *stack = &m->stack;
     if (pixels == area)
         return SB_OK;
-    if (set->depth == 0 && sb_dataset_is_frames(set))
+    if (set->depth == 0 && !sb_source_axes(source).detector_first)
         return flag_gaps(m, err);
     *stack = NULL;
     return SB_OK;
