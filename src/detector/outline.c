@@ -18,6 +18,8 @@ static const double OUTLIER_PX = 0.3, OUTLIER_SHARE = 0.005;
 static const double LEAST_GAP_PX = 1.25, LEAST_BEND_PX = 0.06;
 /* A gap must take this share of the ellipse's squared misfit away, and more than noise could. */
 static const double LEAST_GAIN_SHARE = 0.45, LEAST_GAIN_SIGMAS = 5;
+/* Whole pixels are taken unless they leave this many times the squared misfit. */
+static const double WHOLE_PIXEL_LEEWAY = 1.5;
 /* Angles that are wrong by this share of the aperture change the fitted lens by about twice as much. */
 static const double MOST_MISFIT_SHARE = 0.02;
 
@@ -169,6 +171,16 @@ static shape fit_gaps(const points *p, shape s, const sb_disk *disk, unsigned fr
     return fit(p, s, free_mask);
 }
 
+/* Most gaps are whole pixels. Two that cross trade off against the radius, so knowing that helps. */
+static shape prefer_whole_pixels(const points *p, shape s)
+{
+    shape whole = s;
+    for (int axis = 0; axis < 2; axis++)
+        whole.gap_px[axis] = rint(s.gap_px[axis]);
+    whole = fit(p, whole, 0);
+    return whole.misfit_px2 < WHOLE_PIXEL_LEEWAY * s.misfit_px2 ? whole : s;
+}
+
 static bool has_better_gaps(const points *p, const shape *s, const shape *than)
 {
     const double gain_px2 = than->misfit_px2 - s->misfit_px2;
@@ -219,7 +231,7 @@ sb_outline sb_outline_examine(const sb_pattern *pattern, const sb_disk *disk, sb
     if (sqrt(plain.misfit_px2) < hypot(LEAST_BEND_PX, oval_noise_px))
         return (sb_outline){0};
 
-    const shape cut = fit_gaps(&p, plain, disk, FREE_GAPS);
+    const shape cut = prefer_whole_pixels(&p, fit_gaps(&p, plain, disk, FREE_GAPS));
     const bool is_cut = has_better_gaps(&p, &cut, &oval);
     const shape *best = is_cut ? &cut : &oval;
     sb_outline outline = is_cut ? outline_with_gaps(&cut, disk) : (sb_outline){0};

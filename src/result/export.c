@@ -4,8 +4,12 @@
 
 #include "base/numbers.h"
 #include "base/option.h"
+#include "optics/detector_map.h"
 #include "optics/optics.h"
 #include "result/record.h"
+
+/* Less than this moves the aperture's rim by a fraction of a pixel. */
+static const double MOST_IGNORED_SHEAR = 0.002;
 
 /* All three take angstroms and radians, the same sign of the lens phase, and defocus = -C10. */
 static json_t *lens_terms(const sb_optics *optics)
@@ -25,14 +29,37 @@ static json_t *lens_terms(const sb_optics *optics)
     return lens;
 }
 
+/* How to make patterns that a program with square pixels can use. */
+static json_t *detector_shape(const sb_optics *o)
+{
+    const sb_matrix2 oval = sb_stretch_matrix(sb_stretch_of(o), 1);
+    const bool has_gaps = o->gap_px[0] + o->gap_px[1] > 0;
+    return json_pack("{ss s[ff] s[ff] s[[ff][ff]]}", "usage",
+                     "This detector is not a plain grid of square pixels. In sideband's order of the axes, put gap_px "
+                     "empty rows and columns back after gap_after_px. Then resample each pattern: the pixel at an "
+                     "offset from the centre takes the counts at from_round times that offset. The other members suit "
+                     "the patterns that this gives.",
+                     "gap_px", has_gaps ? o->gap_px[0] : 0, has_gaps ? o->gap_px[1] : 0, "gap_after_px",
+                     has_gaps ? o->gap_after_px[0] : 0, has_gaps ? o->gap_after_px[1] : 0, "from_round", oval.at[0][0],
+                     oval.at[0][1], oval.at[1][0], oval.at[1][1]);
+}
+
+/* quantem takes a step for each detector axis, which is all that an ellipse along those axes needs. */
+static bool quantem_takes_shape(const sb_optics *o)
+{
+    return !(o->gap_px[0] + o->gap_px[1] > 0) && fabs(sb_stretch_of(o).parts[1]) < MOST_IGNORED_SHEAR;
+}
+
 /* quantem's probe is in scan axes, as ours is, but it has no switch for a mirrored detector. */
 static json_t *for_quantem(sb_optics o)
 {
+    const double longer = quantem_takes_shape(&o) ? exp(sb_stretch_of(&o).parts[0]) : 1;
+    const double steps_mrad[2] = {o.detector_step_mrad / longer, o.detector_step_mrad * longer};
     return json_pack("{ss sb s{s[ffff] s[ssss]} s{sf sf sf so}}", "usage",
                      "Swap the last two axes of the 4-D array if swap_detector_axes is true. The other members are the "
                      "keywords of Dataset4dstem.from_array and DirectPtychography.from_dataset4d.",
                      "swap_detector_axes", o.flip, "from_array", "sampling", o.scan_step_A[0], o.scan_step_A[1],
-                     o.detector_step_mrad, o.detector_step_mrad, "units", "A", "A", "mrad", "mrad", "from_dataset4d",
+                     steps_mrad[o.flip], steps_mrad[!o.flip], "units", "A", "A", "mrad", "mrad", "from_dataset4d",
                      "energy", 1e3 * o.voltage_kV, "semiangle_cutoff", o.semiangle_mrad, "rotation_angle",
                      o.rotation_deg, "aberration_coefs", lens_terms(&o));
 }
@@ -142,6 +169,9 @@ sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source,
     if (special)
         json_object_set_new(root, "array",
                             json_string(reordered ? PROGRAMS[index].array : "in the order in which sideband read it"));
+    const bool is_plain = !(optics->ellipticity > 0) && !(optics->gap_px[0] + optics->gap_px[1] > 0);
+    if (!is_plain && index != ABTEM && !(index == QUANTEM && quantem_takes_shape(optics)))
+        json_object_set_new(root, "resample_first", detector_shape(optics));
     const bool whole = json_object_update_new(root, PROGRAMS[index].make(complete)) == 0;
     const sb_status status = sb_json_format(whole ? root : NULL, text, err);
     json_decref(root);

@@ -295,6 +295,21 @@ def test_recorded_detector_steps_are_used(lab, columns):
     assert abs(result["long_axis_deg"]) == pytest.approx(90 * (columns > 48))
 
 
+def test_export_carries_the_disks_shape(lab):
+    def exported(program, **shape):
+        (lab.folder / "calibration.json").write_text(json.dumps(lab.truth | {"detector_step_mrad": 2} | shape))
+        return json.loads(lab.sideband("export", lab.folder / "calibration.json", "--for", program).stdout)
+
+    wide = {"ellipticity": 1.2, "long_axis_deg": 90}  # four times as many columns as rows
+    assert exported("quantem", **wide, flip=False)["from_array"]["sampling"][2:] == pytest.approx([4, 1])
+    assert exported("quantem", **wide, flip=True)["from_array"]["sampling"][2:] == pytest.approx([1, 4])
+    assert "resample_first" not in exported("quantem", **wide) | exported("py4dstem")
+    assert np.allclose(exported("py4dstem", **wide)["resample_first"]["from_round"], [[0.5, 0], [0, 2]])
+    oblique = exported("quantem", ellipticity=1.2, long_axis_deg=45)
+    assert oblique["from_array"]["sampling"][2:] == [2, 2]
+    assert np.allclose(oblique["resample_first"]["from_round"], [[1.25, 0.75], [0.75, 1.25]])
+
+
 def test_a_calibration_without_a_shape_keeps_the_disk_round(lab):
     counts = resampled(lab.clean, 55)
     old = lab.truth | {"center_px": lab.reconstruct(counts)["center_px"]}

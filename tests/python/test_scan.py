@@ -109,6 +109,19 @@ def test_sessions(scan, result):
         session.draw()
 
 
+@pytest.mark.filterwarnings("ignore::sideband.SidebandWarning")
+def test_sessions_follow_the_detectors_shape_and_holes(counts, optics):
+    binned = counts[..., ::2] + counts[..., 1::2]
+    binned[:, :, 15:20, 9:12] = 0
+    with sideband.open(binned, **optics) as scan:
+        result = scan.reconstruct()
+        assert result.calibration["ellipticity"] == pytest.approx(2 / 3, abs=0.01)
+        for no_fit in True, False:
+            with scan.session(calibration=result, no_fit=no_fit) as session:
+                np.testing.assert_allclose(session.draw().phase, result.phase, atol=1e-4 * np.ptp(result.phase))
+                assert correlation(session.preview().phase, result.phase) > 0.99
+
+
 def test_results_are_saved_loaded_and_pickled(result, tmp_path):
     result.save(tmp_path)
     with pytest.raises(sideband.Error, match="overwrite"):
