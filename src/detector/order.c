@@ -73,7 +73,7 @@ static sb_status look_in(sb_scope *scope, sb_scan *scan, const sb_detector *meas
         SB_TRY(sb_features_read(scope->host, reader->frames, &sample, &traces, err));
     trace_moments(scan, measured, sample.first, &traces);
     sb_traces_standardise(&traces);
-    return sb_order_judge(scope, &traces, first_row, columns, found, err);
+    return sb_order_judge(scope, &traces, first_row, columns, how.features && how.rows > MORE_ROWS, found, err);
 }
 
 /* The list of frames ends with the look, so this is where it is used. */

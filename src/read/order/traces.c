@@ -1,6 +1,7 @@
 #include "read/order/traces.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
 
@@ -106,4 +107,48 @@ double sb_traces_distance(const sb_traces *traces, const sb_frame_pairs *pairs)
         sum += p.powers[0] + p.powers[1] - 2 * p.re;
     }
     return sum / (double)(pairs->rows * pairs->length);
+}
+
+/* Of each frame with the one `lag` before it. */
+static sb_products products_at(const sb_traces *traces, size_t trace, size_t lag)
+{
+    sb_products p =
+        sb_traces_products(traces, trace, &(sb_frame_pairs){.first = lag, .length = traces->frames - lag, .rows = 1});
+    p.re /= (double)(traces->frames - lag);
+    p.im /= (double)(traces->frames - lag);
+    return p;
+}
+
+static void add_turned(const float *restrict re, const float *restrict im, float gain_re, float gain_im, size_t count,
+                       float *restrict sum_re, float *restrict sum_im)
+{
+    for (size_t i = 0; i < count; i++) {
+        sum_re[i] += gain_re * re[i] - gain_im * im[i];
+        sum_im[i] += gain_re * im[i] + gain_im * re[i];
+    }
+}
+
+void sb_traces_smooth(const sb_traces *traces, size_t row_frames, sb_traces *smooth)
+{
+    enum { ROWS = 8 };
+    const size_t frames = traces->frames;
+    const double noise = 1 / sqrt((double)frames);
+    smooth->count = 0;
+    for (size_t k = 0; k < traces->count; k++) {
+        const sb_products along = products_at(traces, k, 1), down = products_at(traces, k, row_frames);
+        const double signal = fmin(1, fmax(hypot(along.re, along.im), hypot(down.re, down.im)) + noise);
+        if (signal < 3 * noise)
+            continue;
+        const float *re = traces->re + k * frames, *im = traces->im + k * frames;
+        float *out_re = memcpy(smooth->re + smooth->count * frames, re, frames * sizeof *re);
+        float *out_im = memcpy(smooth->im + smooth->count++ * frames, im, frames * sizeof *im);
+        for (size_t rows = 1, lag = row_frames; rows <= ROWS && 2 * lag < frames; rows++, lag += row_frames) {
+            const sb_products p = products_at(traces, k, lag);
+            const double weight = 0.5 * (1 - (double)rows / (ROWS + 1)) * (1 - signal) / signal;
+            const float gain_re = (float)(weight * p.re), gain_im = (float)(weight * p.im);
+            add_turned(re, im, gain_re, gain_im, frames - lag, out_re + lag, out_im + lag);
+            add_turned(re + lag, im + lag, gain_re, -gain_im, frames - lag, out_re, out_im);
+        }
+    }
+    sb_traces_standardise(smooth);
 }

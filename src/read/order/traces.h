@@ -32,3 +32,7 @@ double sb_traces_coherence(const sb_traces *traces, size_t trace, const sb_frame
 double sb_traces_likeness(const sb_traces *traces, const sb_frame_pairs *pairs);
 /* The mean squared difference within the pairs. */
 double sb_traces_distance(const sb_traces *traces, const sb_frame_pairs *pairs);
+
+/* Those traces that hold a signal, each with the frames of nearby rows mixed in as far as they resemble it. That takes
+ * out noise, and keeps breaks that lie at one column of rows of this length. `smooth` has room for all the traces. */
+void sb_traces_smooth(const sb_traces *traces, size_t row_frames, sb_traces *smooth);

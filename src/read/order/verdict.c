@@ -71,7 +71,8 @@ typedef struct {
     const sb_traces *traces;
     const float *breaks;
     size_t frames, skipped, columns; /* `skipped` frames come before the traces */
-    double *sigmas, *room;           /* for each column of the longest rows */
+    bool smoothed;
+    double *sigmas, *room; /* for each column of the longest rows */
 } evidence;
 
 typedef struct {
@@ -192,7 +193,7 @@ static void judge_even_rows(const evidence *e, sb_order *order)
     if (rival.rows < SB_ORDER_LEAST_ROWS)
         return;
     weigh_columns(e, rival.length);
-    const double sigmas = e->sigmas[rival.column];
+    const double sigmas = e->sigmas[rival.column] / (e->smoothed ? 1.2 : 1);
     if (sigmas < RIVAL_SIGMAS || (rival.length == columns && !stands_alone(e, rival.column)))
         return;
     *order =
@@ -224,35 +225,59 @@ static sb_status list_frames(sb_scope *scope, size_t frames, size_t columns, sb_
     return SB_OK;
 }
 
-static sb_status judge_breaks(sb_scope *scope, evidence *e, sb_order *order, sb_error *err)
+static sb_status judge_breaks(sb_scope *scope, evidence e, sb_order *order, sb_error *err)
 {
     float *breaks = NULL;
-    SB_NEW_IN(breaks, scope, e->frames, SB_TESTING_ORDER, err);
-    SB_NEW_IN(e->sigmas, scope, MOST_FACTOR * e->columns, SB_TESTING_ORDER, err);
-    SB_NEW_IN(e->room, scope, MOST_FACTOR * e->columns, SB_TESTING_ORDER, err);
-    SB_TRY(sb_traces_breaks(scope->host, e->traces, breaks, err));
-    e->breaks = breaks;
-    judge_even_rows(e, order);
+    SB_NEW_IN(breaks, scope, e.frames, SB_TESTING_ORDER, err);
+    SB_NEW_IN(e.sigmas, scope, MOST_FACTOR * e.columns, SB_TESTING_ORDER, err);
+    SB_NEW_IN(e.room, scope, MOST_FACTOR * e.columns, SB_TESTING_ORDER, err);
+    SB_TRY(sb_traces_breaks(scope->host, e.traces, breaks, err));
+    e.breaks = breaks;
+    judge_even_rows(&e, order);
     if (order->kind == SB_ORDER_CONFIRMED && order->sure)
         return SB_OK;
     /* Where many columns have breaks of their own, as jitter leaves in a transposed scan, each says less. */
-    const float scale = (float)fmin(1, 1.3 / weigh_columns(e, e->columns));
-    for (size_t frame = 0; frame < e->frames; frame++)
+    const float scale = (float)(fmin(1, 1.3 / weigh_columns(&e, e.columns)) / (e.smoothed ? 2 : 1));
+    for (size_t frame = 0; frame < e.frames; frame++)
         breaks[frame] *= scale;
-    return sb_judge_triggers(scope, e->traces, breaks, e->columns, order, err);
+    return sb_judge_triggers(scope, e.traces, breaks, e.columns, order, err);
 }
 
-sb_status sb_order_judge(sb_scope *scope, const sb_traces *traces, size_t first_row, size_t columns, sb_order *order,
-                         sb_error *err)
+/* Smoothing suits one length of row, so the likeliest are tried in turn. It leaves fewer independent rows, whose sums
+ * stray further, so it needs more evidence and makes nothing sure. */
+static sb_status judge_faint_breaks(sb_scope *scope, evidence e, sb_order *order, sb_error *err)
+{
+    const sb_traces *traces = e.traces;
+    const size_t lengths[] = {e.columns, e.columns + 1, e.columns + 2, e.columns - 1};
+    sb_traces smooth;
+    SB_TRY(sb_traces_create(scope, traces->frames, traces->count, &smooth, err));
+    e.traces = &smooth;
+    e.smoothed = true;
+    for (size_t i = 0; i < SB_COUNT(lengths) && (i == 0 || order->kind == SB_ORDER_OPEN); i++) {
+        sb_order found = {.kind = SB_ORDER_OPEN, .row_frames = e.columns};
+        sb_traces_smooth(traces, lengths[i], &smooth);
+        SB_TRY(judge_breaks(scope, e, &found, err));
+        found.sure = found.proves_shape = false;
+        found.frames = NULL;
+        if (sb_order_is_faulty(&found) ? lengths[i] % found.row_frames == 0 : i == 0 && order->kind == SB_ORDER_OPEN)
+            *order = found;
+    }
+    return SB_OK;
+}
+
+sb_status sb_order_judge(sb_scope *scope, const sb_traces *traces, size_t first_row, size_t columns, bool faint,
+                         sb_order *order, sb_error *err)
 {
     evidence e = {.traces = traces, .frames = traces->frames, .skipped = first_row * columns, .columns = columns};
     *order = (sb_order){.kind = SB_ORDER_OPEN, .row_frames = columns};
     if (columns < SB_ORDER_LEAST_COLUMNS || e.frames < SB_ORDER_LEAST_ROWS * columns)
         return SB_OK;
     bool sure = false;
-    SB_TRY(judge_breaks(scope, &e, order, err));
-    if (order->kind != SB_ORDER_ROW_LENGTH && sb_serpentine_likeness(traces, 0, columns, &sure) > 0)
+    SB_TRY(judge_breaks(scope, e, order, err));
+    if (sb_serpentine_likeness(traces, 0, columns, &sure) > 0 && (sure || order->kind != SB_ORDER_ROW_LENGTH))
         *order = (sb_order){.kind = SB_ORDER_SERPENTINE, .sure = sure, .row_frames = columns};
+    if (faint && !sb_order_is_faulty(order) && !order->sure)
+        SB_TRY(judge_faint_breaks(scope, e, order, err));
     if (!sb_order_is_faulty(order))
         return SB_OK;
     if (first_row) { /* the scan's earlier rows are unknown */

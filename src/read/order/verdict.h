@@ -37,9 +37,10 @@ static inline bool sb_order_is_faulty(const sb_order *order)
     return order->kind > SB_ORDER_CONFIRMED;
 }
 
-/* The traces are of the rows from `first_row` to the scan's end. Only those of a whole scan can make a fault sure. */
-sb_status sb_order_judge(sb_scope *scope, const sb_traces *traces, size_t first_row, size_t columns, sb_order *order,
-                         sb_error *err);
+/* The traces are of the rows from `first_row` to the scan's end. Only those of a whole scan can make a fault sure.
+ * With `faint`, an order that is left open is looked at again for fainter breaks, at several times the cost. */
+sb_status sb_order_judge(sb_scope *scope, const sb_traces *traces, size_t first_row, size_t columns, bool faint,
+                         sb_order *order, sb_error *err);
 /* Rows that are a little longer than stated, and that the frames do not fill evenly, have spare frames. Any other
  * length makes another shape, which is the user's to give. */
 bool sb_order_has_spare_frames(const sb_order *order, size_t frames, size_t columns);

@@ -1,0 +1,88 @@
+"""Counts what `reconstruct` makes of random simulated scans whose frames are put out of order.
+
+    python3 bench/frame_order.py [--specimens 24] [--seed 0]
+
+Each specimen has its own kind, step, defocus, dose, jitter, flyback lag and drift.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+SIDE, ROWS, COLUMNS = 72, 56, 64
+
+
+def simulate(program: Path, folder: Path, step_A: float, rng: np.random.Generator) -> np.ndarray:
+    """The frames of a scan that is cut from a larger one, so that its rows' ends do not meet."""
+    options = {
+        "specimen": rng.choice(["crystal", "amorphous", "particles", "honeycomb"]),
+        "step": step_A,
+        "hold": f"C10={rng.choice([2, -5, 8, -10])}nm",
+        "rotation": rng.uniform(0, 360),
+        "electrons": rng.choice([1000, 5000, 30000]),
+        "jitter": 0.03,
+        "row-jitter": rng.uniform(0, 0.1),
+        "flyback-lag": rng.uniform(0, 0.8),
+        "scan-drift": ",".join(map(str, rng.normal(0, 0.4, 2))),
+        "seed": rng.integers(1 << 30),
+    }
+    words = [f"--{key}={value}" for key, value in options.items()]
+    fixed = [f"--scan={SIDE}x{SIDE}", "--detector=32x32", "--overwrite"]
+    subprocess.run([program, "simulate", folder / "a_master.h5", *words, *fixed], check=True, capture_output=True)
+    subprocess.run([program, "convert", folder / "a_master.h5", folder / "a.npy", "--overwrite"], check=True)
+    return np.load(folder / "a.npy")[:ROWS, :COLUMNS].reshape(-1, 32, 32)
+
+
+def orders(rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
+    """Each fault, as the true position of the frame at each stated one."""
+
+    def in_rows(positions: np.ndarray, columns: int = COLUMNS) -> np.ndarray:
+        return positions.ravel()[: positions.size // columns * columns].reshape(-1, columns)
+
+    true = np.arange(ROWS * COLUMNS).reshape(ROWS, COLUMNS)
+    yield "none", true
+    yield "serpentine", np.where(np.arange(ROWS)[:, None] % 2, true[:, ::-1], true)
+    yield "late start", in_rows(true.ravel()[rng.integers(1, COLUMNS) :])
+    yield "spare frames", in_rows(np.concatenate([true, true[:, :1]], axis=1))
+    yield "missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=3)))
+    yield "wrong shape", in_rows(true, ROWS)
+
+
+def outcome(program: Path, folder: Path, scan: np.ndarray, step_A: float) -> str:
+    np.save(folder / "spoilt.npy", scan)
+    words = ["--kv=300", "--semiangle=30", f"--step={step_A}", "--upsample=1", "--overwrite", "-o", folder / "out"]
+    subprocess.run([program, "reconstruct", folder / "spoilt.npy", *words], check=True, capture_output=True)
+    saved = json.loads((folder / "out/calibration.json").read_text())
+    codes = {warning["code"] for warning in saved["warnings"]}
+    if "frames_reordered" in codes:
+        return "put right"
+    if "frames_out_of_order" in codes:
+        return "named"
+    return "nothing seen, trusted" if saved["fit"]["trusted"] else "nothing seen, not trusted"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--program", type=Path, default=Path(__file__).resolve().parents[1] / "build/sideband")
+    parser.add_argument("--specimens", type=int, default=24)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    rng, counts = np.random.default_rng(arguments.seed), Counter[tuple[str, str]]()
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(arguments.specimens):
+            step_A = rng.choice([0.25, 0.4, 0.5])
+            frames = simulate(arguments.program, Path(folder), step_A, rng)
+            for fault, positions in orders(rng):
+                counts[fault, outcome(arguments.program, Path(folder), frames[positions], step_A)] += 1
+    for key, count in sorted(counts.items()):
+        print(f"{count:5}", *key, sep="  ")
+
+
+if __name__ == "__main__":
+    main()
