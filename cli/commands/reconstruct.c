@@ -135,7 +135,7 @@ const cli_command cli_reconstruct = {
         "dark-field and integrated centre-of-mass images. A fit that is not trusted is saved too, and says so.\n\n"
         "Several files, or a folder, are a batch: DIR gets a folder for each scan, summary.csv and "
         "contact_sheet.html.\n"
-        "Finished scans are skipped, and --step fills only what a file lacks.",
+        "Finished scans are skipped, and --step and --scan fill only what a file lacks.",
     .examples = "  sideband reconstruct scan_master.h5 --kv 300 --semiangle 30 --step 0.373 -o out\n\n"
                 "  The next scan of a series, starting from those optics:\n"
                 "  sideband reconstruct next_master.h5 --calibration out/calibration.json -o next\n\n"

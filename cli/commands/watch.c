@@ -52,8 +52,8 @@ const cli_command cli_watch = {
     .arguments = "FOLDER -o DIR",
     .summary =
         "Reconstruct each scan as it arrives in a folder, and show it on a dashboard.\n\n"
-        "DIR gets a folder for each scan, summary.csv and contact_sheet.html. --step fills only what a file\n"
-        "lacks. The first line printed is the dashboard's address. It holds a secret token: share it with no one.",
+        "DIR gets a folder for each scan, summary.csv and contact_sheet.html. --step and --scan fill only what a\n"
+        "file lacks. The first line printed is the dashboard's address. It holds a secret token: share it with no one.",
     .examples = "  sideband watch /mnt/microscope/today -o results --kv 300 --semiangle 30 --step 0.373\n\n"
                 "  On a server, for a writer that may pause for half a minute:\n"
                 "  sideband watch incoming -o results --semiangle 30 --settle 60 --port 8765 --no-browser\n",

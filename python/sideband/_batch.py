@@ -59,8 +59,9 @@ def batch(
 ) -> list[dict[str, Any]]:
     """Reconstructs each scan into a folder of its own under `out`, on Dask, and writes `out`/summary.csv.
 
-    `paths` are scans, or folders to search. The options are those of `open` and `Scan.reconstruct`, but `step` fills
-    only what a file lacks. Each worker takes one scan at a time, with its own threads, memory and GPU. With no `client`
+    `paths` are scans, or folders to search. The options are those of `open` and `Scan.reconstruct`, but `step` and
+    `scan` fill only what a file lacks.
+    Each worker takes one scan at a time, with its own threads, memory and GPU. With no `client`
     a local cluster is started, of `workers` or else one for each NVIDIA GPU. A scan that is finished is skipped, and
     one that fails gives a warning. Returns these scans' rows of the summary, each with "skipped" added.
     """

@@ -100,7 +100,7 @@ static bool settles(const sb_layout *layout, look how, const sb_order *found)
 static sb_status judge_whole(sb_scan *scan, const sb_detector *measured, look part, look whole, sb_order *verdict,
                              sb_error *err)
 {
-    sb_order found;
+    sb_order found = {0};
     SB_TRY(take_look(scan, measured, whole, true, &found, err));
     if (sb_order_is_faulty(&found) || whole.features || !part.features)
         *verdict = found;
@@ -125,7 +125,7 @@ static sb_status test_order(sb_scan *scan, const sb_detector *measured, sb_order
         if (looks[i].rows < SB_ORDER_LEAST_ROWS || (i > 1 && looks[i].rows == looks[i - 1].rows))
             continue;
         const bool is_whole = looks[i].rows == whole.rows && looks[i].features == whole.features;
-        sb_order found;
+        sb_order found = {0};
         SB_TRY(take_look(scan, measured, looks[i], is_whole, &found, err));
         if (sb_order_is_faulty(&found)) {
             *verdict = found;

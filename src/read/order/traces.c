@@ -36,7 +36,7 @@ static void rescale(float *values, size_t count, double power)
 {
     const float scale = power > 1e-30 && power < 1e60 ? (float)(1 / sqrt(power)) : 0;
     for (size_t i = 0; i < count; i++)
-        values[i] = SB_MAX(-MOST_SPREADS, SB_MIN(MOST_SPREADS, scale * values[i]));
+        values[i] = SB_MAX(-MOST_SPREADS, SB_MIN(scale * values[i], MOST_SPREADS));
 }
 
 void sb_traces_standardise(sb_traces *traces)

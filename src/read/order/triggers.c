@@ -146,7 +146,8 @@ static void tally(const series *found, size_t frames, size_t columns, sb_order *
         order->faulty_row = SB_MIN(order->faulty_row, row);
         /* Noise can move the change by a row, so one is left out at each end. */
         const size_t start = found->starts[from], stop = last ? frames : found->starts[row];
-        const size_t top = start / columns + (from > 0), bottom = (stop - start % columns) / columns - (!last && row);
+        const size_t top = start / columns + (from > 0), end = (stop - start % columns) / columns;
+        const size_t bottom = end - (!last && end);
         if (bottom > top + order->sound_rows[1] - order->sound_rows[0]) {
             order->first = start % columns;
             order->sound_rows[0] = top;

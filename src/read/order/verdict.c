@@ -11,6 +11,8 @@
 enum { MOST_FACTOR = 4, NEAR_FRAMES = 4, LEAST_LENGTH = 12, LEAST_ROWS = 3, LAST_ROWS = 5 };
 /* The stated rows are one guess, and their rivals thousands, of which the best reaches about 4 by chance. */
 static const double CONFIRMED_SIGMAS = 4.5, RIVAL_SIGMAS = 5.2, PROOF_SIGMAS = 6.5, SURE_SIGMAS = 8;
+/* After smoothing, sums over all rows and over a few are divided by these, so that sound scans raise no alarm. */
+static const double SMOOTHED_DOUBT = 1.2, SMOOTHED_ROW_DOUBT = 2;
 
 static double likeness_at(const sb_traces *traces, size_t lag)
 {
@@ -193,7 +195,7 @@ static void judge_even_rows(const evidence *e, sb_order *order)
     if (rival.rows < SB_ORDER_LEAST_ROWS)
         return;
     weigh_columns(e, rival.length);
-    const double sigmas = e->sigmas[rival.column] / (e->smoothed ? 1.2 : 1);
+    const double sigmas = e->sigmas[rival.column] / (e->smoothed ? SMOOTHED_DOUBT : 1);
     if (sigmas < RIVAL_SIGMAS || (rival.length == columns && !stands_alone(e, rival.column)))
         return;
     *order =
@@ -237,7 +239,7 @@ static sb_status judge_breaks(sb_scope *scope, evidence e, sb_order *order, sb_e
     if (order->kind == SB_ORDER_CONFIRMED && order->sure)
         return SB_OK;
     /* Where many columns have breaks of their own, as jitter leaves in a transposed scan, each says less. */
-    const float scale = (float)(fmin(1, 1.3 / weigh_columns(&e, e.columns)) / (e.smoothed ? 2 : 1));
+    const float scale = (float)(fmin(1, 1.3 / weigh_columns(&e, e.columns)) / (e.smoothed ? SMOOTHED_ROW_DOUBT : 1));
     for (size_t frame = 0; frame < e.frames; frame++)
         breaks[frame] *= scale;
     return sb_judge_triggers(scope, e.traces, breaks, e.columns, order, err);
