@@ -28,6 +28,8 @@ typedef struct {
 
 /* The value of one of the command's own options. */
 const char *cli_value(const cli_call *call, const char *name);
+/* The same as a number from `low` to `high`. *number stays as it is if the option is absent. */
+sb_status cli_number(const cli_call *call, const char *name, double low, double high, double *number, sb_error *err);
 /* A callback that draws a progress bar on a terminal and stops at Ctrl-C, and a context that has it. */
 sb_progress cli_progress(void);
 sb_status cli_context(const cli_call *call, sb_context **context, sb_error *err);
@@ -37,6 +39,8 @@ void cli_clear_progress(void);
 void cli_print_notes(const sb_scan *scan);
 /* Tells on stderr of values in the file that the options replace, for commands that make no result to say so. */
 void cli_print_overrides(const sb_scan *scan, const sb_options *options);
+/* A `tell` for a queue, which prints a line for each scan. */
+void cli_print_news(void *user, const sb_queue_item *item, const char *facts);
 typedef sb_status cli_queue_work(const cli_call *call, sb_queue *queue, sb_context *context, sb_error *err);
 /* Runs `work` with a context, and a queue that prints a line for each scan. */
 sb_status cli_with_queue(const cli_call *call, sb_queue_plan plan, cli_queue_work *work, sb_error *err);

@@ -31,6 +31,19 @@ const char *cli_value(const cli_call *call, const char *name)
     return index < 0 ? NULL : call->own_values[index];
 }
 
+sb_status cli_number(const cli_call *call, const char *name, double low, double high, double *number, sb_error *err)
+{
+    const char *text = cli_value(call, name);
+    char *end = NULL;
+    if (!text)
+        return SB_OK;
+    *number = strtod(text, &end);
+    if (end == text || *end || !(*number >= low && *number <= high))
+        return sb_fail(err, SB_BAD_OPTION, "--%s %s: give a number from %g to %g, with a point before any fraction",
+                       name, text, low, high);
+    return SB_OK;
+}
+
 static const sb_option *library_option(const cli_command *command, const char *name)
 {
     const sb_option *option = NULL;

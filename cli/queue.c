@@ -24,7 +24,7 @@ static void print_result(const sb_queue_item *item)
     sb_result_destroy(result);
 }
 
-static void print_news(void *user, const sb_queue_item *item, const char *facts)
+void cli_print_news(void *user, const sb_queue_item *item, const char *facts)
 {
     cli_clear_progress();
     if (item->state != SB_QUEUE_DONE)
@@ -41,7 +41,7 @@ sb_status cli_with_queue(const cli_call *call, sb_queue_plan plan, cli_queue_wor
 {
     sb_context *context = NULL;
     sb_queue *queue = NULL;
-    plan.tell = print_news;
+    plan.tell = cli_print_news;
     sb_status status = cli_context(call, &context, err);
     if (status == SB_OK)
         status = sb_queue_create(&plan, call->options, &queue, err);

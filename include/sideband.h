@@ -9,6 +9,7 @@
 #include "sideband/base.h"
 #include "sideband/context.h"
 #include "sideband/images.h"
+#include "sideband/live.h"
 #include "sideband/narrow.h"
 #include "sideband/optics.h"
 #include "sideband/queue.h"

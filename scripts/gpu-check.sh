@@ -8,7 +8,7 @@ build=$root/build
 out=${GPU_CHECK_OUT:-$build/gpu-check}
 preset=${GPU_CHECK_PRESET:-standard}
 scan=$build/gpu-check-scans/${preset}_master.h5
-all_pieces=(tests commands memcheck racecheck initcheck synccheck large bench narrow)
+all_pieces=(tests commands memcheck racecheck initcheck synccheck large bench narrow live)
 piece_s=540
 # shellcheck disable=SC2207 # the names have no spaces
 tests=($(cd "$root" && grep -l 'on_every_device\|on_every_gpu' tests/unit/*.c | sed 's|.*/||; s|\.c$||'))
@@ -36,7 +36,7 @@ pack() {
     done
     for program in "${tests[@]/#/test_}"; do ln -s device_tests "$folder/build/$program"; done
     cp "$root/scripts/gpu-check.sh" "$folder/scripts"
-    cp "$root/bench/narrow.py" "$folder/bench"
+    cp "$root"/bench/{narrow,live}.py "$folder/bench"
     cp -R "$root"/tests/{command,unit} "$folder/tests"
     tar -czf "$1" --exclude __pycache__ -C "$work" gpu-check
     echo "Unpack $1 on the GPU's machine, and run gpu-check/scripts/gpu-check.sh."
@@ -139,6 +139,11 @@ piece_narrow() {
     step "$build/test_narrow" 'panels*'
     if [ "$kind" = cuda ]; then step "$build/narrow_cublas"; fi
     have_modules numpy "the crossovers" && step python3 "$root/bench/narrow.py" --tables crossovers --set device "$kind"
+}
+
+piece_live() {
+    make_scan || return
+    step python3 "$root/bench/live.py" "$scan" --program "$build/sideband" --device "$kind" --rate 350000 --soak 25
 }
 
 check() {

@@ -1,4 +1,4 @@
-/** The HTTP API of `sideband watch`. */
+/** The HTTP API of `sideband watch` and `sideband live`. */
 
 /**
  * @typedef {object} Result The text of calibration.json.
@@ -8,7 +8,8 @@
  * @property {number} rotation_deg
  * @property {boolean} flip
  * @property {Record<string, number>} aberrations
- * @property {{agreement: number, trusted: boolean, sigma: Record<string, number>}} fit
+ * @property {[number, number]} tilt_mrad
+ * @property {{agreement: number, trusted: boolean, sigma: Record<string, number> & {tilt_mrad?: number[]}}} fit
  * @property {{code: string, message: string}[]} warnings
  *
  * @typedef {object} Scan
@@ -28,17 +29,40 @@
  * @typedef {object} State
  * @property {number} revision
  * @property {string} folder
+ * @property {string} output
  * @property {string} problem
  * @property {string} stage
  * @property {number} fraction
  * @property {Record<string, string>} options
  * @property {Scan[]} scans
+ *
+ * @typedef {object} Preview
+ * @property {string} name
+ * @property {number} revision
+ * @property {[number, number]} scan
+ * @property {[number | null, number | null]} step_A
+ * @property {number} phase_rows
+ * @property {number} dark_field_rows
+ * @property {boolean} trusted
+ *
+ * @typedef {object} Stream
+ * @property {string} address
+ * @property {boolean} connected
+ * @property {boolean} keeps_frames
+ * @property {number} frames_per_s
+ * @property {string} problem
+ * @property {{name: string, frames: number, planned: number, ended: boolean} | null} newest
+ * @property {Preview | null} preview
+ * @property {{number: number, time_s: number, text: string}[]} notices
  */
 
 const ROOT = `/${new URLSearchParams(location.search).get("token")}/api`;
 
 /** @type {(scan: Scan, file: string) => string} */
 export const address = (scan, file) => `${ROOT}/scans/${scan.id}/${file}?revision=${scan.revision}`;
+
+/** @type {(name: string, version: string) => string} */
+export const liveAddress = (name, version) => `${ROOT}/live/${name}?version=${version}`;
 
 /** @type {(seconds: number) => string} */
 export const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString([], { hour12: false });

@@ -1,17 +1,29 @@
-/** The page that `sideband watch` serves. It asks the HTTP API for what has changed, five times a second. */
+/** The page of a queue, which `watch` and `live` share. It keeps asking the HTTP API for what has changed. */
 import { address, ask } from "./dashboard-api.js";
 import { resultView } from "./dashboard-result.js";
 import { settingsForm } from "./dashboard-settings.js";
 import { DASHBOARD_CSS } from "./dashboard-style.js";
-import { TRENDS, trendPlot } from "./dashboard-trends.js";
+import { trendPlot } from "./dashboard-trends.js";
 import { html, setText } from "./dom.js";
 import { styledRoot } from "./style.js";
 
 /** @typedef {import("./dashboard-api.js").Scan} Scan */
 /** @typedef {import("./dashboard-api.js").Done} Done */
 /** @typedef {import("./dashboard-api.js").State} State */
+/**
+ * @typedef {object} Board What a command adds to the page.
+ * @property {number} pollMs
+ * @property {(state: State) => {title: string, problem?: string}} heading
+ * @property {import("./dashboard-trends.js").Trend[]} trends
+ * @property {number} [mostPlotted] Of the newest scans.
+ * @property {() => Promise<void>} [refresh] Is called with each poll.
+ * @property {(scans: Scan[]) => void} [showScans] Gets them newest first, when any has changed.
+ * @property {HTMLElement} [status] For the top bar.
+ * @property {HTMLElement[]} [panels]
+ * @property {HTMLElement[]} [aside]
+ * @property {string} [css]
+ */
 
-const POLL_MS = 200;
 const MOST_LISTED = 500;
 const QUEUE_ORDER = ["running", "queued", "waiting", "failed"];
 
@@ -29,7 +41,8 @@ const queue = html("ul", { class: "queue", "aria-label": "Queue" });
 const gallery = html("div", { class: "gallery", role: "group", "aria-label": "Gallery" });
 const settings = settingsForm();
 const result = resultView(openViewer);
-const plots = TRENDS.map((trend) => trendPlot(trend, (scan) => result.show(scan || finished()[0])));
+/** @type {ReturnType<trendPlot>[]} */
+let plots = [];
 let complaint = "";
 
 /** @type {(a: Scan, b: Scan) => number} */
@@ -80,16 +93,20 @@ const queueRow = (scan, folder) => html("li", { class: scan.state, title: scan.p
 /** @type {(text: string) => string} */
 const escaped = (text) => text.replace(/\/+$/, "").replace(/[^\w/]/g, "\\$&");
 
-/** @param {State} state */
-function showScans(state) {
+/**
+ * @param {Board} board
+ * @param {State} state
+ */
+function showScans(board, state) {
     const done = finished();
     const open = [...scans.values()].filter((scan) => QUEUE_ORDER.includes(scan.state))
         .sort((a, b) => QUEUE_ORDER.indexOf(a.state) - QUEUE_ORDER.indexOf(b.state) || newestFirst(a, b));
     const counts = QUEUE_ORDER.slice(1).map((name) => [open.filter((scan) => scan.state === name).length, name]);
     setText(facts, [[done.length, "done"], ...counts.filter(([count]) => count)].map((n) => n.join(" ")).join(" · "));
-    queue.replaceChildren(...open.slice(0, MOST_LISTED).map((scan) => queueRow(scan, state.folder)));
+    queue.replaceChildren(...open.slice(0, MOST_LISTED).map((scan) => queueRow(scan, state.folder || state.output)));
     gallery.replaceChildren(...done.slice(0, MOST_LISTED).map(card));
-    for (const plot of plots) plot.show(done);
+    for (const plot of plots) plot.show(done.slice(0, board.mostPlotted));
+    if (board.showScans) board.showScans([...scans.values()].sort(newestFirst));
     result.show(done[0]);
 }
 
@@ -99,31 +116,42 @@ function showProblem(text) {
     problem.hidden = !text;
 }
 
-/** @param {number} since */
-async function poll(since) {
-    const state = /** @type {State | undefined} */ (await ask(`scans?since=${since}`).catch(() => undefined));
-    setTimeout(() => poll(state ? state.revision : since), state ? POLL_MS : 1000);
+/**
+ * @param {Board} board
+ * @param {number} since
+ */
+async function poll(board, since) {
+    const [state] = await Promise.all([ask(`scans?since=${since}`), board.refresh && board.refresh()])
+        .then((answers) => /** @type {State[]} */ (answers), () => []);
+    setTimeout(() => poll(board, state ? state.revision : since), state ? board.pollMs : 1000);
     if (!state) {
         showProblem("The connection to sideband is lost. If it was started again, open its new address.");
         return;
     }
     for (const scan of state.scans) scans.set(scan.id, scan);
-    if (state.scans.length || !facts.textContent) showScans(state);
-    document.title = `${state.folder} – sideband`;
-    setText(title, `Watching ${state.folder}`);
+    if (state.scans.length || !facts.textContent) showScans(board, state);
+    const heading = board.heading(state);
+    document.title = `${heading.title} – sideband`;
+    setText(title, heading.title);
     setText(stage, state.stage);
     Object.assign(progress, { hidden: !state.stage, value: state.fraction });
-    showProblem(state.problem || complaint);
+    showProblem(heading.problem || state.problem || complaint);
     settings.show(state.options);
 }
 
-document.body.style.cssText = "margin: 0; height: 100vh";
-document.body.append(styledRoot(html("div", { class: "app" },
-    html("header", { class: "top" }, title, facts, html("div", { class: "status" }, html("div", {}, stage, progress))),
-    problem,
-    html("main", { class: "board" },
-        result.phase, result.fft, result.optics,
-        html("section", { class: "panel trends" }, ...plots.map((plot) => plot.element)),
-        html("section", { class: "panel strip" }, gallery),
-        html("aside", {}, html("h2", {}, "Queue"), queue, settings.element))), DASHBOARD_CSS));
-poll(0);
+/** @param {Board} board */
+export function startDashboard(board) {
+    plots = board.trends.map((trend) => trendPlot(trend, (scan) => result.show(scan || finished()[0])));
+    document.body.style.cssText = "margin: 0; height: 100vh";
+    document.body.append(styledRoot(html("div", { class: "app" },
+        html("header", { class: "top" },
+            title, facts, board.status, html("div", { class: "status" }, html("div", {}, stage, progress))),
+        problem,
+        html("main", { class: "board" },
+            result.phase, result.fft, result.optics, ...(board.panels || []),
+            html("section", { class: "panel trends" }, ...plots.map((plot) => plot.element)),
+            html("section", { class: "panel strip" }, gallery),
+            html("aside", {}, html("h2", {}, "Queue"), queue, ...(board.aside || []), settings.element))),
+    DASHBOARD_CSS + (board.css || "")));
+    poll(board, 0);
+}

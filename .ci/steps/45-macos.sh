@@ -5,6 +5,7 @@ mkdir -p $work/include
 # Only the libraries' headers are in sight, so that nothing of Linux's can stand in for what macOS lacks.
 ln -sf /usr/include/{jansson*,lz4*,zstd*,libdeflate,expat*,civetweb,matio*,zlib,zconf}.h /usr/include/lib{png,lzf}/*.h $work/include
 ln -sf "$(pkg-config --variable=includedir libtiff-4)"/tiff*.h $work/include
+ln -sf /usr/include/{zmq.h,cbor.h,cbor} $work/include
 cp -r /usr/include/hdf5/serial/. $work/include
 sed -i '/include <features.h>/d' $work/include/H5public.h
 

@@ -1,33 +1,12 @@
-#include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "cli.h"
-#include "dashboard/dashboard.h"
-
-static bool goes_on(void *user, const char *stage, double fraction)
-{
-    return !cli_interrupted();
-}
+#include "serving.h"
 
 static sb_status serve(const cli_call *call, sb_queue *queue, sb_context *context, sb_error *err)
 {
     sb_dashboard *dashboard = NULL;
-    sb_device_info device;
-    sb_status status = sb_context_start_device(context, &device, err);
-    if (status == SB_OK)
-        status = sb_dashboard_start(queue, cli_value(call, "listen"), cli_value(call, "port"), &dashboard, err);
-    if (status != SB_OK)
-        return status;
-    printf("%s\n", sb_server_url(sb_dashboard_server(dashboard)));
-    fflush(stdout);
-    fprintf(stderr, "Watching %s, on %s. Open that address for the dashboard. Ctrl-C stops.\n", call->words[0],
-            device.name);
-    if (!cli_value(call, "no-browser"))
-        sb_server_open_browser(sb_dashboard_server(dashboard));
-    signal(SIGPIPE, SIG_IGN); /* the work outlasts whoever read the address */
-    sb_context_on_progress(context, goes_on, NULL);
-    status = sb_queue_work(queue, context, err);
+    SB_TRY(cli_start_dashboard(call, queue, NULL, context, &dashboard, err));
+    const sb_status status = sb_queue_work(queue, context, err);
     sb_dashboard_stop(dashboard);
     return status == SB_CANCELLED ? SB_OK : status;
 }
@@ -64,9 +43,7 @@ const cli_command cli_watch = {
         (const sb_option[]){
             {"output", "DIR", "folder for the results; it is made if need be", 0},
             {"settle", "SECONDS", "quiet time for files that cannot show that they are whole (default 5)", 0},
-            {"port", "N", "port to listen on (default: any free one)", 0},
-            {"listen", "ADDRESS", "IPv4 address to listen on, unencrypted (default 127.0.0.1)", 0},
-            {"no-browser", NULL, "only print the address", 0},
+            CLI_DASHBOARD_OPTIONS,
             {0},
         },
     .run = run,

@@ -16,6 +16,8 @@ SB_API json_t *sb_json_number(double value);
 SB_API double sb_json_double(const json_t *value);
 /* A JSON string, even from a file name that is not UTF-8: its other bytes become question marks. */
 SB_API json_t *sb_json_text(const char *text);
+/* To ask before parsing: jansson allows 2048 levels, which overflow the small stacks of a server's threads. */
+SB_API bool sb_json_nests_deeper(const char *text, size_t bytes, int levels);
 
 #ifdef __cplusplus
 }

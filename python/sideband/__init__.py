@@ -28,10 +28,12 @@ from ._result import Result, export, load
 from ._scan import Scan, open
 from ._session import Drawing, Session
 from ._simulation import Simulation, simulate
+from ._subscribe import Arrival, subscribe
 
 __version__: str = _lib.sb_version().decode()
 
 __all__ = [
+    "Arrival",
     "ClosedError",
     "Device",
     "DeviceError",
@@ -60,4 +62,5 @@ __all__ = [
     "save_image",
     "simulate",
     "spectrum",
+    "subscribe",
 ]

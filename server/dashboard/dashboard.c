@@ -20,6 +20,7 @@ typedef struct {
 
 struct sb_dashboard {
     sb_queue *queue;
+    sb_live *live; /* or NULL */
     sb_server *server;
     pthread_mutex_t lock; /* of `shown` */
     viewing shown;
@@ -35,15 +36,22 @@ static bool allows(const sb_request *request, const char *method)
     return false;
 }
 
+/* Answers with what a call has made, which it frees, or with why the call failed. */
+static void reply_made(const sb_request *request, sb_status status, const char *type, sb_bytes *made,
+                       const sb_error *err)
+{
+    if (status == SB_OK)
+        sb_reply(request, 200, type, made->data, made->size);
+    else
+        sb_reply_text(request, status == SB_BAD_OPTION ? 404 : status == SB_INCOMPLETE ? 409 : 500, err->message);
+    sb_bytes_free(made);
+}
+
 static void reply_state(const sb_dashboard *dashboard, const sb_request *request, uint64_t since)
 {
     sb_bytes text;
     sb_error err;
-    if (sb_queue_json(dashboard->queue, since, &text, &err) == SB_OK)
-        sb_reply(request, 200, "application/json", text.data, text.size);
-    else
-        sb_reply_text(request, 500, err.message);
-    sb_bytes_free(&text);
+    reply_made(request, sb_queue_json(dashboard->queue, since, &text, &err), "application/json", &text, &err);
 }
 
 static void answer_scans(void *dashboard, const sb_request *request)
@@ -171,24 +179,57 @@ static void answer_scan(void *user, const sb_request *request)
         reply_file(request, &item, name);
 }
 
-static void answer_page(void *user, const sb_request *request)
+/* ---- A detector's stream ---- */
+
+static bool allows_live(const sb_dashboard *dashboard, const sb_request *request)
 {
-    sb_reply_page(request, strcmp(request->path, "/") == 0 ? "dashboard.js" : "standalone.js");
+    if (!dashboard->live)
+        sb_reply_text(request, 404, "This sideband watches a folder; only `sideband live` listens to a detector.");
+    return dashboard->live && allows(request, "GET");
 }
 
-sb_status sb_dashboard_start(sb_queue *queue, const char *address, const char *port, sb_dashboard **started,
-                             sb_error *err)
+static void answer_live(void *user, const sb_request *request)
+{
+    const sb_dashboard *dashboard = user;
+    sb_bytes text = {0};
+    sb_error err;
+    if (allows_live(dashboard, request))
+        reply_made(request, sb_live_json(dashboard->live, &text, &err), "application/json", &text, &err);
+}
+
+static void answer_live_picture(void *user, const sb_request *request)
+{
+    const sb_dashboard *dashboard = user;
+    sb_bytes png = {0};
+    sb_error err;
+    if (allows_live(dashboard, request))
+        reply_made(request, sb_live_picture(dashboard->live, request->path + strlen(DASHBOARD_LIVE), &png, &err),
+                   "image/png", &png, &err);
+}
+
+static void answer_page(void *user, const sb_request *request)
+{
+    const sb_dashboard *dashboard = user;
+    const char *board = dashboard->live ? "dashboard-live.js" : "dashboard-watch.js";
+    sb_reply_page(request, strcmp(request->path, "/") == 0 ? board : "standalone.js");
+}
+
+sb_status sb_dashboard_start(sb_queue *queue, sb_live *live, const char *address, const char *port,
+                             sb_dashboard **started, sb_error *err)
 {
     static const sb_route ROUTES[] = {{"/", answer_page},
                                       {"/view", answer_page},
                                       {"/api/scans", answer_scans},
                                       {DASHBOARD_SCAN "*", answer_scan},
                                       {"/api/settings", answer_settings},
+                                      {"/api/live", answer_live},
+                                      {DASHBOARD_LIVE "*", answer_live_picture},
                                       {NULL, NULL}};
     sb_dashboard *dashboard = *started = calloc(1, sizeof *dashboard);
     if (!dashboard)
         return viewer_no_memory(err);
     dashboard->queue = queue;
+    dashboard->live = live;
     pthread_mutex_init(&dashboard->lock, NULL);
     const sb_status status =
         sb_server_start(&(sb_server_plan){address, port, ROUTES, dashboard}, &dashboard->server, err);

@@ -9,7 +9,7 @@ static const char *const SETTINGS[DASHBOARD_SETTINGS] = {"kv", "semiangle", "ste
 sb_status dashboard_parse_changes(const sb_request *request, dashboard_changes *changes, sb_error *err)
 {
     *changes = (dashboard_changes){0};
-    if (!viewer_nests_too_deep(request->body, request->body_bytes))
+    if (!sb_json_nests_deeper(request->body, request->body_bytes, VIEWER_NESTING))
         changes->body = json_loadb(request->body, request->body_bytes, JSON_REJECT_DUPLICATES, NULL);
     for (size_t i = 0; i < DASHBOARD_SETTINGS; i++) {
         const json_t *value = json_object_get(changes->body, SETTINGS[i]);

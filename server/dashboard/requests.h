@@ -4,6 +4,7 @@
 #include "viewer/support.h"
 
 #define DASHBOARD_SCAN "/api/scans/"
+#define DASHBOARD_LIVE "/api/live/"
 
 enum { DASHBOARD_SETTINGS = 6 };
 

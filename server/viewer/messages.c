@@ -176,7 +176,7 @@ static sb_status take_message(sb_viewer_page *page, const char *text, size_t byt
         return sb_fail(err, SB_BAD_OPTION, "a message or file is over the limit of %d KiB; choose a smaller one",
                        SB_VIEWER_MESSAGE_BYTES >> 10);
     const char *line_end = memchr(text, '\n', bytes), *attached = line_end ? line_end + 1 : text + bytes;
-    if (viewer_nests_too_deep(text, (size_t)(attached - text)))
+    if (sb_json_nests_deeper(text, (size_t)(attached - text), VIEWER_NESTING))
         return sb_fail(err, SB_BAD_OPTION, "a message is malformed: it nests over %d deep", VIEWER_NESTING);
     json_error_t why;
     json_t *message = json_loadb(text, (size_t)(attached - text), JSON_DECODE_INT_AS_REAL, &why);

@@ -84,3 +84,18 @@ sb_status sb_json_format(const json_t *object, sb_bytes *text, sb_error *err)
         return sb_fail(err, SB_NO_MEMORY, "no memory is left for the calibration; close other programs");
     return sb_write_to_memory(write_json, object, text, err);
 }
+
+bool sb_json_nests_deeper(const char *text, size_t bytes, int levels)
+{
+    int depth = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < bytes && depth <= levels; i++) {
+        if (text[i] == '"')
+            quoted = !quoted;
+        else if (quoted)
+            i += text[i] == '\\';
+        else
+            depth += (text[i] == '[' || text[i] == '{') - (text[i] == ']' || text[i] == '}');
+    }
+    return depth > levels;
+}

@@ -18,20 +18,12 @@ static sb_status add_scan(sb_poller *s, const char *path, bool named, sb_error *
         queue->entries[json_integer_value(id)]->present = true;
         return SB_OK;
     }
-    if (queue->count == SB_MOST_SCANS)
-        return sb_fail(err, SB_BAD_OPTION, "there are more scans than the limit of %d; name a smaller folder",
-                       SB_MOST_SCANS);
-    sb_entry *entry = malloc(sizeof *entry);
-    char *copy = strdup(path);
-    if (!entry || !copy || json_object_set_new_nocheck(s->ids, path, json_integer((json_int_t)queue->count)) != 0) {
-        free(entry);
-        free(copy);
+    sb_entry *entry = NULL;
+    SB_TRY(sb_queue_add(queue, path, NULL, &entry, err));
+    entry->named = named;
+    entry->present = true;
+    if (json_object_set_new_nocheck(s->ids, path, json_integer((json_int_t)queue->count - 1)) != 0)
         return sb_fail(err, SB_NO_MEMORY, "no memory is left for the queue; close other programs");
-    }
-    *entry = (sb_entry){.path = copy, .named = named, .present = true};
-    pthread_mutex_lock(&queue->lock);
-    queue->entries[queue->count++] = entry;
-    pthread_mutex_unlock(&queue->lock);
     return SB_OK;
 }
 

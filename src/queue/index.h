@@ -4,6 +4,7 @@
  *   OUT/.sideband/NAME.lacks   what it waits for
  *   OUT/.sideband/NAME.lock    locked by the process that works on it
  *   OUT/.sideband/NAME.work/   results that are being written
+ *   OUT/.sideband/NAME.frames/ a live scan whose frames are not to be kept, until it is done
  *   OUT/NAME/.made-from.json   the files and options that the result is of; it arrives with the result */
 #pragma once
 #include <jansson.h>
@@ -14,6 +15,7 @@
 
 #define SB_INDEX_FOLDER ".sideband"
 #define SB_MADE_FROM ".made-from.json"
+#define SB_FRAMES_REPORT "frames.txt" /* beside a live scan's frames: which of them arrived */
 
 sb_status sb_queue_path(char path[PATH_MAX], sb_error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

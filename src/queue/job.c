@@ -1,6 +1,7 @@
 /* One scan of many: whether it is finished, and finishing it. */
 #include "queue/job.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -9,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/input.h"
 #include "base/numbers.h"
 #include "base/output.h"
 #include "optics/calibration.h"
@@ -86,25 +88,87 @@ bool sb_queue_is_finished(const sb_scan *scan, const sb_options *options, const 
     return finished;
 }
 
-static sb_status set_aside(const char *folder, sb_error *err)
+static sb_status name_aside(const char *folder, char numbered[PATH_MAX], sb_error *err)
 {
-    char numbered[PATH_MAX];
     int number = 0;
     do
         SB_TRY(sb_queue_path(numbered, err, "%s.%d", folder, ++number));
     while (!sb_index_is_free(numbered));
+    return SB_OK;
+}
+
+static sb_status set_aside(const char *folder, sb_error *err)
+{
+    char numbered[PATH_MAX];
+    SB_TRY(name_aside(folder, numbered, err));
     return rename(folder, numbered) == 0 || errno == ENOENT ? SB_OK : sb_write_failed(numbered, err);
 }
 
+/* As a live scan's frames do. */
+static bool lies_in(const char *path, const char *folder)
+{
+    char file[PATH_MAX], place[PATH_MAX];
+    return realpath(path, file) && realpath(folder, place) && strncmp(file, place, strlen(place)) == 0 &&
+           file[strlen(place)] == '/';
+}
+
+static sb_status move_file(const char *name, const char *from, const char *to, sb_error *err)
+{
+    char old_path[PATH_MAX], new_path[PATH_MAX];
+    SB_TRY(sb_queue_path(old_path, err, "%s/%s", from, name));
+    SB_TRY(sb_queue_path(new_path, err, "%s/%s", to, name));
+    return rename(old_path, new_path) == 0 || errno == ENOENT ? SB_OK : sb_write_failed(new_path, err);
+}
+
+/* Moves all but the scan's own files and calibration.json. */
+static sb_status move_result_files(const char *from, const char *to, const sb_scan *scan, sb_error *err)
+{
+    struct dirent **entries = NULL;
+    const int count = scandir(from, &entries, NULL, NULL);
+    sb_status status = count < 0 ? sb_write_failed(from, err) : SB_OK;
+    for (int i = 0; i < count; free(entries[i++])) {
+        const char *name = entries[i]->d_name;
+        const char *const staying[] = {".", "..", "calibration.json", SB_FRAMES_REPORT};
+        bool stays = entries[i]->d_type == DT_DIR;
+        for (size_t k = 0; k < SB_COUNT(staying); k++)
+            stays |= strcmp(name, staying[k]) == 0;
+        for (const char *const *file = sb_scan_files(scan); *file; file++)
+            stays |= strcmp(name, sb_path_name(*file)) == 0;
+        if (status == SB_OK && !stays)
+            status = move_file(name, from, to, err);
+    }
+    free(entries);
+    return status;
+}
+
+/* A folder that holds the scan itself stays where it is. Its calibration.json goes first and comes last, and so marks a
+ * whole result. */
+static sb_status publish_beside(const sb_scan *scan, const char *staged, const char *folder, sb_error *err)
+{
+    char path[PATH_MAX], numbered[PATH_MAX];
+    SB_TRY(sb_queue_path(path, err, "%s/calibration.json", folder));
+    if (sb_input_exists(path)) {
+        SB_TRY(name_aside(folder, numbered, err));
+        if (mkdir(numbered, 0777) != 0)
+            return sb_write_failed(numbered, err);
+        SB_TRY(move_file("calibration.json", folder, numbered, err));
+        SB_TRY(move_result_files(folder, numbered, scan, err));
+    }
+    SB_TRY(move_result_files(staged, folder, scan, err));
+    return move_file("calibration.json", staged, folder, err);
+}
+
 /* Another process may have finished the same scan meanwhile, and then its result stands. */
-static sb_status publish(sb_context *context, const sb_result *result, const json_t *origin, const char *staged,
-                         const char *folder, sb_error *err)
+static sb_status publish(sb_context *context, const sb_scan *scan, const sb_result *result, const json_t *origin,
+                         const char *staged, const char *folder, sb_error *err)
 {
     char path[PATH_MAX];
     SB_TRY(sb_result_save_in(context, result, staged, false, err));
     SB_TRY(sb_save_thumbnails(context, result, staged, err));
     SB_TRY(sb_queue_path(path, err, "%s/" SB_MADE_FROM, staged));
     SB_TRY(sb_write_to_file(sb_write_json, origin, &(sb_target){.path = path}, err));
+    if (lies_in(sb_scan_files(scan)[0], folder))
+        return publish_beside(scan, staged, folder, err);
     while (rename(staged, folder) != 0) {
         if (errno != ENOTEMPTY && errno != EEXIST)
             return sb_write_failed(folder, err);
@@ -115,8 +179,8 @@ static sb_status publish(sb_context *context, const sb_result *result, const jso
     return SB_OK;
 }
 
-static sb_status store(sb_context *context, const sb_result *result, const json_t *origin, const sb_queue_job *job,
-                       sb_error *err)
+static sb_status store(sb_context *context, const sb_scan *scan, const sb_result *result, const json_t *origin,
+                       const sb_queue_job *job, sb_error *err)
 {
     char all[PATH_MAX], work[PATH_MAX], staged[PATH_MAX];
     SB_TRY(sb_index_path(job->folder, ".work", all, err));
@@ -127,7 +191,7 @@ static sb_status store(sb_context *context, const sb_result *result, const json_
         return sb_write_failed(job->folder, err);
     sb_status status = sb_queue_path(staged, err, "%s/result", work);
     if (status == SB_OK)
-        status = publish(context, result, origin, staged, job->folder, err);
+        status = publish(context, scan, result, origin, staged, job->folder, err);
     sb_remove_tree(AT_FDCWD, work);
     rmdir(all);
     return status;
@@ -157,7 +221,7 @@ static sb_status reconstruct(sb_scan *scan, const sb_options *options, const sb_
     return sb_reconstruct(scan, options, result, err);
 }
 
-static sb_status process(sb_context *context, sb_scan *scan, const sb_queue_job *job, sb_error *err)
+sb_status sb_queue_job_process(sb_context *context, sb_scan *scan, const sb_queue_job *job, sb_error *err)
 {
     sb_options chosen = for_many(job->options);
     json_t *origin = origin_of(scan, &chosen);
@@ -166,8 +230,10 @@ static sb_status process(sb_context *context, sb_scan *scan, const sb_queue_job 
     json_t *after = file_stamps(scan);
     if (status != SB_CANCELLED && !json_equal(after, json_object_get(origin, "files")))
         status = sb_fail(err, SB_INCOMPLETE, "%s changed while it was read; wait until it is whole", job->path);
+    if (status == SB_OK && job->amend)
+        status = job->amend(job->user, result, err);
     if (status == SB_OK)
-        status = store(context, result, origin, job, err);
+        status = store(context, scan, result, origin, job, err);
     if (status == SB_OK && job->trusted && sb_result_trusted(result))
         *job->trusted = *sb_result_optics(result);
     json_decref(origin);
@@ -184,7 +250,7 @@ sb_status sb_queue_job_run(sb_context *context, const sb_queue_job *job, bool *s
     if (status == SB_OK && job->stamp && job->stamp != sb_stamp_files(NULL, sb_scan_files(scan)).hash)
         status = sb_fail(err, SB_INCOMPLETE, "%s changed in the queue; wait until it is whole", job->path);
     if (status == SB_OK && !*skipped)
-        status = process(context, scan, job, err);
+        status = sb_queue_job_process(context, scan, job, err);
     sb_scan_close(scan);
     return status;
 }

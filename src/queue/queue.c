@@ -54,6 +54,24 @@ void sb_queue_destroy(sb_queue *queue)
 
 /* ---- Entries ---- */
 
+sb_status sb_queue_add(sb_queue *queue, const char *path, const char *folder, sb_entry **entry, sb_error *err)
+{
+    if (queue->count == SB_MOST_SCANS)
+        return sb_fail(err, SB_BAD_OPTION, "there are more scans than the limit of %d; name a smaller folder",
+                       SB_MOST_SCANS);
+    const sb_entry made = {.path = strdup(path), .folder = folder ? strdup(folder) : NULL};
+    if (!made.path || (folder && !made.folder) || !(*entry = malloc(sizeof **entry))) {
+        free(made.path);
+        free(made.folder);
+        return sb_fail(err, SB_NO_MEMORY, "no memory is left for the queue; close other programs");
+    }
+    **entry = made;
+    pthread_mutex_lock(&queue->lock);
+    queue->entries[queue->count++] = *entry;
+    pthread_mutex_unlock(&queue->lock);
+    return SB_OK;
+}
+
 void sb_set_status(sb_scan_status *scan_status, sb_queue_state state, const char *reason)
 {
     scan_status->state = state;
@@ -192,12 +210,20 @@ sb_status sb_queue_json(sb_queue *queue, uint64_t since, sb_bytes *text, sb_erro
 
 /* ---- Options ---- */
 
-sb_status sb_queue_options(sb_queue *queue, sb_options **options, sb_error *err)
+sb_options sb_queue_current_options(sb_queue *queue, uint64_t *generation)
 {
     pthread_mutex_lock(&queue->lock);
-    const sb_status status = sb_options_create(&queue->options, options, err);
+    const sb_options options = queue->options;
+    if (generation)
+        *generation = queue->generation;
     pthread_mutex_unlock(&queue->lock);
-    return status;
+    return options;
+}
+
+sb_status sb_queue_options(sb_queue *queue, sb_options **options, sb_error *err)
+{
+    const sb_options current = sb_queue_current_options(queue, NULL);
+    return sb_options_create(&current, options, err);
 }
 
 sb_status sb_queue_change(sb_queue *queue, size_t count, const char *const *names, const char *const *values,

@@ -1,8 +1,9 @@
 /* A queue has three threads. The poller lists the folders, judges each scan and reads ahead; the caller's reconstructs;
- * and a third keeps the summary. */
+ * and a third keeps the summary. A queue with a feeder has no poller. */
 #pragma once
 #include <pthread.h>
 
+#include "queue/job.h"
 #include "queue/listing.h"
 #include "runtime/options.h"
 
@@ -36,14 +37,24 @@ typedef struct {
     double changed_s;
 } sb_entry;
 
+/* What brings a queue its scans in place of folders. Its calls come on the working thread. */
+typedef struct {
+    /* May do work of its own, given the last trusted fit. It sets *take if the next scan is to run now. */
+    sb_status (*pause)(void *user, const sb_optics *trusted, bool *take, sb_error *err);
+    /* In place of sb_queue_job_run(). */
+    sb_status (*run)(void *user, sb_queue_job *job, bool *skipped, sb_error *err);
+    void *user;
+} sb_feeder;
+
 struct sb_queue {
     sb_queue_plan plan;
+    sb_feeder feeder; /* all zero for none */
     atomic_bool stopping;
     _Atomic(const char *) stage;
     atomic_int percent;
     atomic_bool computing; /* a scan is running, and has been read */
     pthread_mutex_t lock;
-    /* Under the lock. Only the poller adds entries, and none is ever removed. */
+    /* Under the lock. Only the poller or the feeder adds entries, and none is ever removed. */
     sb_options options;
     uint64_t generation; /* of the options */
     uint64_t revision;
@@ -54,6 +65,7 @@ struct sb_queue {
     sb_error listing_problem, summary_problem;
 };
 
+sb_status sb_start_thread(pthread_t *thread, void *(*run)(void *), void *argument, sb_error *err);
 /* The poller's thread, whose argument is the queue. */
 void *sb_poll_folders(void *queue);
 
@@ -76,6 +88,10 @@ sb_status sb_find_scans(sb_poller *poller, sb_error *err);
 /* Opens a scan and updates *scan_status, which is a copy of the entry's. */
 void sb_check_readiness(sb_poller *poller, sb_entry *entry, sb_scan_status *scan_status);
 
+/* The options for the scans to come. `generation` may be NULL. */
+sb_options sb_queue_current_options(sb_queue *queue, uint64_t *generation);
+/* Copies the strings; `folder` may be NULL. */
+sb_status sb_queue_add(sb_queue *queue, const char *path, const char *folder, sb_entry **entry, sb_error *err);
 void sb_set_status(sb_scan_status *scan_status, sb_queue_state state, const char *reason);
 /* Sets the status and notes it in the index. Call it without the lock. With `unless_after`, nothing happens if the
  * entry has changed since that revision. */

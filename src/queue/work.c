@@ -69,7 +69,8 @@ static sb_status run_entry(worker *w, sb_entry *entry, sb_error *err)
     sb_error why = {""};
     w->context->host.stage = "reading";
     w->context->host.loading = true; /* opening and surveying read the file too */
-    const sb_status status = sb_queue_job_run(w->context, &job, &scan_status.skipped, &why);
+    const sb_status status = queue->feeder.run ? queue->feeder.run(queue->feeder.user, &job, &scan_status.skipped, &why)
+                                               : sb_queue_job_run(w->context, &job, &scan_status.skipped, &why);
     queue->stage = "";
     queue->computing = w->context->host.loading = false;
     pthread_mutex_lock(&queue->lock);
@@ -147,14 +148,17 @@ static void *summary_thread(void *argument)
 
 static sb_status work(worker *w, sb_error *err)
 {
-    for (bool over = false; !over;) {
-        sb_entry *entry = take_next(w->queue, &over);
+    const sb_feeder *feeder = &w->queue->feeder;
+    for (bool over = false, take = true; !over;) {
+        if (feeder->pause)
+            SB_TRY(feeder->pause(feeder->user, &w->trusted, &take, err));
+        sb_entry *entry = take ? take_next(w->queue, &over) : NULL;
         if (entry)
             SB_TRY(run_entry(w, entry, err));
         if (w->progress && !w->progress(w->user, "waiting", 0))
             return sb_fail(err, SB_CANCELLED, "cancelled");
         tell_news(w);
-        if (!entry && !over)
+        if (!entry && !over && take)
             usleep(10000);
     }
     return SB_OK;
@@ -170,6 +174,17 @@ static sb_status work_warm(worker *w, sb_error *err)
     return status;
 }
 
+/* macOS would give it 512 KiB, too little to open HDF5 files on. */
+sb_status sb_start_thread(pthread_t *thread, void *(*run)(void *), void *argument, sb_error *err)
+{
+    pthread_attr_t roomy;
+    pthread_attr_init(&roomy);
+    pthread_attr_setstacksize(&roomy, (size_t)4 << 20);
+    const int fault = pthread_create(thread, &roomy, run, argument);
+    pthread_attr_destroy(&roomy);
+    return fault ? sb_fail(err, SB_NO_MEMORY, "the system gives no thread for the queue; close other programs") : SB_OK;
+}
+
 sb_status sb_queue_work(sb_queue *queue, sb_context *context, sb_error *err)
 {
     worker w = {.queue = queue,
@@ -179,16 +194,13 @@ sb_status sb_queue_work(sb_queue *queue, sb_context *context, sb_error *err)
                 .trusted = sb_optics_unknown()};
     pthread_t helpers[2];
     size_t started = 0;
-    pthread_attr_t roomy; /* macOS would give them 512 KiB, and the poller opens HDF5 files */
-    pthread_attr_init(&roomy);
-    pthread_attr_setstacksize(&roomy, (size_t)4 << 20);
-    while (started < 2 &&
-           pthread_create(&helpers[started], &roomy, started ? summary_thread : sb_poll_folders, queue) == 0)
-        started++;
-    pthread_attr_destroy(&roomy);
-    sb_status status =
-        started == 2 ? work_warm(&w, err)
-                     : sb_fail(err, SB_NO_MEMORY, "the system gives no thread for the queue; close other programs");
+    sb_status status = SB_OK;
+    while (status == SB_OK && started < (queue->feeder.run ? 1 : 2)) {
+        status = sb_start_thread(&helpers[started], started ? sb_poll_folders : summary_thread, queue, err);
+        started += status == SB_OK;
+    }
+    if (status == SB_OK)
+        status = work_warm(&w, err);
     queue->stopping = true;
     while (started)
         pthread_join(helpers[--started], NULL);

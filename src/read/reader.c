@@ -305,3 +305,16 @@ sb_status sb_reader_wrap(sb_host *host, const sb_frame_source *source, sb_reader
 {
     return sb_reader_wrap_with(host, source, &(sb_read_options){0}, reader, err);
 }
+
+sb_status sb_reader_arrange(sb_host *host, sb_frames *frames, const sb_read_options *options, sb_reader **reader,
+                            sb_error *err)
+{
+    source_reader *r = NULL;
+    *reader = NULL;
+    SB_TRY(start(host, &r, err));
+    r->source.options = options;
+    r->source.file.path = "the stream";
+    r->source.format = "stream";
+    r->source.stack = frames;
+    return finish(r, sb_source_settle(&r->source, err), reader);
+}

@@ -44,6 +44,10 @@ sb_status sb_reader_wrap_with(sb_host *host, const sb_frame_source *source, cons
 long sb_arina_data_file_number(const char *path, int *base_length);
 /* Ends a pass over the frames: passes its status through, unless a file has changed since the reader was opened. */
 sb_status sb_reader_verify(const sb_reader *reader, sb_status status, sb_error *err);
+/* Arranges a stack of frames, which must outlive the reader. The options must give the scan's shape; no frame is read.
+ */
+sb_status sb_reader_arrange(sb_host *host, sb_frames *frames, const sb_read_options *options, sb_reader **reader,
+                            sb_error *err);
 sb_file_role sb_reader_role(const char *path);
 /* Whether the file stands for a scan in a format that is read, and not only recognised, as a zip archive is. */
 bool sb_reader_reads(const char *path);

@@ -146,6 +146,10 @@ static sb_status write_frames(writer *w, sb_error *err)
 {
     sb_host *host = w->scope.host;
     const size_t threads = (size_t)host->threads;
+    if (!w->output->make) {
+        sb_h5_enter();
+        return sb_h5_leave(start_data_file(w, 0, err));
+    }
     SB_NEW_IN(w->values, &w->scope, threads * w->batch_frames * w->frame_bytes, "frames to write", err);
     const size_t batches = SB_MAX(1, SB_MIN(8 * threads, sb_room_bytes(host) / 4 / (w->batch_frames * w->bound_bytes)));
     const size_t round_frames = SB_MIN(batches * w->batch_frames, w->frames);
@@ -331,5 +335,12 @@ sb_status sb_arina_write(sb_host *host, const char *path, const sb_scan_output *
         SB_MIN(w.frames, output->batch_frames ? output->batch_frames : sb_div_up(BATCH_BYTES, w.frame_bytes));
     w.file_frames = sb_round_up(sb_div_up(FILE_BYTES, w.frame_bytes), (size_t)info->scan[1]);
     w.files = sb_div_up(w.frames, w.file_frames);
+    return sb_scope_end(&w.scope, write_set(&w, err));
+}
+
+sb_status sb_arina_begin(sb_host *host, const char *path, const sb_scan_output *output, size_t frames, sb_error *err)
+{
+    writer w = {
+        .scope.host = host, .output = output, .path = path, .frames = frames, .file_frames = frames, .files = 1};
     return sb_scope_end(&w.scope, write_set(&w, err));
 }

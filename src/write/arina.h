@@ -21,3 +21,6 @@ typedef struct {
 
 /* `path` ends in _master.h5. All files appear at the end, the master last, or none does. */
 sb_status sb_arina_write(sb_host *host, const char *path, const sb_scan_output *output, sb_error *err);
+/* The same with no `make`: the set has one data file, with room for so many frames and none in it. A scan's shape of
+ * zero is unknown. */
+sb_status sb_arina_begin(sb_host *host, const char *path, const sb_scan_output *output, size_t frames, sb_error *err);

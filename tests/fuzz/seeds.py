@@ -15,6 +15,8 @@ import tifffile
 sys.path.insert(0, str(Path(__file__).parents[1] / "command"))
 import scan_files as make
 
+import detector
+
 NEXT_FILE = b"<next file>"
 
 
@@ -65,6 +67,23 @@ def requests():
         ["[::1]:1", "", "", "/api/scans", f"since=7&token={token}&ticket={token}"],
     ]
     return ["\n".join(parts).encode() for parts in lines]
+
+
+def pieces(messages):
+    """As streams.c takes them."""
+    parts = [(part, i + 1 < len(message)) for message in messages for i, part in enumerate(message)]
+    return b"".join(struct.pack("<H?", len(part), more) + part for part, more in parts)
+
+
+def streams():
+    frames, mask = make.counts((1, 9, 11), top=3), np.eye(9, 11, dtype="<u4")
+    settings = {"pixel_mask": detector.matrix(mask, mask.tobytes()), "user_data": {"a": [None, -1, 0.5, True]}}
+    yield "stream_v2", [one for how in ("bslz4", "lz4", None) for one in detector.v2_series(frames, 1, how, **settings)]
+    yield "stream_v1", [pieces(detector.v1_series(frames, 1, how, mask)) for how in ("bs16-lz4<", "lz4<", ">")]
+    line = make.counts((1, 2, 256), top=2)
+    raw = [make.mib(line, depth, raw=True, quad=quad) for depth in (1, 6, 12, 24) for quad in (False, True)]
+    streamed = [detector.mpx(make.hdr(6, 3, (2, 3)).encode()) + detector.mpx(one) for one in (make.mib(frames), *raw)]
+    yield "stream_merlin", [pieces([[one[:9], one[9:200], one[200:]]]) for one in streamed]
 
 
 def seeds():
@@ -129,6 +148,7 @@ def seeds():
     yield "calibration", [json.dumps(optics, indent=1).encode(code) for code in ("utf-8", "utf-8-sig", "utf-16")]
     yield "viewer", conversations(optics)
     yield "requests", requests()
+    yield from streams()
     lines = ["scan 4x5", "hold C30=1.2mm,C12=3nm,phi12=40", "step 0.4,0.5", "memory 4G", "crop 0:1,2:3", "raw-type >u2"]
     yield "options", [line.encode() for line in lines]
 

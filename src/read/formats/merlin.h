@@ -16,6 +16,8 @@ typedef struct {
 bool sb_mib_parse(const char *text, double depth, sb_mib_header *header);
 /* Whether the frame at `text` has this number, as far as its six digits go. */
 bool sb_mib_numbered(const char *text, uint64_t number);
+/* From the pixel_bytes that follow a header, to values in this machine's byte order. */
+void sb_mib_decode(const sb_mib_header *header, const uint8_t *pixels, void *out);
 /* The whole frames of one file, which starts with `header`. */
 sb_status sb_mib_stack(sb_source *source, const char *path, const sb_mib_header *header, size_t frames,
                        sb_frames **stack, sb_error *err);

@@ -129,6 +129,16 @@ static void unpack_quad(const sb_mib_header *h, const uint8_t *frame, uint8_t *o
         }
 }
 
+void sb_mib_decode(const sb_mib_header *h, const uint8_t *pixels, void *out)
+{
+    if (!h->raw_depth)
+        sb_swap_bytes(pixels, out, sb_area(h->size), sb_type_bytes(h->type));
+    else if (h->quad)
+        unpack_quad(h, pixels, out);
+    else
+        unpack_run(h, pixels, 0, sb_area(h->size), out);
+}
+
 static sb_status decode(const mib *m, size_t frame, const uint8_t *stored, uint8_t *out, sb_error *err)
 {
     const sb_mib_header *h = &m->header;
@@ -136,12 +146,7 @@ static sb_status decode(const mib *m, size_t frame, const uint8_t *stored, uint8
         return sb_fail(err, SB_BAD_INPUT,
                        "%s is damaged: its frame %zu has no header, or is out of order; copy it again", m->path,
                        frame + 1);
-    if (!h->raw_depth)
-        sb_swap_bytes(stored + h->header_bytes, out, sb_area(h->size), sb_type_bytes(h->type));
-    else if (h->quad)
-        unpack_quad(h, stored + h->header_bytes, out);
-    else
-        unpack_run(h, stored + h->header_bytes, 0, sb_area(h->size), out);
+    sb_mib_decode(h, stored + h->header_bytes, out);
     return SB_OK;
 }
 

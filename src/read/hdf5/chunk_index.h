@@ -27,3 +27,5 @@ void sb_chunk_index_add(sb_chunk_index *index, const hsize_t *corner, sb_chunk_p
 /* Reads the version 1 B-tree of the data set whose object header is at `header`, without the library. Addresses count
  * from `base` and have eight bytes. False if the chunks are indexed in another way, or the tree is damaged. */
 bool sb_chunk_tree_read(int fd, uint64_t file_bytes, uint64_t base, uint64_t header, sb_chunk_index *index);
+/* Where the address of that tree's root is kept, in a file with no user block. */
+bool sb_chunk_tree_find_pointer(int fd, uint64_t file_bytes, uint64_t header, int rank, uint64_t *pointer);

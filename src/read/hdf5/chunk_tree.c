@@ -66,7 +66,7 @@ static bool start_header(const walk *w, uint64_t address, object_header *h)
     return true;
 }
 
-static bool find_root(const walk *w, uint64_t address, uint64_t *root)
+static bool find_root_pointer(const walk *w, uint64_t address, uint64_t *pointer)
 {
     object_header h;
     if (!start_header(w, address, &h))
@@ -81,7 +81,7 @@ static bool find_root(const walk *w, uint64_t address, uint64_t *root)
             const uint64_t type = sb_load_le(message, type_bytes);
             const uint8_t *body = message + h.prefix_bytes;
             if (type == MESSAGE_LAYOUT) {
-                *root = load64(body + 3);
+                *pointer = at + h.prefix_bytes + 3;
                 return body[0] == LAYOUT_VERSION && body[1] == LAYOUT_CHUNKED && body[2] == w->index->rank + 1;
             }
             if (type == MESSAGE_CONTINUATION)
@@ -122,6 +122,14 @@ static bool read_node(walk *w, uint64_t address, int above_level) /* NOLINT(misc
 bool sb_chunk_tree_read(int fd, uint64_t file_bytes, uint64_t base, uint64_t header, sb_chunk_index *index)
 {
     walk w = {fd, file_bytes, base, SB_MIN(file_bytes / 32, 4 * index->count + 4096), index};
-    uint64_t root = 0;
-    return find_root(&w, header, &root) && (root == UINT64_MAX || read_node(&w, root, MOST_LEVELS));
+    uint64_t pointer = 0;
+    uint8_t root[8];
+    return find_root_pointer(&w, header, &pointer) && peek(&w, pointer, sizeof root, root) &&
+           (load64(root) == UINT64_MAX || read_node(&w, load64(root), MOST_LEVELS));
+}
+
+bool sb_chunk_tree_find_pointer(int fd, uint64_t file_bytes, uint64_t header, int rank, uint64_t *pointer)
+{
+    const walk w = {.fd = fd, .file_bytes = file_bytes, .index = &(sb_chunk_index){.rank = rank}};
+    return find_root_pointer(&w, header, pointer);
 }

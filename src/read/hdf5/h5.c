@@ -151,7 +151,9 @@ sb_status sb_h5_open(const char *path, hid_t *file, sb_error *err)
 
 sb_status sb_h5_create(const char *path, hid_t *file, sb_error *err)
 {
-    if ((*file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, unlocked_access())) >= 0)
+    const hid_t access = unlocked_access();
+    H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_LATEST); /* HDF5 2 would start from a later layout */
+    if ((*file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access)) >= 0)
         return SB_OK;
     sb_h5_explain(err, "create", path);
     return SB_IO;
