@@ -61,6 +61,7 @@ sb_status sb_bright_field_of(const sb_detector *measured, sb_region region, cons
                                 .device = sb_counts_device(measured->counts),
                                 .region = region,
                                 .rounding = sb_stretch_matrix(sb_stretch_of(optics), -1),
+                                .hole_share = measured->hole_share,
                                 .noise = measured->noise};
     bright->radius_px = optics->semiangle_mrad / optics->detector_step_mrad;
     bright->square_px = square_px(bright->radius_px, &bright->noise);

@@ -11,6 +11,7 @@ typedef struct {
     double radius_px;
     sb_matrix2 rounding; /* takes an offset to where it would lie if the disk were round */
     double area_px;      /* the sum of A^2 */
+    double hole_share;   /* of the disk, left out for want of data */
     sb_noise noise;
     int square_px;
     /* The pixels before `half` and those from it on are the black and the white squares of a chequerboard. */

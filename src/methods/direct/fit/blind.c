@@ -144,7 +144,7 @@ static sb_status find_peaks(sb_device *device, const grid *g, sb_scope *scope, p
 /* The maps need a round disk, so each cell of an elliptical one is shared among the four around its true place. */
 static sb_status make_round(const sb_matrix2 *rounding, sb_scope *scope, sb_search *search, sb_error *err)
 {
-    const int side = 2 * (int)ceil(search->radius_px) + 2;
+    const int side = 2 * (int)ceilf(search->radius_px) + 2;
     const float middle = (float)(side - 1) / 2;
     const size_t squares = (size_t)side * (size_t)side, oval_squares = (size_t)search->side * (size_t)search->side;
     float *cells = NULL;

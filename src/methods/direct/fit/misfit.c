@@ -128,8 +128,11 @@ static void weigh(const sb_sampling *s, const sb_binned *b, disk *d, const sb_wi
         power += s->power[f] - ranking->floor_power;
         count++;
     }
-    *misfit = (sb_misfit){.share = count ? fmax(0, 1 - explained / power) : NAN,
-                          .share_sigma = count ? sqrt(count) * ranking->floor_sigma / power : NAN,
+    /* Part of a disk is easier to explain than the whole: behind a beam stop, the misfit falls about as the area does.
+     */
+    const double seen = 1 - s->bright->hole_share;
+    *misfit = (sb_misfit){.share = count ? fmax(0, 1 - explained / power) / seen : NAN,
+                          .share_sigma = count ? sqrt(count) * ranking->floor_sigma / power / seen : NAN,
                           .contrast_sigmas = witnesses ? contrast_sigmas(s, parts, b->samples.count, witnesses) : 0};
 }
 
