@@ -16,6 +16,7 @@ typedef struct {
     sb_fit_request request;
     sb_optics optics;
     sb_image_request wanted;
+    sb_wdd_filter wdd;
 } work;
 
 static sb_status calibrate(sb_bench *bench, void *state, int step, sb_error *err)
@@ -48,6 +49,8 @@ static sb_status image(sb_bench *bench, void *state, int step, sb_error *err)
 {
     work *w = state;
     sb_direct_image direct;
+    if (w->wanted.method == SB_METHOD_WDD) /* once, as in a session */
+        SB_TRY(sb_wdd_filter_make(bench->context->cpu, &w->bright, &w->wdd, err));
     sb_status status = sb_direct_image_make(&w->bright, &w->optics, &w->wanted, &direct, err);
     if (status == SB_OK)
         status = sb_direct_image_phase(&direct, w->image, err);
@@ -76,12 +79,15 @@ static sb_status time_images(sb_bench *bench, work *w, sb_error *err)
                   {"image_loss", SB_METHOD_SSB, false, true},
                   {"image_3x", SB_METHOD_SSB, true, false},
                   {"image_phase_3x", SB_METHOD_PHASE, true, false},
-                  {"image_complex_3x", SB_METHOD_COMPLEX, true, false}};
+                  {"image_complex_3x", SB_METHOD_COMPLEX, true, false},
+                  {"image_parallax_3x", SB_METHOD_PARALLAX, true, false},
+                  {"image_obf_3x", SB_METHOD_OBF, true, false},
+                  {"image_wdd_3x", SB_METHOD_WDD, true, false}};
     SB_NEW(w->image, &bench->context->host, 9 * sb_area(w->bright.region.size), "the image", err);
     for (size_t i = 0; i < SB_COUNT(IMAGES); i++) {
         w->optics = optics_like(&bench->optics, IMAGES[i].full);
         w->wanted = (sb_image_request){IMAGES[i].method, IMAGES[i].full ? 3 : 1, bench->options.strength,
-                                       .loss = IMAGES[i].loss};
+                                       .loss = IMAGES[i].loss, .wdd = &w->wdd};
         SB_TRY(sb_bench_time(bench, (sb_bench_stage){IMAGES[i].name, image, .state = w, .bytes = bench->spectra_bytes},
                              err));
         sb_bench_note(bench, IMAGES[i].name, "spectra", json_string(w->bright.kept ? "resident" : "streamed"));
@@ -120,6 +126,7 @@ sb_status sb_bench_images(sb_bench *bench, sb_error *err)
     work w = {0};
     const sb_status status = time_all(bench, &w, err);
     sb_free(w.image);
+    sb_wdd_filter_release(&w.wdd);
     sb_bright_field_release(&w.bright);
     sb_detector_release(&w.measured);
     return status;

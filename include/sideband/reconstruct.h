@@ -10,10 +10,13 @@ extern "C" {
 #endif
 
 /* A row for each method: its constant, and its name for the option "method". */
-#define SB_METHODS(ROW)         \
-    ROW(SB_METHOD_SSB, ssb)     \
-    ROW(SB_METHOD_PHASE, phase) \
-    ROW(SB_METHOD_COMPLEX, complex)
+#define SB_METHODS(ROW)               \
+    ROW(SB_METHOD_SSB, ssb)           \
+    ROW(SB_METHOD_PHASE, phase)       \
+    ROW(SB_METHOD_COMPLEX, complex)   \
+    ROW(SB_METHOD_PARALLAX, parallax) \
+    ROW(SB_METHOD_OBF, obf)           \
+    ROW(SB_METHOD_WDD, wdd)
 
 #define SB_METHOD_CONSTANT(constant, name) constant,
 typedef enum { SB_METHODS(SB_METHOD_CONSTANT) SB_METHOD_COUNT } sb_method;
@@ -22,6 +25,8 @@ typedef enum { SB_METHODS(SB_METHOD_CONSTANT) SB_METHOD_COUNT } sb_method;
 SB_API const char *sb_method_name(sb_method method);
 /* Whether it makes its image in one pass. A session draws only these. */
 SB_API bool sb_method_is_direct(sb_method method);
+/* False if its phase is band-pass filtered. */
+SB_API bool sb_method_is_in_radians(sb_method method);
 
 typedef struct {
     sb_optics optics;

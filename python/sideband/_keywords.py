@@ -88,6 +88,7 @@ class ImagingKeywords(_Optics, total=False):
     method: str | None
     upsample: Whole
     strength: Number
+    depths: str | Sequence[float] | None
     loss: bool | None
 
 

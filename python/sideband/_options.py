@@ -103,7 +103,7 @@ def spell(name: str, value: Any) -> str:
     if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0:
         if name in ("region", "crop"):
             return ",".join(spell(name, side if isinstance(side, slice) else slice(*side)) for side in value)
-        comma = "x" if name in ("scan", "detector", "raw_detector") else ","
+        comma = "x" if name in ("scan", "detector", "raw_detector") else ":" if name == "depths" else ","
         # With its decimal point, (1, 25) cannot be taken for a number with a decimal comma.
         return comma.join(spell(name, float(item) if name == "step" else item) for item in value)
     return np.dtype(value).name if isinstance(value, type) else str(value)

@@ -119,8 +119,8 @@ json_t *viewer_methods_json(void)
     json_t *methods = json_array();
     for (sb_method method = 0; sb_method_name(method); method++)
         if (sb_method_is_direct(method))
-            json_array_append_new(
-                methods, json_pack("{s:s,s:b}", "name", sb_method_name(method), "in_radians", method != SB_METHOD_SSB));
+            json_array_append_new(methods, json_pack("{s:s,s:b}", "name", sb_method_name(method), "in_radians",
+                                                     sb_method_is_in_radians(method)));
     return methods;
 }
 

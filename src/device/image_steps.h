@@ -48,11 +48,14 @@ typedef enum {
     SB_SUM_PHASE,     /* G conj(gamma) */
     SB_SUM_COMPLEX,   /* G conj(gamma); and G conj(lower + upper) */
     SB_SUM_AGREEMENT, /* G conj(gamma); and |gamma|^2 + i |G|^2, where only the sizes of the two parts are kept */
+    SB_SUM_OBF,       /* G conj(gamma); and |gamma|^2 */
+    SB_SUM_PARALLAX,  /* G exp(-i q . grad chi(u)) */
+    SB_SUM_WDD,       /* as SB_SUM_COMPLEX, with the weights of math/wdd.h for the sidebands */
 } sb_sum_kind;
 
 static inline int sb_sum_channels(sb_sum_kind kind)
 {
-    return kind == SB_SUM_SSB || kind == SB_SUM_PHASE ? 1 : 2;
+    return kind == SB_SUM_SSB || kind == SB_SUM_PHASE || kind == SB_SUM_PARALLAX ? 1 : 2;
 }
 
 /* Complex sums over the upsampled frequency grid, in the device's own layout (math/grid.h). */
@@ -60,7 +63,8 @@ typedef struct {
     sb_buffer values;
     sb_sum_kind kind;
     int scan[2], upsample;
-    float reach; /* frequencies beyond this, in aperture radii, need not be summed */
+    float reach;                /* frequencies beyond this, in aperture radii, need not be summed */
+    const sb_buffer *wdd_table; /* for SB_SUM_WDD */
 } sb_sums;
 
 /* How a channel becomes an image: f is the unnormalised inverse DFT of scale * channel + zero at q = 0. */
@@ -93,6 +97,9 @@ typedef struct sb_image_steps {
      * all aliases of a frequency together. The offsets are those of all pixels summed; see sb_damping(). */
     sb_status (*solve)(sb_device *, const sb_offset *offsets, size_t pixels, const sb_probe *, float damping, sb_sums *,
                        sb_error *);
+    /* Turns each channel of SB_SUM_PARALLAX or SB_SUM_WDD, or the first of SB_SUM_OBF, into i times the spectrum of a
+     * real image, in place. */
+    sb_status (*weigh)(sb_device *, const sb_probe *, sb_sums *, sb_error *);
     /* One channel over the whole output grid, in DFT order, as interleaved complex numbers on the host. The second
      * channel of SB_SUM_COMPLEX must have been solved. */
     sb_status (*unfold)(sb_device *, const sb_sums *, int channel, float *spectrum, sb_error *);

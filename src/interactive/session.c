@@ -32,6 +32,10 @@ struct sb_session {
     sb_drag_sums drag;
     sb_view last;
 
+    sb_wdd_filter wdd;
+    sb_spot_samples spots; /* of the shown region */
+    float *spot_maps;
+
     float *image;
     size_t image_count;
 };
@@ -156,6 +160,7 @@ sb_status sb_session_crop(sb_session *session, const sb_region *region, sb_error
             return sb_fail(err, SB_BAD_OPTION, "the region is empty or reaches past the scan; keep it within 0:%d,0:%d",
                            scan[0], scan[1]);
     forget_previews(session);
+    sb_spot_samples_release(&session->spots);
     sb_spectra_cache_release(&session->part);
     session->shown = &session->whole;
     if (!region || memcmp(region, &session->whole.exact.region, sizeof *region) == 0)
@@ -170,7 +175,10 @@ static sb_status make_image(sb_session *session, sb_bright_field *bright, const 
                                       .upsample = view->upsample,
                                       .strength = view->preview ? session->preview_strength : session->strength,
                                       .agreement = !view->preview && !view->no_agreement,
-                                      .loss = !view->preview && view->loss};
+                                      .loss = !view->preview && view->loss,
+                                      .wdd = &session->wdd};
+    if (view->method == SB_METHOD_WDD)
+        SB_TRY(sb_wdd_filter_make(session->scan->context->cpu, bright, &session->wdd, err));
     sb_direct_image direct;
     sb_status status = sb_direct_image_make(bright, &view->optics, &request, &direct, err);
     if (status == SB_OK)
@@ -272,7 +280,8 @@ static sb_status check_view(const sb_view *view, sb_error *err)
     if (view->pixel_share < 0 || view->pixel_share > MOST_PIXEL_SHARE)
         return sb_fail(err, SB_BAD_OPTION, "give a pixel share from 1 to %d", MOST_PIXEL_SHARE);
     if (!sb_method_is_direct(view->method))
-        return sb_fail(err, SB_BAD_OPTION, "a session draws only the direct methods; choose ssb, phase or complex");
+        return sb_fail(err, SB_BAD_OPTION,
+                       "a session draws only the direct methods; choose ssb, phase, complex, parallax, obf or wdd");
     return SB_OK;
 }
 
@@ -289,11 +298,72 @@ sb_status sb_session_draw(sb_session *session, const sb_view *view, sb_drawing *
     return status;
 }
 
+/* Lists the frequencies of the grid around one, and returns how many. */
+static size_t list_around(const sb_session *session, const double near_per_A[2], double within_per_A,
+                          sb_frequency *list)
+{
+    int middle[2], reach[2];
+    size_t count = 0;
+    for (int axis = 0; axis < 2; axis++) {
+        const double field_A = session->shown->exact.region.size[axis] * session->optics.scan_step_A[axis];
+        middle[axis] = (int)lround(near_per_A[axis] * field_A);
+        reach[axis] = (int)fmin(round(within_per_A * field_A), SB_SPOT_REACH);
+    }
+    for (int row = -reach[0]; row <= reach[0]; row++)
+        for (int column = -reach[1]; column <= reach[1]; column++)
+            list[count++] = (sb_frequency){middle[0] + row, middle[1] + column};
+    return count;
+}
+
+static sb_status sample_spots(sb_session *session, const sb_frequency *list, size_t count, sb_error *err)
+{
+    sb_spot_samples *spots = &session->spots;
+    sb_bright_field *bright = &session->shown->exact;
+    sb_spot_samples_release(spots);
+    sb_status status = sb_spot_samples_open(bright, list, count, spots, err);
+    const sb_pass pass = {
+        .stage = "spectra", .take = sb_spot_samples_take, .user = spots, .picks = {&spots->samples.frequencies, count}};
+    if (status == SB_OK)
+        status = sb_bright_field_pass(bright, pass, err);
+    if (status != SB_OK)
+        sb_spot_samples_release(spots);
+    return status;
+}
+
+sb_status sb_session_spot(sb_session *session, const sb_optics *optics, const double near_per_A[2], double within_per_A,
+                          sb_spot *spot, sb_error *err)
+{
+    const double most_per_A = 4 * sb_aperture_per_A(&session->optics) +
+                              MOST_UPSAMPLE / fmin(session->optics.scan_step_A[0], session->optics.scan_step_A[1]);
+    SB_TRY(check_view(&(sb_view){.optics = *optics}, err));
+    if (!(hypot(near_per_A[0], near_per_A[1]) < most_per_A && within_per_A >= 0))
+        return sb_fail(err, SB_BAD_OPTION,
+                       "give a spot's frequency in 1/angstrom, below %.3g, and a distance from 0 up", most_per_A);
+    const sb_optics complete = shown_optics(&session->optics, optics);
+    const sb_spot_samples *spots = &session->spots;
+    sb_frequency list[SB_MOST_SPOTS];
+    const size_t count = list_around(session, near_per_A, within_per_A, list);
+    size_t index = 0;
+    while (index < spots->samples.count && memcmp(&spots->frequencies[index], list, sizeof *list) != 0)
+        index++;
+    if (count > 1 || index == spots->samples.count) {
+        SB_TRY(sample_spots(session, list, count, err));
+        index = sb_best_spot(spots, &complete);
+    }
+    SB_TRY(sb_spot_compare(spots, index, &complete, spot, err));
+    sb_free(session->spot_maps);
+    session->spot_maps = (float *)spot->maps.values;
+    return SB_OK;
+}
+
 void sb_session_close(sb_session *session)
 {
     if (!session)
         return;
     forget_previews(session);
+    sb_wdd_filter_release(&session->wdd);
+    sb_spot_samples_release(&session->spots);
+    sb_free(session->spot_maps);
     sb_spectra_cache_release(&session->part);
     sb_spectra_cache_release(&session->whole);
     sb_detector_release(&session->measured);

@@ -115,6 +115,22 @@ SB_FN sb_f sb_lens_turns(SB_CONST float *lens_turns, int degree, sb_f row, sb_f 
     return sum;
 }
 
+/* The slope of that polynomial along q, times |q|: the turns of the ramp by which parallax shifts a pixel's image. */
+SB_FN sb_f sb_lens_slope_turns(SB_CONST float *lens_turns, int degree, sb_f row, sb_f column, sb_f q_row, sb_f q_column)
+{
+    sb_f sum = sb_splat(0);
+    SB_UNROLL
+    for (int j = degree - 1; j >= 0; j--) {
+        sb_f by_row = sb_splat(0);
+        SB_UNROLL
+        for (int i = degree - j; i >= 1; i--)
+            by_row = i + j >= 2 ? by_row * row + (float)i * lens_turns[SB_MONOMIAL(i, j)] : by_row * row;
+        const sb_f by_column = (float)(j + 1) * sb_lens_row(lens_turns, degree, j + 1, row);
+        sum = sum * column + (by_row * q_row + by_column * q_column);
+    }
+    return sum;
+}
+
 /* The argument of the depth envelope of the sideband at v = u - q, in turns, for a depth of 1:
  * (q . (u - tilt) - |q|^2 / 2) / 2. */
 SB_FN sb_f sb_depth_turns(sb_f u2, sb_f v2, sb_f q_dot_tilt)
@@ -197,6 +213,22 @@ SB_FN sb_f sb_clamped_weight(sb_f gamma)
 SB_FN sb_c sb_lone_ssb_weight(sb_sideband band)
 {
     return sb_scale(band.phasor, sb_clamped_weight(band.amplitude));
+}
+
+/* What `obf` multiplies a frequency's sum by, from the sum of |gamma|^2. */
+SB_FN sb_f sb_obf_gain(sb_f gamma_power)
+{
+    return sb_rsqrt(sb_max(gamma_power, sb_splat(SB_GAMMA_FLOOR * SB_GAMMA_FLOOR)));
+}
+
+/* And `parallax`: the sign of sin chi(q), as far as the aperture passes anything. The signs of q and -q are averaged,
+ * which takes the real part of the image. */
+SB_FN sb_f sb_parallax_gain(SB_CONST sb_probe *probe, sb_f q_row, sb_f q_column)
+{
+    const sb_f ahead = sb_phasor(sb_lens_turns(probe->lens_turns, SB_MAX_DEGREE, q_row, q_column)).im;
+    const sb_f behind = sb_phasor(sb_lens_turns(probe->lens_turns, SB_MAX_DEGREE, -q_row, -q_column)).im;
+    return 0.5f * (sb_clamped_weight(2.0f * ahead) + sb_clamped_weight(2.0f * behind)) *
+           sb_aperture(0.25f * (q_row * q_row + q_column * q_column), probe->radius_px);
 }
 
 /* What `phase` and `complex` add to the diagonal of their normal equations; `damping` is strength * sum of A^2. */

@@ -18,6 +18,11 @@ bool sb_method_is_direct(sb_method method)
     return (unsigned)method < SB_METHOD_COUNT && sb_method_steps_of(method)->direct;
 }
 
+bool sb_method_is_in_radians(sb_method method)
+{
+    return (unsigned)method < SB_METHOD_COUNT && !sb_method_steps_of(method)->filtered;
+}
+
 void sb_job_warn(sb_job *job, const char *code, const char *format, ...)
 {
     if (job->warning_count == SB_MOST_JOB_WARNINGS)

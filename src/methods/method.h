@@ -36,6 +36,7 @@ typedef struct {
     sb_status (*run)(sb_job *job, sb_error *err);
     const char *const *saved_images; /* those that are also saved as NAME.tif, ending with NULL */
     bool direct;                     /* sb_direct_image_make() makes its image, so a session can draw it */
+    bool filtered;                   /* its phase is band-pass filtered, and so not in true radians */
 } sb_method_steps;
 
 const sb_method_steps *sb_method_steps_of(sb_method method);

@@ -5,6 +5,7 @@
 #include "pipeline/settings.h"
 #include "result/detector_report.h"
 #include "result/result.h"
+#include "result/spots.h"
 #include "result/trust.h"
 
 static sb_status check_request(const sb_job *job, sb_error *err)
@@ -14,6 +15,8 @@ static sb_status check_request(const sb_job *job, sb_error *err)
         return sb_fail(err, SB_BAD_OPTION,
                        "--no-fit needs the orientation: give a --calibration with rotation_deg and flip, or --rotation "
                        "and --flip (or --flip=false)");
+    if (job->options->depths.count && !sb_method_is_direct(job->options->method))
+        return sb_fail(err, SB_BAD_OPTION, "--depths is for the direct methods; leave it out, or use --method ssb");
     return sb_scan_budget(job->scan, job->options, SB_FOR_RECONSTRUCT, 0, err);
 }
 
@@ -41,6 +44,7 @@ static sb_status run(sb_job *job, sb_result **result, sb_error *err)
     SB_TRY(method->run(job, err));
     SB_TRY(sb_add_virtual_images(job->scan, &job->measured, job->optics.scan_step_A, job->images, err));
     SB_TRY(sb_icom_method.run(job, err));
+    SB_TRY(sb_record_spots(job, *result, err));
     sb_job_lap(job, "image");
 
     sb_judge_detector(job);

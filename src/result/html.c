@@ -5,6 +5,7 @@
 
 #include "result/record.h"
 #include "result/report.h"
+#include "result/spots.h"
 
 static const char HEAD[] =
     "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
@@ -122,7 +123,9 @@ sb_status sb_write_report(FILE *page, const void *request, sb_error *err)
     sb_html_ring_correlation(page, result);
     fputs("</section></div><h2>Beam</h2><div class=\"row small\">\n", page);
     SB_TRY(sb_html_detector(page, asked->context, result, err));
-    fputs("</div><h2>For comparison</h2><div class=\"row small\">\n", page);
+    fputs("</div>", page);
+    SB_TRY(sb_html_spots(page, result, err));
+    fputs("<h2>For comparison</h2><div class=\"row small\">\n", page);
     SB_TRY(sb_html_companions(page, result, err));
     fputs("</div><div class=\"row\">\n", page);
     put_members(page, "Where each input came from", sb_record_at(result, "provenance.sources"));

@@ -2,10 +2,15 @@
 #pragma once
 #include <jansson.h>
 
-#include "base/output.h"
+#include "write/picture.h"
 
 /* Escaped, so that users' text stays text. */
 void sb_html_text(FILE *page, const char *text);
+
+/* An <img> element that holds the picture. The title must need no escaping. */
+sb_status sb_html_picture(FILE *page, const sb_picture *picture, const char *title, sb_error *err);
+/* Colours for phases from -pi at level 1 to pi at level 255. */
+void sb_phase_palette(uint8_t wheel[256][3]);
 
 /* Each writes <figure> elements, or nothing if the result lacks what they show. */
 sb_status sb_html_phase(FILE *page, sb_context *context, const sb_result *result, sb_error *err);

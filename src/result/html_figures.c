@@ -38,23 +38,28 @@ typedef struct {
     const uint8_t (*palette)[3];
 } look;
 
-/* Opens a figure. What follows lies over the picture, until caption(). */
-static sb_status show(FILE *page, const sb_image *image, const look *l, sb_error *err)
+sb_status sb_html_picture(FILE *page, const sb_picture *picture, const char *title, sb_error *err)
 {
-    sb_picture picture;
     sb_bytes png;
-    SB_TRY(sb_picture_from(image, l->black, l->white, l->least_side, &picture, err));
-    picture.palette = l->palette;
-    sb_draw_scale_bar(&picture);
-    const sb_status status = sb_write_to_memory(sb_write_picture, &picture, &png, err);
-    free(picture.grey);
-    SB_TRY(status);
-    fprintf(page, "<figure><div class=\"%s\"><img alt=\"%s\" src=\"data:image/png;base64,", l->style ? l->style : "",
-            l->title);
+    SB_TRY(sb_write_to_memory(sb_write_picture, picture, &png, err));
+    fprintf(page, "<img alt=\"%s\" src=\"data:image/png;base64,", title);
     put_base64(page, (const uint8_t *)png.data, png.size);
     fputs("\">", page);
     sb_bytes_free(&png);
     return SB_OK;
+}
+
+/* Opens a figure. What follows lies over the picture, until caption(). */
+static sb_status show(FILE *page, const sb_image *image, const look *l, sb_error *err)
+{
+    sb_picture picture;
+    SB_TRY(sb_picture_from(image, l->black, l->white, l->least_side, &picture, err));
+    picture.palette = l->palette;
+    sb_draw_scale_bar(&picture);
+    fprintf(page, "<figure><div class=\"%s\">", l->style ? l->style : "");
+    const sb_status status = sb_html_picture(page, &picture, l->title, err);
+    free(picture.grey);
+    return status;
 }
 
 static void caption(FILE *page, const look *l)
@@ -227,15 +232,20 @@ static sb_status show_probe(FILE *page, sb_context *context, const sb_optics *op
     return status;
 }
 
-static sb_status show_phase_plate(FILE *page, const sb_optics *optics, sb_error *err)
+void sb_phase_palette(uint8_t wheel[256][3])
 {
-    uint8_t wheel[256][3];
     for (int level = 0; level < 256; level++) {
         const double angle_rad = 2 * SB_PI * (level - 128) / 255, light = 145 + 85 * cos(angle_rad);
         wheel[level][0] = (uint8_t)fmin(255, light + 60 * sin(angle_rad));
         wheel[level][1] = (uint8_t)(light - 20 * fabs(sin(angle_rad)));
         wheel[level][2] = (uint8_t)fmin(255, light - 60 * sin(angle_rad));
     }
+}
+
+static sb_status show_phase_plate(FILE *page, const sb_optics *optics, sb_error *err)
+{
+    uint8_t wheel[256][3];
+    sb_phase_palette(wheel);
     sb_image plate;
     const look l = {.title = "Phase plate", .white = 255, .least_side = 1, .palette = (const uint8_t(*)[3])wheel};
     float low_rad = 0, high_rad = 0;

@@ -104,6 +104,14 @@ static bool read_warnings(const json_t *json, sb_record *record)
     return true;
 }
 
+static bool is_in_radians(const char *name)
+{
+    sb_method method = 0;
+    while (method < SB_METHOD_COUNT && strcmp(name, sb_method_name(method)) != 0)
+        method++;
+    return sb_method_is_in_radians(method);
+}
+
 bool sb_record_read(const json_t *json, sb_record *record)
 {
     const char *method = text_at(json, "image.method");
@@ -113,7 +121,7 @@ bool sb_record_read(const json_t *json, sb_record *record)
                           .branch_sigmas = number_at(json, "fit.branch_sigmas"),
                           .rival_sigmas = number_at(json, "fit.rival_sigmas"),
                           .method = method,
-                          .in_radians = method && strcmp(method, sb_method_name(SB_METHOD_SSB)) != 0,
+                          .in_radians = method && is_in_radians(method),
                           .resolution_limit = text_at(json, "image.resolution_limit"),
                           .ring_threshold = number_at(json, "image.frc.threshold"),
                           .version = text_at(json, "provenance.version"),

@@ -72,6 +72,23 @@ static sb_status parse_strength(void *field, const char *text, sb_error *err)
     return SB_OK;
 }
 
+static sb_status parse_depths(void *field, const char *text, sb_error *err)
+{
+    enum { MOST_SECTIONS = 256 };
+    double nm[3] = {0, 0, 0};
+    for (int i = 0; i < 3; i++) {
+        text = sb_read_number(text, &nm[i]);
+        if (!text || *text++ != (i < 2 ? ':' : '\0') || fabs(nm[i]) > 1e6)
+            return sb_fail(err, SB_BAD_OPTION, "give FROM:TO:STEP in nm from the specimen's middle, such as -10:10:2");
+    }
+    const double count = floor((nm[1] - nm[0]) / nm[2] + 1e-6) + 1; /* rounding must not drop the last */
+    if (!(nm[2] > 0 && count >= 1 && count <= MOST_SECTIONS))
+        return sb_fail(err, SB_BAD_OPTION, "give a FROM up to TO, and a positive STEP that makes at most %d sections",
+                       MOST_SECTIONS);
+    *(sb_depths *)field = (sb_depths){.from_nm = nm[0], .step_nm = nm[2], .count = (int)count};
+    return SB_OK;
+}
+
 static sb_status parse_memory(void *field, const char *text, sb_error *err)
 {
     static const char *const UNITS[] = {"M|MB|MiB", "G|GB|GiB", "T|TB|TiB"};
@@ -212,12 +229,14 @@ static const sb_option_row ROWS[] = {
         SB_FOR_RECONSTRUCT | SB_FOR_CONVERT, sb_parse_region, region),
     ROW("descan", "auto|none", "take out the disk's drift over the scan (default auto)", SB_FOR_RECONSTRUCT,
         parse_descan, no_descan),
-    ROW("method", METHODS, "kind of image (default ssb); the others are in radians", SB_FOR_RECONSTRUCT, parse_method,
+    ROW("method", METHODS, "kind of image (default ssb); phase gives radians", SB_FOR_RECONSTRUCT, parse_method,
         method),
     ROW("upsample", "auto|N", "image pixels per scan step, 1 to 8 (default auto)", SB_FOR_RECONSTRUCT, parse_upsample,
         upsample),
     ROW("strength", "auto|X", "damping of phase and complex (default auto, from the noise)", SB_FOR_RECONSTRUCT,
         parse_strength, strength),
+    ROW("depths", "FROM:TO:STEP", "also make sections, so many nm below the specimen's middle", SB_FOR_RECONSTRUCT,
+        parse_depths, depths),
     ROW("loss", NULL, "also report the variance of the phase over detector pixels", SB_FOR_RECONSTRUCT, sb_parse_switch,
         loss),
     ROW("spectra", SPECTRA, "what sliders draw from (default: what fits of float32 and int8)", SB_FOR_SESSION,

@@ -15,6 +15,12 @@ typedef enum {
     SB_KEEP_NONE
 } sb_cached_format;
 
+/* Planes along the beam, from the specimen's mid-depth. */
+typedef struct {
+    double from_nm, step_nm;
+    int count; /* 0 for none */
+} sb_depths;
+
 struct sb_options {
     sb_device_kind device;
     sb_cpu_level cpu_level;
@@ -37,6 +43,7 @@ struct sb_options {
     sb_method method;
     int upsample;    /* 0 for auto */
     double strength; /* 0 for auto */
+    sb_depths depths;
     bool loss;
     sb_cached_format spectra;
 

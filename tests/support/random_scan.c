@@ -37,6 +37,12 @@ sb_optics random_optics(uint64_t seed, int order, bool thick)
 
 random_scan random_scan_open(sb_device *device, const sb_optics *optics, int rows, int columns, int margin)
 {
+    return random_scan_with_disk(device, optics, rows, columns, margin, 0);
+}
+
+random_scan random_scan_with_disk(sb_device *device, const sb_optics *optics, int rows, int columns, int margin,
+                                  int disk_counts)
+{
     sb_error err;
     uint64_t seed = 7;
     random_scan s = {.optics = *optics, .scan = {rows, columns}};
@@ -48,6 +54,12 @@ random_scan random_scan_open(sb_device *device, const sb_optics *optics, int row
     source.frames = s.frames = malloc(values * sizeof *s.frames);
     for (size_t i = 0; i < values; i++)
         s.frames[i] = (uint16_t)(sb_random(&seed) % 24 * (margin % 2 ? 20 : 1));
+    for (size_t i = 0; disk_counts && i < values; i++) {
+        const div_t at = div((int)(i % PIXELS), DETECTOR_COLUMNS);
+        const double complex k =
+            reference_pixel_k(optics, at.quot - optics->center_px[0], at.rem - optics->center_px[1]);
+        s.frames[i] += (uint16_t)(disk_counts * pow(reference_aperture(optics, k), 2));
+    }
     assert_ok(sb_reader_wrap(device->host, &source, &s.reader, &err));
     assert_ok(sb_counts_load(device, s.reader, &(sb_load_plan){.repair = SB_BAD_PIXELS_NONE}, &s.counts, &err));
     assert_ok(sb_bright_field_open(s.counts, (sb_region){{margin, margin}, {rows, columns}}, optics, &(sb_noise){0},

@@ -19,4 +19,7 @@ sb_optics random_optics(uint64_t seed, int order, bool thick);
 /* The spectra are those of the region, which lies `margin` positions inside the stored scan. With an odd
  * margin the counts exceed a byte. */
 random_scan random_scan_open(sb_device *device, const sb_optics *optics, int rows, int columns, int margin);
+/* The same on top of a disk of so many counts a pixel. */
+random_scan random_scan_with_disk(sb_device *device, const sb_optics *optics, int rows, int columns, int margin,
+                                  int disk_counts);
 void random_scan_close(random_scan *scan);

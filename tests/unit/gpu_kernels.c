@@ -91,7 +91,7 @@ static void run_images(sb_device *device, const sb_spectra *spectra, answers out
     sb_error err;
     const sb_image_steps *steps = device->image;
     for (sb_sum_kind kind = SB_SUM_SSB; kind <= SB_SUM_AGREEMENT; kind++) {
-        sb_sums sums = {{0}, kind, {ROWS, COLUMNS}, kind == SB_SUM_PHASE || kind == SB_SUM_COMPLEX ? 3 : 1, 9};
+        sb_sums sums = {{0}, kind, {ROWS, COLUMNS}, kind == SB_SUM_PHASE || kind == SB_SUM_COMPLEX ? 3 : 1, .reach = 9};
         sums.values = buffer_of(device, NULL, steps->sums_bytes(device, &sums));
         assert_ok(steps->accumulate(device, spectra, OFFSETS, &PROBE, &sums, &err));
         if (sums.upsample > 1)
@@ -154,7 +154,7 @@ static void run_drag(sb_device *device, const sb_spectra *spectra, answers out)
     sb_error err;
     const sb_preview_steps *steps = device->preview;
     sb_spectra packed = {.scan = {ROWS, COLUMNS}, .count = PLANES, .format = SB_NARROW_FLOAT16};
-    sb_sums sums = {{0}, SB_SUM_SSB, {ROWS, COLUMNS}, 2, 9}, moments = sums;
+    sb_sums sums = {{0}, SB_SUM_SSB, {ROWS, COLUMNS}, 2, .reach = 9}, moments = sums;
     packed.planes = buffer_of(device, NULL, PLANES * steps->plane_bytes(device, packed.scan, packed.format));
     sums.values = buffer_of(device, NULL, device->image->sums_bytes(device, &sums));
     moments.values = buffer_of(device, NULL, SB_DRAG_MOMENTS * sums.values.bytes);

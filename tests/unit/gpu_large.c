@@ -36,7 +36,7 @@ static void image_from_last_plane(sb_device *device, const sb_store *store, size
     const sb_image_steps *steps = device->image;
     const sb_probe probe = {{{0.1F, 0}, {0, 0.1F}}, 10, {0.005F, 0.005F}, {0.7F, 0, 0.7F}, 2, 0, {0, 0}};
     sb_spectra spectra = {.scan = {ROWS, SIDE}, .count = planes};
-    sb_sums sums = {{0}, SB_SUM_SSB, {ROWS, SIDE}, 1, 9};
+    sb_sums sums = {{0}, SB_SUM_SSB, {ROWS, SIDE}, 1, .reach = 9};
     sb_offset *offsets = test_calloc(planes, sizeof *offsets);
     for (size_t i = 0; i < planes; i++)
         offsets[i].row_px = i + 1 < planes ? 99 : 4;

@@ -57,7 +57,7 @@ static sb_drag drag_of(const sb_optics *optics, int term, const int scan[2])
 
 static sb_sums sums_for(const sb_bright_field *bright, int upsample)
 {
-    return (sb_sums){{0}, SB_SUM_SSB, {bright->region.size[0], bright->region.size[1]}, upsample, 4};
+    return (sb_sums){{0}, SB_SUM_SSB, {bright->region.size[0], bright->region.size[1]}, upsample, .reach = 4};
 }
 
 size_t sb_drag_bytes(const sb_bright_field *bright, int upsample)

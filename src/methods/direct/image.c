@@ -27,7 +27,7 @@ typedef struct {
 
 static sb_status unfold_native(const job *j, float *native, sb_error *err)
 {
-    SB_TRY(j->device->image->unfold(j->device, &j->out->sums, 0, j->unfolded, err));
+    SB_TRY(j->device->image->unfold(j->device, j->out->has_ssb ? &j->out->ssb : &j->out->sums, 0, j->unfolded, err));
     sb_native_part(j->unfolded, j->bright->region.size, j->request->upsample, native);
     return SB_OK;
 }
@@ -48,7 +48,14 @@ static sb_status add_terms(void *user, const sb_spectra *spectra, size_t first, 
     const sb_image_steps *steps = j->device->image;
     if (j->request->rings && first == j->bright->half)
         SB_TRY(unfold_native(j, j->native[0], err));
-    SB_TRY(steps->accumulate(j->device, spectra, j->bright->offsets + first, &j->probe, &j->out->sums, err));
+    sb_probe own = j->probe;
+    if (j->request->method == SB_METHOD_PARALLAX || j->request->method == SB_METHOD_WDD)
+        own.depth = 0; /* their formulas are for one plane */
+    SB_TRY(steps->accumulate(j->device, spectra, j->bright->offsets + first, &own, &j->out->sums, err));
+    if (j->out->has_ssb)
+        SB_TRY(steps->accumulate(j->device, spectra, j->bright->offsets + first, &j->probe, &j->out->ssb, err));
+    if (j->request->spots)
+        SB_TRY(sb_spot_samples_take(j->request->spots, spectra, first, err));
     if (j->request->agreement)
         SB_TRY(steps->accumulate(j->device, spectra, j->bright->offsets + first, &j->probe, &j->band, err));
     return j->request->loss && j->bright->has_totals ? add_moments(j, spectra, first, err) : SB_OK;
@@ -93,9 +100,14 @@ static sb_status find_loss(job *j, sb_error *err)
     return SB_OK;
 }
 
+static bool is_solved(sb_method method)
+{
+    return method == SB_METHOD_PHASE || method == SB_METHOD_COMPLEX;
+}
+
 static bool chooses_strength(const sb_image_request *request)
 {
-    return request->method != SB_METHOD_SSB && request->strength == 0;
+    return is_solved(request->method) && request->strength == 0;
 }
 
 /* Wiener's damping is the noise's power over the specimen's. The sum N of G conj(gamma) has the power P D^2 + noise D,
@@ -125,15 +137,38 @@ static sb_status allocate_sums(sb_device *device, sb_sums *sums, sb_error *err)
                                     err);
 }
 
+static sb_sums sums_for(const sb_bright_field *bright, sb_method method, const sb_image_request *request)
+{
+    static const sb_sum_kind KINDS[SB_METHOD_COUNT] = {
+        [SB_METHOD_SSB] = SB_SUM_SSB,           [SB_METHOD_PHASE] = SB_SUM_PHASE, [SB_METHOD_COMPLEX] = SB_SUM_COMPLEX,
+        [SB_METHOD_PARALLAX] = SB_SUM_PARALLAX, [SB_METHOD_OBF] = SB_SUM_OBF,     [SB_METHOD_WDD] = SB_SUM_WDD,
+    };
+    return (sb_sums){.kind = KINDS[method],
+                     .scan = {bright->region.size[0], bright->region.size[1]},
+                     .upsample = request->upsample,
+                     .reach = 4,
+                     .wdd_table = method == SB_METHOD_WDD ? &request->wdd->on_device : NULL};
+}
+
+size_t sb_direct_image_bytes(const sb_bright_field *bright, const sb_image_request *request)
+{
+    const sb_sums shape = sums_for(bright, request->method, request);
+    return bright->device->image->sums_bytes(bright->device, &shape);
+}
+
 static sb_status allocate(job *j, sb_error *err)
 {
-    static const sb_sum_kind KINDS[] = {SB_SUM_SSB, SB_SUM_PHASE, SB_SUM_COMPLEX};
     const sb_image_request *request = j->request;
     const int *scan = j->bright->region.size;
     const size_t positions = sb_area(scan), upsample = (size_t)request->upsample;
-    j->out->sums = (sb_sums){{0}, KINDS[request->method], {scan[0], scan[1]}, request->upsample, 4};
-    j->band = (sb_sums){{0}, SB_SUM_AGREEMENT, {scan[0], scan[1]}, 1, (float)SB_BAND_HIGH};
+    j->out->sums = sums_for(j->bright, request->method, request);
+    j->out->ssb = sums_for(j->bright, SB_METHOD_SSB, request);
+    j->out->has_ssb = request->rings && request->method != SB_METHOD_SSB && !is_solved(request->method);
+    j->band =
+        (sb_sums){.kind = SB_SUM_AGREEMENT, .scan = {scan[0], scan[1]}, .upsample = 1, .reach = (float)SB_BAND_HIGH};
     SB_TRY(allocate_sums(j->device, &j->out->sums, err));
+    if (j->out->has_ssb)
+        SB_TRY(allocate_sums(j->device, &j->out->ssb, err));
     if (request->agreement)
         SB_TRY(allocate_sums(j->device, &j->band, err));
     if (request->loss)
@@ -146,79 +181,161 @@ static sb_status allocate(job *j, sb_error *err)
     return SB_OK;
 }
 
-static sb_status make_image(job *j, sb_error *err)
+static sb_status find_scores(job *j, sb_error *err)
 {
-    sb_bright_field *bright = j->bright;
+    const sb_bright_field *bright = j->bright;
     const sb_image_request *request = j->request;
-    const bool loss_must_wait = request->loss && !bright->has_totals; /* for the mean of G(0) */
-    SB_TRY(allocate(j, err));
-    SB_TRY(sb_bright_field_pass(bright, (sb_pass){"image", add_terms, .user = j}, err));
+    if (j->unfolded)
+        SB_TRY(unfold_native(j, j->native[1], err));
+    if (request->rings)
+        j->out->rings = sb_correlate_rings(j->native[0], j->native[1], bright->region.size, j->optics,
+                                           sb_noise_between_squares(&bright->noise, bright->square_px));
+    if (is_solved(request->method))
+        j->out->strength = chooses_strength(request) ? choose_strength(j, j->native[1]) : request->strength;
+    if (request->agreement)
+        SB_TRY(find_agreement(j, err));
+    return request->loss ? find_loss(j, err) : SB_OK;
+}
+
+/* Makes the sums ready to be read out. A perfect transfer would give `obf` and `parallax` in radians. */
+static sb_status finish_sums(job *j, double total, sb_error *err)
+{
+    const sb_bright_field *bright = j->bright;
+    const sb_method method = j->request->method;
+    sb_direct_image *out = j->out;
+    out->readout = out->ssb_readout = sb_ssb_readout(total);
+    if (method == SB_METHOD_SSB)
+        return SB_OK;
+    const double scale = method == SB_METHOD_OBF        ? sqrt(bright->area_px) / total
+                         : method == SB_METHOD_PARALLAX ? 0.5 / total
+                         : method == SB_METHOD_WDD      ? 0.5 / sb_wdd_mean(j->request->wdd, bright, &j->probe)
+                                                        : bright->area_px / total;
+    out->readout = (sb_readout){.scale = (float)scale};
+    if (!is_solved(method))
+        return j->device->image->weigh(j->device, &j->probe, &out->sums, err);
+    SB_TRY(sb_report(j->device->host, "solve", 0, err));
+    return j->device->image->solve(j->device, bright->offsets, bright->count, &j->probe,
+                                   (float)(out->strength * bright->area_px), &out->sums, err);
+}
+
+typedef struct {
+    job jobs[SB_MOST_IMAGES_AT_ONCE];
+    size_t count;
+} job_list;
+
+static sb_status add_to_all(void *user, const sb_spectra *spectra, size_t first, sb_error *err)
+{
+    job_list *list = user;
+    for (size_t i = 0; i < list->count; i++)
+        SB_TRY(add_terms(&list->jobs[i], spectra, first, err));
+    return SB_OK;
+}
+
+static sb_status make_images(sb_bright_field *bright, job_list *list, sb_error *err)
+{
+    const bool loss_must_wait = list->jobs->request->loss && !bright->has_totals; /* for the mean of G(0) */
+    for (size_t i = 0; i < list->count; i++)
+        SB_TRY(allocate(&list->jobs[i], err));
+    SB_TRY(sb_bright_field_pass(bright, (sb_pass){"image", add_to_all, .user = list}, err));
     const double total = sb_bright_field_total(bright);
     if (!(total > 0) || !isfinite(total))
         return sb_fail(err, SB_BAD_INPUT,
                        "the counts in the bright-field disk add up to %g; check the --region, the centre in the "
                        "--calibration, and that --bad-pixels is not none",
                        total);
-    if (loss_must_wait)
-        SB_TRY(sb_bright_field_pass(bright, (sb_pass){"loss", add_moments, .user = j}, err));
-    if (j->unfolded)
-        SB_TRY(unfold_native(j, j->native[1], err));
-    if (request->rings)
-        j->out->rings = sb_correlate_rings(j->native[0], j->native[1], bright->region.size, j->optics,
-                                           sb_noise_between_squares(&bright->noise, bright->square_px));
-    if (request->method != SB_METHOD_SSB)
-        j->out->strength = chooses_strength(request) ? choose_strength(j, j->native[1]) : request->strength;
-    if (request->agreement)
-        SB_TRY(find_agreement(j, err));
-    if (request->loss)
-        SB_TRY(find_loss(j, err));
-    if (request->method == SB_METHOD_SSB) {
-        j->out->readout = sb_ssb_readout(total);
-        return SB_OK;
+    for (job *j = list->jobs; j < list->jobs + list->count; j++) {
+        if (loss_must_wait)
+            SB_TRY(sb_bright_field_pass(bright, (sb_pass){"loss", add_moments, .user = j}, err));
+        SB_TRY(find_scores(j, err));
+        SB_TRY(finish_sums(j, total, err));
     }
-    j->out->readout = (sb_readout){.scale = (float)(bright->area_px / total)};
-    SB_TRY(sb_report(j->device->host, "solve", 0, err));
-    return j->device->image->solve(j->device, bright->offsets, bright->count, &j->probe,
-                                   (float)(j->out->strength * bright->area_px), &j->out->sums, err);
+    return SB_OK;
 }
 
 /* The two branches differ only in the sign of gamma, so both are summed as the one below 180 degrees. */
+static bool is_turned(const sb_optics *optics)
+{
+    return optics->rotation_deg >= 180;
+}
+
+sb_status sb_direct_images_make(sb_bright_field *bright, const sb_optics *optics, size_t count,
+                                const sb_image_request *request, sb_direct_image *images, sb_error *err)
+{
+    sb_device *device = bright->device;
+    job_list list = {.count = count};
+    for (size_t i = 0; i < count; i++) {
+        const sb_optics summed = is_turned(&optics[i]) ? sb_optics_other_branch(&optics[i]) : optics[i];
+        images[i] = (sb_direct_image){.device = device, .agreement = NAN, .loss = NAN, .strength = NAN};
+        list.jobs[i] = (job){.bright = bright,
+                             .device = device,
+                             .request = request,
+                             .optics = &optics[i],
+                             .probe = sb_probe_from(&summed, bright->region.size),
+                             .scope = {.host = device->host},
+                             .out = &images[i]};
+    }
+    sb_status status = make_images(bright, &list, err);
+    for (job *j = list.jobs; j < list.jobs + count; j++) {
+        device->memory->release(device, &j->band.values);
+        device->memory->release(device, &j->moments);
+        if (is_turned(j->optics))
+            sb_direct_image_change_branch(j->out);
+        status = sb_scope_end(&j->scope, status);
+    }
+    return status;
+}
+
 sb_status sb_direct_image_make(sb_bright_field *bright, const sb_optics *optics, const sb_image_request *request,
                                sb_direct_image *direct, sb_error *err)
 {
-    sb_device *device = bright->device;
-    const bool turned = optics->rotation_deg >= 180;
-    const sb_optics summed = turned ? sb_optics_other_branch(optics) : *optics;
-    *direct = (sb_direct_image){.device = device, .agreement = NAN, .loss = NAN, .strength = NAN};
-    job j = {
-        bright, device, request, optics, sb_probe_from(&summed, bright->region.size), .scope = {.host = device->host}};
-    j.out = direct;
-    const sb_status status = make_image(&j, err);
-    device->memory->release(device, &j.band.values);
-    device->memory->release(device, &j.moments);
-    if (turned)
-        sb_direct_image_change_branch(direct);
-    return sb_scope_end(&j.scope, status);
+    return sb_direct_images_make(bright, optics, 1, request, direct, err);
 }
 
 void sb_direct_image_change_branch(sb_direct_image *direct)
 {
     direct->readout.scale = -direct->readout.scale;
+    direct->ssb_readout.scale = -direct->ssb_readout.scale;
 }
 
-sb_status sb_direct_image_phase(const sb_direct_image *direct, float *image, sb_error *err)
-{
-    return direct->device->image->image(direct->device, &direct->sums, direct->readout, image, err);
-}
-
-sb_status sb_direct_image_log_amplitude(const sb_direct_image *direct, float *image, sb_error *err)
+static sb_status read_second_channel(const sb_direct_image *direct, float *image, sb_error *err)
 {
     const sb_readout readout = {.channel = 1, .scale = fabsf(direct->readout.scale)};
     return direct->device->image->image(direct->device, &direct->sums, readout, image, err);
 }
 
+/* The channels of `wdd` are the imaginary part of the transmission, and its real part less 1. */
+static sb_status take_angle(sb_scope *scope, const sb_direct_image *direct, float *image, sb_error *err)
+{
+    const size_t count = sb_area(direct->sums.scan) * (size_t)(direct->sums.upsample * direct->sums.upsample);
+    float *real = NULL;
+    SB_NEW_IN(real, scope, count, "the image", err);
+    SB_TRY(read_second_channel(direct, real, err));
+    for (size_t i = 0; i < count; i++)
+        image[i] = atan2f(image[i], 1 + real[i]);
+    return SB_OK;
+}
+
+sb_status sb_direct_image_phase(const sb_direct_image *direct, float *image, sb_error *err)
+{
+    sb_scope scope = {.host = direct->device->host};
+    SB_TRY(direct->device->image->image(direct->device, &direct->sums, direct->readout, image, err));
+    return direct->sums.kind == SB_SUM_WDD ? sb_scope_end(&scope, take_angle(&scope, direct, image, err)) : SB_OK;
+}
+
+sb_status sb_direct_image_ssb(const sb_direct_image *direct, float *image, sb_error *err)
+{
+    return direct->device->image->image(direct->device, &direct->ssb, direct->ssb_readout, image, err);
+}
+
+sb_status sb_direct_image_log_amplitude(const sb_direct_image *direct, float *image, sb_error *err)
+{
+    return read_second_channel(direct, image, err);
+}
+
 void sb_direct_image_release(sb_direct_image *direct)
 {
-    if (direct->device)
-        direct->device->memory->release(direct->device, &direct->sums.values);
+    if (!direct->device)
+        return;
+    direct->device->memory->release(direct->device, &direct->sums.values);
+    direct->device->memory->release(direct->device, &direct->ssb.values);
 }

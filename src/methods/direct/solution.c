@@ -55,8 +55,11 @@ static sb_status make_image(solver *s, sb_error *err)
 {
     sb_direct_image_release(&s->out->image);
     SB_TRY(sb_direct_image_make(&s->out->bright, &s->job->optics, &s->request, &s->out->image, err));
-    SB_TRY(sb_direct_image_phase(&s->out->image, s->phase, err));
+    const bool by_ssb = s->out->image.has_ssb;
+    SB_TRY((by_ssb ? sb_direct_image_ssb : sb_direct_image_phase)(&s->out->image, s->phase, err));
     SB_TRY(sb_skew_sigmas(s->job->scan->context->cpu, s->phase, s->size, s->pixel_A, &s->out->skew_sigmas, err));
+    if (by_ssb)
+        SB_TRY(sb_direct_image_phase(&s->out->image, s->phase, err));
     sb_job_lap(s->job, "image");
     return SB_OK;
 }
@@ -113,7 +116,13 @@ static sb_status solve(solver *s, sb_method method, const char *name, sb_error *
                                     .strength = options->strength,
                                     .agreement = true,
                                     .loss = options->loss,
-                                    .rings = true};
+                                    .rings = true,
+                                    .wdd = &s->out->wdd,
+                                    .spots = s->out->fit.spot_count ? &s->out->spots : NULL};
+    if (s->request.spots)
+        SB_TRY(sb_spot_samples_open(&s->out->bright, s->out->fit.spots, s->out->fit.spot_count, &s->out->spots, err));
+    if (method == SB_METHOD_WDD)
+        SB_TRY(sb_wdd_filter_make(job->scan->context->cpu, &s->out->bright, &s->out->wdd, err));
     for (int axis = 0; axis < 2; axis++) {
         s->size[axis] = measured->region.size[axis] * upsample;
         s->pixel_A[axis] = job->optics.scan_step_A[axis] / upsample;
@@ -134,5 +143,7 @@ sb_status sb_direct_solve(sb_job *job, sb_method method, const char *name, sb_er
 void sb_direct_solution_release(sb_direct_solution *solution)
 {
     sb_direct_image_release(&solution->image);
+    sb_spot_samples_release(&solution->spots);
+    sb_wdd_filter_release(&solution->wdd);
     sb_bright_field_release(&solution->bright);
 }

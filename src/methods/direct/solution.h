@@ -15,6 +15,8 @@ typedef struct {
     bool fitted, vouched; /* whether there is a fit, and whether the image's optics are the fit's, or as good */
     sb_direct_image image;
     double skew_sigmas;
+    sb_spot_samples spots; /* of the fit's strongest frequencies */
+    sb_wdd_filter wdd;
 } sb_direct_solution;
 
 struct sb_job;

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     sb_pixel_ray ray;
     sb_ramp_step step;
+    float row_slope_turns; /* of the ramp, for each unit of q */
     size_t plane;
 } pixel;
 
@@ -81,8 +82,8 @@ static void fill_lens(walk *w, int first, int end)
     }
 }
 
-/* The factors of sb_stretch, for these lines. Those that all pixels share are worked out when first needed. */
-SB_FN void fill_factors(walk *w, const pixel *u, sb_span lines)
+/* The factors of sb_stretch that all pixels share are worked out when their lines are first needed. */
+SB_FN void fill_factors(walk *w, sb_span lines)
 {
     if (lines.first < w->has_lens.first || lines.end > w->has_lens.end) {
         const sb_span had = w->has_lens.end ? w->has_lens : (sb_span){lines.first, lines.first};
@@ -90,9 +91,6 @@ SB_FN void fill_factors(walk *w, const pixel *u, sb_span lines)
         fill_lens(w, had.end, lines.end);
         w->has_lens = (sb_span){SB_MIN(lines.first, had.first), SB_MAX(lines.end, had.end)};
     }
-    const float *c = w->job->probe->lens_turns;
-    w->stretch.ramp_turns = (2 * c[SB_MONOMIAL(2, 0)] * u->ray.row + c[SB_MONOMIAL(1, 1)] * u->ray.column) * w->rows.q;
-    w->stretch.step = u->step;
 }
 
 /* A pixel's chords, for the lower and the upper sideband. */
@@ -120,7 +118,7 @@ SB_FN int next_change(sb_span open, sb_span inner, int line)
 /* From the first to the last line that the job has a use for. */
 SB_FN sb_span used_lines(const walk *w, const sb_span open[2])
 {
-    if (w->job->kind == SB_SUM_AGREEMENT)
+    if (w->job->kind == SB_SUM_AGREEMENT || sb_sum_is_dense(w->job->kind))
         return w->wanted;
     if (w->job->choice.paired_only)
         return (sb_span){SB_MAX(open[0].first, open[1].first), SB_MIN(open[0].end, open[1].end)};
@@ -155,12 +153,15 @@ SB_FN void add_pixel(walk *w, const pixel_chords *c)
     sb_stretch *s = &w->stretch;
     s->u = sb_splat_ray(u->ray);
     s->g = format == SB_F32 ? (const sb_c *)strip.lines + source : w->unpacked;
-    if (j->degree == 2)
-        fill_factors(w, u, (sb_span){lines.first, lines.end + 1});
+    s->ramp_turns = u->row_slope_turns * w->rows.q;
+    s->step = u->step;
+    const bool dense = sb_sum_is_dense(j->kind);
+    if (j->degree == 2 && !dense)
+        fill_factors(w, (sb_span){lines.first, lines.end + 1});
     for (sb_span span = {lines.first, 0}; span.first < lines.end; span.first = span.end) {
         int open = 0, inner = 0;
         span.end = lines.end;
-        for (int side = 0; side < 2; side++) {
+        for (int side = 0; side < 2 && !dense; side++) {
             const int change = next_change(c->open[side], c->inner[side], span.first);
             span.end = SB_MIN(span.end, change);
             open |= holds(c->open[side], span.first) << side;
@@ -240,6 +241,7 @@ static void add_run(const job *j, size_t strip, int row_alias, const run *r, sb_
                              .frequency = r->frequency,
                              .sums = lines + r->line,
                              .channel_count = sb_channel_count(j->sums),
+                             .wdd_table = j->sums->wdd_table ? j->sums->wdd_table->handle : NULL,
                              .ahead_line_bytes = sb_packed_line_bytes(j->spectra->format),
                              .lens = w.lens};
     if (w.wanted.first < w.wanted.end)
@@ -268,12 +270,33 @@ static sb_status add_task(void *argument, size_t index, int worker, sb_error *er
 }
 
 /* The step is applied up to LONGEST_RUN times over, so it must be right to the last bit. */
+static sb_ramp_step ramp_step(double turns)
+{
+    return (sb_ramp_step){(float)turns, (float)cos(2 * SB_PI * turns), (float)sin(2 * SB_PI * turns)};
+}
+
 static pixel pixel_at(const sb_probe *probe, sb_pixel_ray u, size_t plane)
 {
     const float *c = probe->lens_turns;
     const double turns =
         (2.0 * c[SB_MONOMIAL(0, 2)] * u.column + c[SB_MONOMIAL(1, 1)] * u.row) * probe->frequency_step[1];
-    return (pixel){u, {(float)turns, (float)cos(2 * SB_PI * turns), (float)sin(2 * SB_PI * turns)}, plane};
+    return (pixel){u, ramp_step(turns), 2 * c[SB_MONOMIAL(2, 0)] * u.row + c[SB_MONOMIAL(1, 1)] * u.column, plane};
+}
+
+/* The same with the slope of the whole lens. */
+static pixel parallax_pixel_at(const sb_probe *probe, sb_pixel_ray u, size_t plane)
+{
+    const sb_f along_rows = {1, 0}, along_columns = {0, 1}; /* a lane for each axis */
+    const sb_f slope = sb_lens_slope_turns(probe->lens_turns, SB_MAX_DEGREE, sb_splat(u.row), sb_splat(u.column),
+                                           along_rows, along_columns);
+    return (pixel){u, ramp_step((double)slope[1] * probe->frequency_step[1]), slope[0], plane};
+}
+
+/* A dense sum takes a pixel on the aperture's very edge in full, so rounding must not decide whether it counts. */
+static bool takes_part(const job *j, sb_pixel_ray u)
+{
+    const float beyond_edge = 1 + 1 / j->probe->radius_px;
+    return sb_sum_is_dense(j->kind) ? u.u2 < beyond_edge * beyond_edge : u.aperture > 0 || j->kind == SB_SUM_AGREEMENT;
 }
 
 static job job_for(const sb_spectra *spectra, const sb_probe *probe, sb_term_choice choice, sb_sums *sums)
@@ -283,9 +306,10 @@ static job job_for(const sb_spectra *spectra, const sb_probe *probe, sb_term_cho
     j.kind = choice.drag ? SB_SUM_MOMENTS : (int)sums->kind;
     j.degree = SB_MAX(probe->degree, choice.drag ? choice.drag->degree : 0);
     j.wanted_open = choice.drag ? lone : choice.paired_only ? paired : lone | paired;
-    j.wanted_open |= j.kind == SB_SUM_AGREEMENT ? shut : 0; /* the power counts there too */
+    j.wanted_open |= j.kind == SB_SUM_AGREEMENT || sb_sum_is_dense(j.kind) ? shut : 0;
     j.has_inner = SB_AT_LEVEL(sb_inner_terms_serve)(probe);
-    j.loop = SB_AT_LEVEL(sb_term_loop_for)(j.kind, j.degree, probe->depth != 0);
+    j.loop = sb_sum_is_dense(j.kind) ? SB_AT_LEVEL(sb_dense_loop_for)(j.kind, j.degree)
+                                     : SB_AT_LEVEL(sb_term_loop_for)(j.kind, j.degree, probe->depth != 0);
     return j;
 }
 
@@ -305,8 +329,9 @@ sb_status SB_AT_LEVEL(sb_accumulate_chosen)(sb_device *device, const sb_spectra 
     j.runs = runs;
     sb_pixel_rays(probe, offsets, count, rays);
     for (size_t plane = 0; plane < count; plane++)
-        if (rays[plane].aperture > 0 || j.kind == SB_SUM_AGREEMENT)
-            pixels[j.pixel_count++] = pixel_at(probe, rays[plane], plane);
+        if (takes_part(&j, rays[plane]))
+            pixels[j.pixel_count++] =
+                (j.kind == SB_SUM_PARALLAX ? parallax_pixel_at : pixel_at)(probe, rays[plane], plane);
     for (int alias = 0; alias < sums->upsample; alias++)
         for (int line = 0; line <= sums->scan[1]; line += runs[j.run_count++].count)
             runs[j.run_count] = run_from(sums, alias, line);
@@ -322,7 +347,7 @@ sb_status SB_AT_LEVEL(sb_accumulate)(sb_device *device, const sb_spectra *spectr
 void SB_AT_LEVEL(sb_accumulate_strip)(const sb_spectra *spectra, size_t plane, size_t strip, sb_offset offset,
                                       const sb_probe *probe, sb_c *lines)
 {
-    sb_sums shape = {{0}, SB_SUM_SSB, {spectra->scan[0], spectra->scan[1]}, 1, 4};
+    sb_sums shape = {{0}, SB_SUM_SSB, {spectra->scan[0], spectra->scan[1]}, 1, .reach = 4};
     sb_pixel_ray ray;
     sb_pixel_rays(probe, &offset, 1, &ray);
     job j = job_for(spectra, probe, (sb_term_choice){0}, &shape);

@@ -6,6 +6,7 @@
 #include "device/cpu/vector/solve.h"
 #include "device/cpu/vector/spectra.h"
 #include "device/cpu/vector/unfold.h"
+#include "device/cpu/vector/weigh.h"
 
 static size_t plane_bytes(sb_device *device, const int scan[2])
 {
@@ -32,6 +33,7 @@ const sb_image_steps SB_AT_LEVEL(sb_cpu_image_steps) = {
     .sums_bytes = sums_bytes,
     .accumulate = SB_AT_LEVEL(sb_accumulate),
     .solve = SB_AT_LEVEL(sb_solve),
+    .weigh = SB_AT_LEVEL(sb_weigh),
     .unfold = SB_AT_LEVEL(sb_unfold),
     .image = SB_AT_LEVEL(sb_read_out),
     .phase_moments = SB_AT_LEVEL(sb_phase_moments),

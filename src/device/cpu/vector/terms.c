@@ -116,7 +116,7 @@ SB_FN void add_term(const sb_stretch *s, variant v, int line, sb_f q_column, sb_
     add_to(sum, g, weight);
     if (v.kind == SB_SUM_COMPLEX)
         add_to(second, g, transfer.amplitude);
-    if (v.kind == SB_SUM_AGREEMENT)
+    if (v.kind == SB_SUM_AGREEMENT || v.kind == SB_SUM_OBF)
         second->re += sb_norm(weight);
 }
 
@@ -176,11 +176,12 @@ LOOPS(SSB)
 LOOPS(PHASE)
 LOOPS(COMPLEX)
 LOOPS(AGREEMENT)
+LOOPS(OBF)
 LOOPS(MOMENTS)
 
 sb_term_loop *SB_AT_LEVEL(sb_term_loop_for)(int kind, int degree, bool thick)
 {
-    static sb_term_loop *const ALL[][2][2] = {NAMES(SSB), NAMES(PHASE), NAMES(COMPLEX), NAMES(AGREEMENT),
-                                              NAMES(MOMENTS)};
+    static sb_term_loop *const ALL[][2][2] = {NAMES(SSB),       NAMES(PHASE), NAMES(COMPLEX),
+                                              NAMES(AGREEMENT), NAMES(OBF),   NAMES(MOMENTS)};
     return ALL[kind][degree > 2][thick];
 }

@@ -4,7 +4,7 @@
 
 enum { SB_LOWER = 1, SB_UPPER = 2, SB_BOTH = SB_LOWER | SB_UPPER };
 /* Beside the kinds of sum: the ssb terms' moments along a drag. */
-enum { SB_SUM_MOMENTS = SB_SUM_AGREEMENT + 1 };
+enum { SB_SUM_MOMENTS = SB_SUM_WDD + 1 };
 
 typedef struct {
     float turns, re, im;
@@ -20,6 +20,7 @@ typedef struct {
     const sb_c *g;
     sb_c *sums;
     size_t channel_count;
+    const float *wdd_table;
     uintptr_t ahead; /* a later pixel's spectrum, to fetch meanwhile */
     size_t ahead_line_bytes;
 
@@ -44,7 +45,15 @@ SB_FN void sb_fetch(uintptr_t address)
 /* `open` says which sidebands may be open. `inner` promises that they are so in every lane, with apertures of 1. */
 typedef void sb_term_loop(const sb_stretch *, sb_span lines, int open, bool inner);
 
-/* The loop for a kind of sum. It uses the stretch's factors if `degree` is 2. */
+/* Whether a kind has a term at every pixel, and not only where a sideband is open. */
+SB_FN bool sb_sum_is_dense(int kind)
+{
+    return kind == SB_SUM_PARALLAX || kind == SB_SUM_WDD;
+}
+
+/* The loop for such a kind. That of SB_SUM_PARALLAX uses the stretch's ramp, whatever the degree. */
+sb_term_loop *SB_AT_LEVEL(sb_dense_loop_for)(int kind, int degree);
+/* The loop for another kind of sum. It uses the stretch's factors if `degree` is 2. */
 sb_term_loop *SB_AT_LEVEL(sb_term_loop_for)(int kind, int degree, bool thick);
 /* Whether the loops' short cut for inner terms is as good as float32 for this probe. */
 bool SB_AT_LEVEL(sb_inner_terms_serve)(const sb_probe *probe);

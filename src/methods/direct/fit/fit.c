@@ -366,6 +366,8 @@ sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, 
     course c = {.bright = bright, .request = request, .searches = SB_SEARCH_ALL};
     sb_fit_geometry_init(&c.geometry, &request->microscope, scan);
     const sb_status status = run(&c, fit, err);
+    if (status == SB_OK)
+        fit->spot_count = sb_strongest_spots(&c.ranking, fit->spots);
     sb_ranking_release(&c.ranking);
     return status;
 }

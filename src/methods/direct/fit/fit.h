@@ -2,6 +2,7 @@
 #pragma once
 #include "methods/direct/bright_field.h"
 #include "methods/direct/fit/misfit.h"
+#include "methods/direct/spots.h"
 
 typedef struct {
     sb_optics microscope;   /* the voltage, semiangle, step, centre, detector step and any focal spread */
@@ -52,6 +53,8 @@ typedef struct {
     double step_factor; /* 1, unless this multiple of the scan step explains the data clearly better */
     sb_optics unbound;  /* a clearly better orientation than the request's, with SB_WRONG_ORIENTATION */
     unsigned problems;
+    sb_frequency spots[SB_REPORTED_SPOTS]; /* the scan's strongest frequencies */
+    size_t spot_count;
 } sb_fit;
 
 /* Whether a scan has enough frequencies for a fit. */
