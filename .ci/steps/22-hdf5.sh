@@ -5,7 +5,7 @@ work=$PWD/build/hdf5
 prefix=${HDF5_PREFIX:-$work/prefix}
 [ -d "$prefix" ] || micromamba create -q -y -p "$prefix" --override-channels -c conda-forge 'hdf5>=1.14.3' libmatio
 rm -rf "$work/objects" && mkdir -p "$work/objects"
-cd build
+cd build || exit
 
 compile=$(ninja -t commands -s CMakeFiles/sideband_objects.dir/src/read/hdf5/h5.c.o)
 ninja -t deps | awk '/^[^ ]/ {object = $1} /\/hdf5\.h$/ && object ~ /sideband_objects/ {print object}' |
@@ -20,6 +20,6 @@ for program in sideband test_shared_hdf5; do
 done
 "$work/test_shared_hdf5"
 
-cd ../tests/command
+cd ../tests/command || exit
 SIDEBAND=$work/sideband python3 -m pytest -q -n "$JOBS" test_{formats,hard_inputs,arrays,hdf5_layouts,convert,tiff_and_matlab}.py \
     -k 'not (merlin or empad or gatan or npy or mrc or raw or quad or tiff_with or flawed or notepad or past_4 or 2_to_the)'

@@ -4,7 +4,8 @@ work=$PWD/build/arm64
 root=$work/root
 libraries=$root/usr/lib/aarch64-linux-gnu
 
-if [ ! -d "$root" ]; then
+if ! cmp -s scripts/packages.txt "$root/packages.txt"; then
+    rm -rf "$root"
     mkdir -p "$work"/{lists,archives}/partial
     apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State::lists="$work/lists"
         -o Dir::State::status=/dev/null -o Dir::Cache="$work" -o Debug::NoLocking=true -o APT::Sandbox::User="$(id -un)")
@@ -14,6 +15,7 @@ if [ ! -d "$root" ]; then
     for archive in "$work"/archives/{lib,zlib}*.deb; do dpkg-deb -x "$archive" "$root"; done
     find "$root" -lname '/*' | while read -r link; do ln -sfn "$root$(readlink "$link")" "$link"; done
     ln -s hdf5-serial.pc "$libraries/pkgconfig/hdf5.pc"
+    cp scripts/packages.txt "$root"
 fi
 
 PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$libraries/pkgconfig \

@@ -131,7 +131,8 @@ static sb_status find_variable(matlab *m, size_t elements, sb_error *err)
         return sb_fail(err, SB_BAD_INPUT, "%s has no array of real numbers called %s; check --dataset",
                        source->file.path, s.wanted);
     json_object_set_new(source->about, "dataset", sb_json_text(s.candidates.first));
-    return sb_candidates_choose(&s.candidates, source->file.path, err);
+    const sb_status status = sb_candidates_choose(&s.candidates, source->file.path, err);
+    return m->variable ? status : SB_BAD_INPUT;
 }
 
 static sb_status open_matlab(sb_source *source, sb_error *err)
