@@ -24,55 +24,6 @@ static sb_status open_matlab(sb_source *source, sb_error *err)
 #else
 #include <matio.h>
 
-typedef struct {
-    sb_frames stack;
-    sb_source *source;
-    mat_t *file;
-    matvar_t *holder, *variable; /* the second may be a field of the first */
-    size_t holder_number;
-    uint8_t *values;
-    size_t value_count;
-    bool loaded;
-    pthread_mutex_t lock;
-} matlab;
-
-static void release(void *user)
-{
-    matlab *m = user;
-    if (m->holder)
-        Mat_VarFree(m->holder);
-    if (m->file)
-        Mat_Close(m->file);
-    pthread_mutex_destroy(&m->lock);
-}
-
-static sb_status load(matlab *m, sb_error *err)
-{
-    const char *path = m->source->file.path;
-    SB_TRY(sb_mat_check_values(m->source, m->holder_number, err));
-    if (Mat_VarReadDataLinear(m->file, m->variable, m->values, 0, 1, (int)m->value_count) != 0)
-        return sb_fail(err, SB_BAD_INPUT, "%s is damaged: its array does not decode; copy it again", path);
-    m->loaded = true;
-    return SB_OK;
-}
-
-static sb_status read_part(sb_frames *stack, size_t frame, size_t skipped, size_t values, void *out, sb_error *err)
-{
-    matlab *m = (matlab *)stack;
-    pthread_mutex_lock(&m->lock);
-    const sb_status status = m->loaded ? SB_OK : load(m, err);
-    pthread_mutex_unlock(&m->lock);
-    const size_t bytes = sb_type_bytes(stack->type);
-    if (status == SB_OK)
-        memcpy(out, m->values + frame * sb_frame_bytes(stack) + skipped * bytes, values * bytes);
-    return status;
-}
-
-static sb_status read_frames(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
-{
-    return read_part(stack, first, 0, frames * sb_area(stack->size), out, err);
-}
-
 static bool take_type(const matvar_t *variable, sb_type *type)
 {
     static const enum matio_classes CLASSES[] = {MAT_C_UINT8, MAT_C_UINT16, MAT_C_UINT32, MAT_C_UINT64, MAT_C_INT8,
@@ -111,64 +62,141 @@ static void consider(search *s, matvar_t *variable, const char *parent)
         s->best = variable;
 }
 
-static sb_status find_variable(matlab *m, size_t elements, sb_error *err)
+/* The file is open only for a moment at a time, so that a forked child shares no place in it. */
+typedef struct {
+    mat_t *file;
+    matvar_t *holder, *array; /* the second may be a field of the first */
+    size_t holder_number;
+    sb_candidates candidates;
+} opened;
+
+static sb_status close_file(opened *o, sb_status status)
 {
-    sb_source *source = m->source;
-    search s = {.wanted = source->options->dataset + (source->options->dataset[0] == '/')};
-    for (size_t number = 0; number < elements; number++) {
-        matvar_t *variable = Mat_VarReadNextInfo(m->file), *spare = variable;
+    if (o->holder)
+        Mat_VarFree(o->holder);
+    if (o->file)
+        Mat_Close(o->file);
+    return status;
+}
+
+/* Without a name, finds the likeliest array. */
+static sb_status open_array(const char *path, size_t variables, const char *name, opened *o, sb_error *err)
+{
+    search s = {.wanted = name};
+    if (!(o->file = Mat_Open(path, MAT_ACC_RDONLY)))
+        return sb_fail(err, SB_BAD_INPUT, "%s does not open as a MATLAB file; save it again", path);
+    for (size_t number = 0; number < variables; number++) {
+        matvar_t *variable = Mat_VarReadNextInfo(o->file), *spare = variable;
         consider(&s, variable, "");
-        if (s.best != m->variable) {
-            spare = m->holder;
-            m->holder = variable;
-            m->holder_number = number;
-            m->variable = s.best;
+        if (s.best != o->array) {
+            spare = o->holder;
+            o->holder = variable;
+            o->holder_number = number;
+            o->array = s.best;
         }
         if (spare)
             Mat_VarFree(spare);
     }
-    if (!m->variable && *s.wanted)
-        return sb_fail(err, SB_BAD_INPUT, "%s has no array of real numbers called %s; check --dataset",
-                       source->file.path, s.wanted);
-    json_object_set_new(source->about, "dataset", sb_json_text(s.candidates.first));
-    const sb_status status = sb_candidates_choose(&s.candidates, source->file.path, err);
-    return m->variable ? status : SB_BAD_INPUT;
+    o->candidates = s.candidates;
+    if (!o->array && *name)
+        return sb_fail(err, SB_BAD_INPUT, "%s has no array of real numbers called %s; check --dataset", path, name);
+    const sb_status status = sb_candidates_choose(&s.candidates, path, err);
+    return o->array ? status : SB_BAD_INPUT;
 }
 
-static sb_status open_matlab(sb_source *source, sb_error *err)
+static uint64_t array_bytes(const matvar_t *array)
 {
-    const char *path = source->file.path;
-    size_t elements = 0;
-    source->format = "MATLAB";
-    SB_TRY(sb_mat_check_variables(source, &elements, err));
-    matlab *m = NULL;
-    SB_NEW_IN(m, &source->scope, 1, "a reader", err);
-    m->source = source;
-    pthread_mutex_init(&m->lock, NULL);
-    SB_TRY(sb_source_on_close(source, release, m, err));
-    if (!(m->file = Mat_Open(path, MAT_ACC_RDONLY)))
-        return sb_fail(err, SB_BAD_INPUT, "%s does not open as a MATLAB file; save it again", path);
-    SB_TRY(find_variable(m, elements, err));
-    const int rank = m->variable->rank;
-    uint64_t shape[SB_MOST_AXES];
-    m->value_count = 1;
-    for (int axis = 0; axis < rank; axis++) {
-        shape[axis] = m->variable->dims[rank - 1 - axis];
-        m->value_count = sb_times(m->value_count, shape[axis]);
+    uint64_t bytes = Mat_SizeOfClass(array->class_type);
+    for (int axis = 0; axis < array->rank; axis++)
+        bytes = sb_times(bytes, array->dims[axis]);
+    return bytes;
+}
+
+typedef struct {
+    sb_frames stack;
+    sb_source *source;
+    const char *name;
+    size_t variables, bytes;
+    uint8_t *values;
+    bool loaded;
+    pthread_mutex_t lock;
+} matlab;
+
+static sb_status load(matlab *m, opened *o, sb_error *err)
+{
+    const char *path = m->source->file.path;
+    SB_TRY(open_array(path, m->variables, m->name, o, err));
+    SB_TRY(sb_mat_check_values(m->source, o->holder_number, err));
+    const int count = (int)(m->bytes / Mat_SizeOfClass(o->array->class_type));
+    m->loaded =
+        array_bytes(o->array) == m->bytes && Mat_VarReadDataLinear(o->file, o->array, m->values, 0, 1, count) == 0;
+    return m->loaded ? SB_OK
+                     : sb_fail(err, SB_BAD_INPUT, "%s is damaged: its array does not decode; copy it again", path);
+}
+
+static sb_status read_part(sb_frames *stack, size_t frame, size_t skipped, size_t values, void *out, sb_error *err)
+{
+    matlab *m = (matlab *)stack;
+    sb_status status = SB_OK;
+    pthread_mutex_lock(&m->lock);
+    if (!m->loaded) {
+        opened o = {0};
+        status = close_file(&o, load(m, &o, err));
     }
-    SB_TRY(sb_source_array(source, rank, shape, err));
+    pthread_mutex_unlock(&m->lock);
+    const size_t bytes = sb_type_bytes(stack->type);
+    if (status == SB_OK)
+        memcpy(out, m->values + frame * sb_frame_bytes(stack) + skipped * bytes, values * bytes);
+    return status;
+}
+
+static sb_status read_frames(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
+{
+    return read_part(stack, first, 0, frames * sb_area(stack->size), out, err);
+}
+
+static sb_status describe(matlab *m, opened *o, sb_error *err)
+{
+    sb_source *source = m->source;
+    const char *path = source->file.path, *wanted = source->options->dataset;
+    SB_TRY(open_array(path, m->variables, wanted + (*wanted == '/'), o, err));
+    if (!(m->name = sb_path_format(&source->scope, err, "%s", o->candidates.first)))
+        return SB_NO_MEMORY;
+    json_object_set_new(source->about, "dataset", sb_json_text(m->name));
+    uint64_t shape[SB_MOST_AXES];
+    for (int axis = 0; axis < o->array->rank; axis++)
+        shape[axis] = o->array->dims[o->array->rank - 1 - axis];
+    SB_TRY(sb_source_array(source, o->array->rank, shape, err));
     const size_t *size = source->shape + source->rank - 2;
     m->stack = (sb_frames){.count = sb_series_frames_needed(source),
                            .size = {(int)size[0], (int)size[1]},
                            .read = read_frames,
                            .read_part = read_part};
-    take_type(m->variable, &m->stack.type);
-    const uint64_t bytes = sb_times(m->value_count, sb_type_bytes(m->stack.type));
-    if (bytes > INT_MAX)
+    take_type(o->array, &m->stack.type);
+    if ((m->bytes = array_bytes(o->array)) > INT_MAX)
         return sb_fail(err, SB_BAD_INPUT, "the array in %s is past this format's limit of 2 GiB; save it with -v7.3",
                        path);
-    SB_NEW_IN(m->values, &source->scope, bytes, "the MATLAB array, which is read whole unless it is saved with -v7.3",
-              err);
+    return SB_OK;
+}
+
+static void destroy_lock(void *lock)
+{
+    pthread_mutex_destroy(lock);
+}
+
+static sb_status open_matlab(sb_source *source, sb_error *err)
+{
+    matlab *m = NULL;
+    opened o = {0};
+    source->format = "MATLAB";
+    SB_NEW_IN(m, &source->scope, 1, "a reader", err);
+    m->source = source;
+    SB_TRY(sb_mat_check_variables(source, &m->variables, err));
+    SB_TRY(close_file(&o, describe(m, &o, err)));
+    SB_NEW_IN(m->values, &source->scope, m->bytes,
+              "the MATLAB array, which is read whole unless it is saved with -v7.3", err);
+    pthread_mutex_init(&m->lock, NULL);
+    SB_TRY(sb_source_on_close(source, destroy_lock, &m->lock, err));
     source->stack = &m->stack;
     return sb_series_take_scan(source, err);
 }

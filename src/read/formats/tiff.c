@@ -2,12 +2,11 @@
 #include <libdeflate.h>
 #include <stdio.h>
 #include <string.h>
-#include <tiffio.h>
-#include <unistd.h>
 
 #include "read/formats/tiff_description.h"
+#include "read/formats/tiff_file.h"
 
-enum { LIBTIFF_4_5 = 20221213, MOST_BLOCK_BYTES = 1 << 30 };
+enum { MOST_BLOCK_BYTES = 1 << 30 };
 /* LZW and Deflate reach about a thousand to one on empty frames, and Zstandard thirty times that. */
 static const uint64_t MOST_COMPRESSION = 1 << 20;
 
@@ -18,43 +17,6 @@ bool sb_tiff_has_signature(const sb_input *file)
         if (memcmp(file->head, SIGNATURES[i], 4) == 0)
             return true;
     return false;
-}
-
-#if TIFFLIB_VERSION >= LIBTIFF_4_5
-static int say_nothing(TIFF *tiff, void *user, const char *module, const char *format, va_list arguments)
-{
-    return 1;
-}
-
-static TIFF *open_quietly(int fd, const char *path, const char *mode)
-{
-    TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
-    if (!options)
-        return NULL;
-    TIFFOpenOptionsSetErrorHandlerExtR(options, say_nothing, NULL);
-    TIFFOpenOptionsSetWarningHandlerExtR(options, say_nothing, NULL);
-    TIFFOpenOptionsSetMaxSingleMemAlloc(options, MOST_BLOCK_BYTES / 4);
-    TIFF *tiff = TIFFFdOpenExt(fd, path, mode, options);
-    TIFFOpenOptionsFree(options);
-    return tiff;
-}
-#else
-static TIFF *open_quietly(int fd, const char *path, const char *mode)
-{
-    TIFFSetErrorHandler(NULL); /* older versions have only handlers for the whole process */
-    TIFFSetWarningHandler(NULL);
-    return TIFFFdOpen(fd, path, mode);
-}
-#endif
-
-static sb_status open_tiff(const char *path, TIFF **tiff, sb_error *err)
-{
-    int fd = -1;
-    SB_TRY(sb_input_open(path, &fd, err));
-    if ((*tiff = open_quietly(fd, path, "rmc"))) /* neither mapped, nor with its strips cut up */
-        return SB_OK;
-    close(fd);
-    return sb_fail(err, SB_INCOMPLETE, "%s is cut short or damaged: its first page does not open", path);
 }
 
 static const char *description_of(TIFF *tiff)
@@ -69,7 +31,7 @@ static sb_file_role role(const sb_input *file)
 {
     static const char RESULT[] = "ImageJ=1.11a\nunit=nm\nimages=";
     TIFF *tiff = NULL;
-    if (!sb_tiff_has_signature(file) || open_tiff(file->path, &tiff, NULL) != SB_OK)
+    if (!sb_tiff_has_signature(file) || sb_tiff_open(file, &tiff, NULL) != SB_OK)
         return SB_FILE_OTHER;
     const bool is_stack = !TIFFLastDirectory(tiff) || sb_tiff_describe(description_of(tiff)).frames > 1;
     const bool is_result = strncmp(description_of(tiff), RESULT, strlen(RESULT)) == 0;
@@ -117,7 +79,17 @@ typedef struct {
     size_t pages, room;
     uint64_t first_offset, stride; /* of the pages' values, while `plain` */
     bool plain;                    /* uncompressed, and evenly spaced */
+    /* libtiff walks over all pages when a fresh handle first jumps to one, so handles are kept between reads. */
+    _Atomic(TIFF *) spare_handles[SB_SPARE_BUFFERS];
 } paged;
+
+static void close_spare_handles(void *user)
+{
+    paged *p = user;
+    for (size_t i = 0; i < SB_COUNT(p->spare_handles); i++)
+        if (p->spare_handles[i])
+            TIFFClose(p->spare_handles[i]);
+}
 
 /* Copies a decoded strip or tile, whose corner and size are given, into the frame. */
 static void place_block(const paged *p, const uint8_t *block, const uint32_t corner[2], const uint32_t size[2],
@@ -146,14 +118,11 @@ static sb_status check_deflate(const paged *p, TIFF *tiff, uint32_t number, void
     void *stored = sb_source_borrow(p->source, bytes, err);
     if (!stored)
         return SB_NO_MEMORY;
-    sb_status status =
-        sb_input_read(TIFFFileno(tiff), p->source->file.path, TIFFGetStrileOffset(tiff, number), bytes, stored, err);
     struct libdeflate_decompressor *decoder = libdeflate_alloc_decompressor();
-    if (status == SB_OK &&
-        (!decoder || libdeflate_zlib_decompress(decoder, stored, bytes, block, room, &bytes) != LIBDEFLATE_SUCCESS))
-        status = SB_BAD_INPUT;
+    const bool sound = decoder && sb_tiff_fetch(tiff, TIFFGetStrileOffset(tiff, number), bytes, stored) &&
+                       libdeflate_zlib_decompress(decoder, stored, bytes, block, room, &bytes) == LIBDEFLATE_SUCCESS;
     libdeflate_free_decompressor(decoder);
-    return sb_source_give_back(p->source, stored, status);
+    return sb_source_give_back(p->source, stored, sound ? SB_OK : SB_BAD_INPUT);
 }
 
 static sb_status decode_plane(const paged *p, TIFF *tiff, uint16_t plane, uint8_t *frame, sb_error *err)
@@ -190,10 +159,12 @@ static sb_status decode_plane(const paged *p, TIFF *tiff, uint16_t plane, uint8_
 
 static sb_status read_frames(sb_frames *stack, size_t first, size_t frames, void *out, sb_error *err)
 {
-    const paged *p = (paged *)stack;
+    paged *p = (paged *)stack;
     const char *path = p->source->file.path;
     TIFF *tiff = NULL;
-    sb_status status = open_tiff(path, &tiff, err);
+    for (size_t i = 0; i < SB_COUNT(p->spare_handles) && !tiff; i++)
+        tiff = atomic_exchange(&p->spare_handles[i], NULL);
+    sb_status status = tiff ? SB_OK : sb_tiff_open(&p->source->file, &tiff, err);
     for (size_t i = 0; i < frames && status == SB_OK; i++) {
         const size_t page = (first + i) / p->layout.planes;
         const bool found =
@@ -204,6 +175,8 @@ static sb_status read_frames(sb_frames *stack, size_t first, size_t frames, void
         if (status == SB_BAD_INPUT)
             sb_explain(err, "%s is damaged: its page %zu does not decode; copy it again", path, page + 1);
     }
+    for (size_t i = 0; i < SB_COUNT(p->spare_handles) && tiff && status == SB_OK; i++)
+        tiff = atomic_exchange(&p->spare_handles[i], tiff);
     if (tiff)
         TIFFClose(tiff);
     return status;
@@ -305,6 +278,7 @@ static sb_status take_stack(sb_source *source, TIFF *tiff, sb_error *err)
     paged *p = NULL;
     SB_NEW_IN(p, &source->scope, 1, "a reader", err);
     *p = (paged){.source = source, .layout = layout_of(tiff), .plain = true};
+    SB_TRY(sb_source_on_close(source, close_spare_handles, p, err));
     sb_tiff_description description = sb_tiff_describe(description_of(tiff));
     sb_flat_layout flat = {.size = {(int)p->layout.rows, (int)p->layout.columns}};
     SB_TRY(take_type(p, &description, &flat.type, err));
@@ -343,7 +317,7 @@ static sb_status open_stack(sb_source *source, sb_error *err)
 {
     TIFF *tiff = NULL;
     source->format = "TIFF";
-    SB_TRY(open_tiff(source->file.path, &tiff, err));
+    SB_TRY(sb_tiff_open(&source->file, &tiff, err));
     const sb_status status = take_stack(source, tiff, err);
     TIFFClose(tiff);
     return status;
