@@ -150,7 +150,8 @@ static sb_status use_earlier(sb_preview *p, const sb_optics *earlier, sb_error *
     p->optics.semiangle_mrad = p->microscope.semiangle_mrad;
     memcpy(p->optics.scan_step_A, p->microscope.scan_step_A, sizeof p->optics.scan_step_A);
     sb_optics_zero_unknown(&p->optics);
-    SB_TRY(measure_disk(p, &p->optics, err));
+    if (!(earlier->gap_px[0] + earlier->gap_px[1] > 0)) /* the edge alone would misplace a disk with a gap cut out */
+        SB_TRY(measure_disk(p, &p->optics, err));
     p->has_optics = p->trusted = true;
     return SB_OK;
 }

@@ -212,13 +212,22 @@ static double fill_maps(const cell *cells, size_t count, sb_c specimen, float *m
     return power > 0 ? fmax(0, 1 - left / power) : 0;
 }
 
+/* An elliptical disk reaches further than its radius. */
+static int reach_px_of(const sb_bright_field *bright)
+{
+    float reach_px = (float)bright->radius_px + 0.5F;
+    for (const sb_offset *at = bright->offsets; at < bright->offsets + bright->count; at++)
+        reach_px = fmaxf(reach_px, fmaxf(fabsf(at->row_px), fabsf(at->column_px)));
+    return (int)ceilf(reach_px);
+}
+
 static sb_status compare(sb_scope *scope, const sb_spot_samples *spots, size_t index, const sb_optics *optics,
                          sb_spot *spot, sb_error *err)
 {
     const sb_bright_field *bright = spots->bright;
     const sb_frequency q = spots->frequencies[index];
     const sb_probe probe = sb_probe_from(optics, bright->region.size);
-    const int bin = choose_bin(spots, index), reach_px = (int)ceil(bright->radius_px + 0.5);
+    const int bin = choose_bin(spots, index), reach_px = reach_px_of(bright);
     const int side = 2 * reach_px / bin + 1;
     const size_t count = (size_t)side * (size_t)side;
     const sb_c factor = match_of(spots, index, &probe, q, 1).factor;
