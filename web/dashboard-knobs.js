@@ -6,33 +6,32 @@ import { html, setText } from "./dom.js";
 /** @typedef {{value: string, error: string, detail: string}} Reading */
 
 /**
- * A value and its error bar, to the bar's second digit but no finer than a hundredth.
+ * Values and their error bar, to the bar's first digit or a tenth, and no finer than a hundredth.
  * @param {number[]} values
- * @param {number[]} sigmas
+ * @param {number} sigma
  * @param {string} unit
  * @returns {{value: string, error: string}}
  */
-function measured(values, sigmas, unit) {
-    const known = sigmas.length > 0 && sigmas.every((sigma) => sigma > 0);
-    const decimals = known ? Math.min(2, Math.max(0, 1 - Math.floor(Math.log10(Math.min(...sigmas))))) : 1;
-    /** @type {(numbers: number[]) => string} */
-    const listed = (numbers) => numbers.map((number) => number.toFixed(decimals).replace("-", "−")).join(", ");
-    const bars = sigmas.map((sigma) => Math.max(sigma, 10 ** -decimals));
-    return { value: listed(values), error: known ? `± ${listed(bars)} ${unit}` : `${unit}, not fitted` };
+function measured(values, sigma, unit) {
+    const decimals = sigma < 0.095 ? 2 : sigma >= 9.5 ? 0 : 1;
+    /** @type {(number: number) => string} */
+    const shown = (number) => number.toFixed(decimals).replace("-", "−");
+    const error = sigma > 0 ? `± ${shown(Math.max(sigma, 0.01))} ${unit}` : `${unit}, not fitted`;
+    return { value: values.map(shown).join(", "), error };
 }
 
 /** @type {[string, (result: Result) => Reading][]} */
 const KNOBS = [
     ["Defocus (−C10)", ({ aberrations: { C10_nm: c10 = 0 }, fit }) => ({
-        ...measured([-c10], [fit.sigma.C10_nm], "nm"),
+        ...measured([-c10], fit.sigma.C10_nm, "nm"),
         detail: Math.abs(c10) < 2 * fit.sigma.C10_nm ? "in focus" : c10 < 0 ? "underfocus" : "overfocus",
     })],
     ["Astigmatism", ({ aberrations: { C12_nm: c12 = 0, phi12_deg: angle = 0 }, fit: { sigma } }) => ({
-        ...measured([c12], [sigma.C12_nm], "nm"),
+        ...measured([c12], sigma.C12_nm, "nm"),
         detail: `at ${Math.round(angle)}°${sigma.phi12_deg ? ` ± ${Math.ceil(sigma.phi12_deg)}°` : ""}`,
     })],
     ["Specimen tilt", ({ tilt_mrad: tilt, fit: { sigma } }) => (sigma.tilt_mrad
-        ? { ...measured(tilt, sigma.tilt_mrad, "mrad"), detail: "down, across" }
+        ? { ...measured(tilt, Math.max(...sigma.tilt_mrad), "mrad"), detail: "down, across" }
         : { value: "–", error: "", detail: "not fitted: it shows only in a thick specimen" })],
 ];
 

@@ -61,7 +61,7 @@ export const DASHBOARD_CSS = `
     .board {
         overflow: auto;
         grid-template: "phase phase" 70vh "strip strip" 132px "fft optics" 280px "trends side" 460px
-            / repeat(2, minmax(0, 1fr));
+            / minmax(0, 1fr) minmax(0, 1fr);
     }
 }
 `;
@@ -73,9 +73,10 @@ export const LIVE_CSS = `
         / minmax(0, 1.7fr) minmax(0, 1fr) minmax(0, 1fr) 280px;
 }
 .flow { display: flex; align-items: center; gap: 12px; min-width: 0; white-space: nowrap; }
-.knobs { grid-area: knobs; display: grid; gap: 8px; grid-template-columns: 1fr 1fr 1.4fr; }
-.knob-reading p { padding: 0 10px; overflow: hidden; font-size: 20px; line-height: 52px; white-space: nowrap; }
-.knob-reading b { font-size: 44px; font-weight: 600; }
+.knobs { grid-area: knobs; display: grid; gap: 8px; grid-template-columns: 1fr 1fr 1.6fr; }
+.knob-reading p { padding: 0 10px; overflow: hidden; font-size: 18px; line-height: 52px; white-space: nowrap; }
+.knob-reading b { font-size: min(44px, 13cqw); font-weight: 600; }
+.knob-reading:last-child b { font-size: min(44px, 8.5cqw); }
 .knobs.untrusted p { color: var(--soft); opacity: .6; }
 .knobs.untrusted .note { color: var(--bad); font-weight: 600; }
 .live-phase { grid-area: phase; z-index: 1; }
@@ -84,15 +85,15 @@ export const LIVE_CSS = `
 .board .live-phase .scale-bar { display: block; }
 .trends { flex-direction: row; gap: 12px; }
 .trend { min-width: 0; }
-.board .queue { flex: 0 1 auto; min-height: 36px; max-height: 35%; }
-.notices { flex: 1 1 0; min-height: 60px; padding: 0 12px; overflow: hidden auto; scrollbar-width: thin; }
+.board .queue { flex: 1 1 0; }
+.notices { flex: 2 1 0; min-height: 60px; padding: 0 12px; overflow: hidden auto; scrollbar-width: thin; }
 .notices li { padding: 4px 0; font-size: 12px; overflow-wrap: anywhere; }
 
 @container (max-width: 1000px) {
     .board {
         grid-template: "knobs knobs" auto "phase phase" 70vh "dark pattern" 280px "fft optics" 280px
-            "strip strip" 132px "trends trends" 132px "side side" 520px / repeat(2, minmax(0, 1fr));
+            "strip strip" 132px "trends trends" 132px "side side" 520px / minmax(0, 1fr) minmax(0, 1fr);
     }
-    .knobs { grid-template-columns: repeat(auto-fit, minmax(320px, 1fr)); }
+    .knobs { grid-template-columns: repeat(auto-fit, minmax(280px, 1fr)); }
 }
 `;

@@ -7,6 +7,7 @@
 #include "detector/steps.h"
 #include "methods/direct/image.h"
 #include "optics/optics.h"
+#include "pipeline/open.h"
 
 /* The first fit takes this many rows and positions, and twice as many each time that it is not trusted. */
 enum { LEAST_FIT_ROWS = 24, LEAST_FIT_POSITIONS = 2048 };
@@ -55,22 +56,31 @@ void sb_preview_turn_to(sb_preview *p, sb_recording *recording)
     *p = (sb_preview){.live = p->live, .context = p->context, .recording = recording};
 }
 
-/* The file is valid at every moment, so its first rows open as a scan of their own. */
+/* The first rows as a scan of their own. The frames after them are left out. */
+static sb_status arrange(sb_preview *p, int rows, sb_reader **reader, sb_error *err)
+{
+    const sb_recording *recording = p->recording;
+    sb_read_options read = recording->layout.read;
+    const size_t used = (size_t)read.skip + (size_t)rows * (size_t)(scan_of(p)[1] + read.flyback);
+    read.scan[0] = rows;
+    read.scan[1] = scan_of(p)[1];
+    read.skip_end = (int)(recording->layout.frames - SB_MIN(used, recording->layout.frames));
+    SB_TRY(sb_reader_arrange(&p->context->host, sb_data_file_frames(recording->file), &read, reader, err));
+    (*reader)->flagged = recording->flagged;
+    (*reader)->info.recorded.voltage_kV = recording->voltage_kV;
+    return SB_OK;
+}
+
 static sb_status open_first_rows(sb_preview *p, int rows, sb_options *options, sb_scan **scan, sb_error *err)
 {
+    sb_reader *reader = NULL;
     *options = sb_queue_current_options(p->live->queue, NULL);
-    options->read = p->recording->layout.read;
-    options->read.scan[0] = rows;
-    options->read.scan[1] = scan_of(p)[1];
-    options->read.whole_rows = true;
-    options->read.scan_fills_only = false;
     options->region = (sb_region){0};
     options->method = SB_METHOD_SSB;
     options->upsample = 1;
     options->loss = false;
-    SB_TRY(sb_scan_open(p->context, p->recording->master, options, scan, err));
-    (*scan)->reader->file_states = NULL; /* the file grows, but no chunk in it changes */
-    return SB_OK;
+    SB_TRY(arrange(p, rows, &reader, err));
+    return sb_scan_from_reader(p->context, reader, options, scan, err);
 }
 
 /* ---- Loading ---- */
@@ -80,9 +90,7 @@ static sb_status begin_counts(sb_preview *p, const sb_scan *first_rows, const sb
 {
     sb_host *host = &p->context->host;
     sb_frames *frames = sb_data_file_frames(p->recording->file);
-    sb_read_options read = p->recording->layout.read;
-    memcpy(read.scan, scan_of(p), sizeof read.scan);
-    SB_TRY(sb_reader_arrange(host, frames, &read, &p->reader, err));
+    SB_TRY(arrange(p, scan_of(p)[0], &p->reader, err));
     sb_device *device = NULL;
     SB_TRY(sb_context_device(p->context, (double)frames->count * (double)sb_frame_bytes(frames), &device, err));
     const sb_footprint *window = &survey->window;

@@ -27,6 +27,9 @@ sb_status sb_recording_open_data(const char *master, sb_data_file **file, sb_err
 
 static sb_status make_files(sb_recording *r, const sb_scan_output *output, sb_error *err)
 {
+    const size_t pixels = sb_area(output->info.detector);
+    if (output->flagged && (r->flagged = malloc(pixels)))
+        memcpy(r->flagged, output->flagged, pixels);
     sb_host host;
     sb_host_init(&host, 1, SIZE_MAX);
     const sb_status status = sb_arina_begin(&host, r->master, output, r->layout.frames, err);
@@ -48,6 +51,7 @@ sb_status sb_recording_begin(const char *folder, const char *master, const sb_sc
     snprintf(r->master, sizeof r->master, "%s", master);
     r->layout = *layout;
     r->began_s = sb_now_s();
+    r->voltage_kV = info.recorded.voltage_kV;
     r->users = 1;
     for (int axis = 0; axis < 2; axis++)
         info.scan[axis] = layout->guessed ? 0 : layout->scan[axis];
@@ -71,6 +75,7 @@ void sb_recording_release(sb_recording *r)
     if (!r || --r->users)
         return;
     sb_data_file_close(r->file);
+    free(r->flagged);
     free(r);
 }
 

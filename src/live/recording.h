@@ -22,10 +22,12 @@ typedef struct {
     size_t late, repeated, malformed;
 } sb_tally;
 
-/* All of it stays as it is made, but for the last three. */
+/* All of it stays as it is made, but for the last two. */
 typedef struct {
     char name[SB_SCAN_NAME_BYTES], folder[PATH_MAX], master[PATH_MAX];
     sb_scan_layout layout;
+    uint8_t *flagged;  /* a byte for each detector pixel, or NULL */
+    double voltage_kV; /* as recorded */
     double began_s;
     sb_data_file *file;
     atomic_bool ended;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The room for a series of unknown length and shape. It is no square, so that no shape is guessed from it. */
-enum { UNSTATED_FRAMES = 1 << 19 };
+/* The room for a series of unknown length and shape. It is a prime, so that no shape is guessed from it. */
+enum { UNSTATED_FRAMES = (1 << 19) - 1 };
 
 void sb_series_start(sb_series *series, uint64_t id)
 {

@@ -1,4 +1,6 @@
 /* Opens a scan, and describes it. */
+#include "pipeline/open.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -62,9 +64,8 @@ static void derive_detector_step(sb_reader *reader, const sb_optics *given)
     }
 }
 
-/* Takes over the reader. */
-static sb_status make_scan(sb_context *context, sb_reader *reader, const sb_options *options, sb_scan **scan,
-                           sb_error *err)
+sb_status sb_scan_from_reader(sb_context *context, sb_reader *reader, const sb_options *options, sb_scan **scan,
+                              sb_error *err)
 {
     derive_detector_step(reader, &options->given);
     char *json = describe(reader);
@@ -87,7 +88,7 @@ sb_status sb_scan_open(sb_context *context, const char *path, const sb_options *
     sb_reader *reader = NULL;
     *scan = NULL;
     SB_TRY(sb_reader_open(&context->host, path, &chosen.read, &reader, err));
-    return make_scan(context, reader, &chosen, scan, err);
+    return sb_scan_from_reader(context, reader, &chosen, scan, err);
 }
 
 sb_status sb_scan_wrap(sb_context *context, const sb_frame_source *source, const sb_options *options, sb_scan **scan,
@@ -97,7 +98,7 @@ sb_status sb_scan_wrap(sb_context *context, const sb_frame_source *source, const
     sb_reader *reader = NULL;
     *scan = NULL;
     SB_TRY(sb_reader_wrap_with(&context->host, source, &chosen.read, &reader, err));
-    return make_scan(context, reader, &chosen, scan, err);
+    return sb_scan_from_reader(context, reader, &chosen, scan, err);
 }
 
 const sb_scan_info *sb_scan_describe(const sb_scan *scan)

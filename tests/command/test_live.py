@@ -22,7 +22,7 @@ import detector as send
 from detector import Detector, Listener
 
 MICROSCOPE = ("--kv", 200, "--semiangle", 25, "--step", 0.4)
-ROWS, COLUMNS = 70, 72  # more than one node of leaves in the file's index
+ROWS, COLUMNS = 75, 72  # more than one node of leaves in the file's index
 SHAPE = ("--scan", f"{ROWS}x{COLUMNS}")
 FIRST, SECOND = "scan_000001", "scan_000002"
 
@@ -299,7 +299,7 @@ def test_repeated_scans_with_flyback_are_fitted_and_not_kept(detector, listen, s
 
 
 def test_a_wrong_shape_loses_nothing_and_is_mended_from_the_dashboard(sideband, detector, listen, scan):
-    live = listen(detector.address, "--scan", "35x72", *MICROSCOPE)
+    live = listen(detector.address, "--scan", "25x72", *MICROSCOPE)
     detector.send(scan.messages)
     live.sees(FIRST, "failed", "correct --scan")
     live.says("give --repeats")
