@@ -271,13 +271,14 @@ sb_frames *sb_data_file_frames(sb_data_file *f)
     return &f->frames;
 }
 
-sb_status sb_data_file_drop_damaged(sb_data_file *f, size_t *dropped, sb_error *err)
+sb_status sb_data_file_drop_damaged(sb_data_file *f, sb_host *host, size_t *dropped, sb_error *err)
 {
     void *values = malloc(sb_frame_bytes(&f->frames));
     if (!values)
         return no_memory(err);
     *dropped = 0;
-    for (size_t frame = 0; frame < f->extent; frame++) {
+    sb_status status = SB_OK;
+    for (size_t frame = 0; frame < f->extent && (status = sb_poll(host, err)) == SB_OK; frame++) {
         if (read_values(&f->frames, frame, 1, values, err) != SB_BAD_INPUT)
             continue;
         pthread_mutex_lock(&f->lock);
@@ -289,7 +290,7 @@ sb_status sb_data_file_drop_damaged(sb_data_file *f, size_t *dropped, sb_error *
         ++*dropped;
     }
     free(values);
-    return sb_data_file_flush(f, err);
+    return status == SB_OK ? sb_data_file_flush(f, err) : status;
 }
 
 /* ---- Opening ---- */

@@ -6,6 +6,7 @@
  */
 #pragma once
 #include "base/frames.h"
+#include "base/host.h"
 
 typedef struct sb_data_file sb_data_file;
 
@@ -30,7 +31,7 @@ size_t sb_data_file_unflushed_bytes(const sb_data_file *file);
 /* After a failure the file is as valid as before, and the call can be made again. */
 sb_status sb_data_file_flush(sb_data_file *file, sb_error *err);
 /* Decodes every frame, and turns those that fail into gaps. */
-sb_status sb_data_file_drop_damaged(sb_data_file *file, size_t *dropped, sb_error *err);
+sb_status sb_data_file_drop_damaged(sb_data_file *file, sb_host *host, size_t *dropped, sb_error *err);
 
 /* ---- For any thread ---- */
 

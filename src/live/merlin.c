@@ -8,6 +8,8 @@
 
 /* A frame's number has six digits, and counts from 1. */
 static const uint64_t NUMBERS = 1000000;
+/* A frame this close to the one expected is in sequence, even across the end of those digits. */
+static const uint64_t NEAR_FRAMES = 10000;
 /* A frame 1 that comes after more frames than this begins a series whose header was not sent; before, it is late. */
 static const uint64_t MOST_LATE_FRAMES = 8;
 
@@ -73,11 +75,18 @@ static void read_acquisition(sb_merlin_stream *s, const char *text, sb_message *
     }
 }
 
-/* The number from 0 that ends in these six digits and lies nearest to the one expected. */
-static uint64_t unwrap(uint64_t shown, uint64_t expected)
+/* The number from 0. One stray number does not move what is expected; two that follow one another do. */
+static uint64_t unwrap(sb_merlin_stream *s, uint64_t shown)
 {
-    const uint64_t ahead = (shown % NUMBERS + 2 * NUMBERS - 1 - expected % NUMBERS) % NUMBERS;
-    return ahead > NUMBERS / 2 && expected + ahead >= NUMBERS ? expected + ahead - NUMBERS : expected + ahead;
+    const uint64_t expected = s->next_number;
+    uint64_t number = expected - expected % NUMBERS + (shown + NUMBERS - 1) % NUMBERS;
+    if (number + NUMBERS < expected + NEAR_FRAMES)
+        number += NUMBERS;
+    else if (number >= NUMBERS && number + NEAR_FRAMES > expected + NUMBERS)
+        number -= NUMBERS;
+    if ((number + NEAR_FRAMES > expected && number < expected + NEAR_FRAMES) || number == s->last_number + 1)
+        s->next_number = number + 1;
+    return s->last_number = number;
 }
 
 static sb_status read_frame(sb_merlin_stream *s, size_t bytes, sb_message *message, sb_error *err)
@@ -99,8 +108,7 @@ static sb_status read_frame(sb_merlin_stream *s, size_t bytes, sb_message *messa
         s->series++;
         s->next_number = 0;
     }
-    const uint64_t number = unwrap(header->number, s->next_number);
-    s->next_number = number + 1;
+    const uint64_t number = unwrap(s, header->number);
     *message = (sb_message){.kind = SB_MESSAGE_FRAME, .series = s->series, .number = number, .pixels = pixels};
     return SB_OK;
 }

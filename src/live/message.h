@@ -86,7 +86,7 @@ typedef struct {
     uint8_t *body;
     bool searching; /* for the next prefix, after bytes that were none */
     double depth;
-    uint64_t series, next_number;
+    uint64_t series, next_number, last_number;
     sb_mib_header header;
 } sb_merlin_stream;
 

@@ -27,8 +27,10 @@ static const char ENDED[] = "the detector ended the series", RESTARTED[] = "the 
                   OVERTAKEN[] = "the next scan began", LOST[] = "the connection to the detector was lost",
                   STOPPED[] = "sideband was stopped", UNWRITTEN[] = "its file could not be written";
 
+/* The frames of a series that make one scan. */
 typedef struct {
-    uint64_t series, index; /* of the scan in its series */
+    uint64_t series, first;
+    size_t frames;
 } scan_key;
 
 typedef struct {
@@ -52,7 +54,7 @@ typedef struct {
 
 typedef struct {
     sb_live *live;
-    sb_series series;
+    sb_series series, unannounced; /* the one that started last, and one whose start was missed */
     open_scan open[MOST_OPEN], *current;
     scan_key whole[REMEMBERED];
     size_t whole_count;
@@ -172,14 +174,15 @@ static void close_scan(receiver *r, open_scan *scan, const char *ending)
     }
     recording->ended = true;
     set_state(r, scan, SB_QUEUE_QUEUED, "");
+    if (!scan->entry)
+        sb_live_drop_frames(recording->folder);
     sb_recording_release(recording);
     *scan = (open_scan){0};
 }
 
-static sb_status begin_recording(receiver *r, const sb_pixels *pixels, char folder[PATH_MAX], char master[PATH_MAX],
-                                 sb_recording **recording, sb_error *err)
+static sb_status begin_recording(receiver *r, const sb_series *series, const sb_pixels *pixels, char folder[PATH_MAX],
+                                 char master[PATH_MAX], sb_recording **recording, sb_error *err)
 {
-    const sb_series *series = &r->series;
     sb_scan_info info = {.detector = {pixels->size[0], pixels->size[1]},
                          .type = pixels->type,
                          .recorded = sb_queue_current_options(r->live->queue, NULL).given};
@@ -204,24 +207,27 @@ static open_scan *free_place(receiver *r)
 }
 
 /* NULL if the listening stops before the disk takes it. */
-static open_scan *begin_scan(receiver *r, scan_key key, const sb_pixels *pixels, size_t chunk_bytes)
+static open_scan *begin_scan(receiver *r, const sb_series *series, const sb_message *frame, size_t chunk_bytes)
 {
     sb_live *live = r->live;
+    const sb_pixels *pixels = &frame->pixels;
+    const size_t frames = series->layout.frames;
     open_scan *scan = free_place(r);
     char folder[PATH_MAX] = "", master[PATH_MAX] = "";
     sb_error why;
-    while (must_retry(r, begin_recording(r, pixels, folder, master, &scan->recording, &why), NULL, &why))
+    while (must_retry(r, begin_recording(r, series, pixels, folder, master, &scan->recording, &why), NULL, &why))
         continue;
     if (!scan->recording)
         return NULL;
-    scan->key = key;
+    scan->key = (scan_key){.series = frame->series, .first = frame->number - frame->number % frames, .frames = frames};
     sb_index_lock(folder, false, &scan->lock);
     if (sb_queue_add(live->queue, master, folder, &scan->entry, &why) != SB_OK)
-        sb_live_notice(live, "%s is kept, but gets no result: %s.", scan->recording->name, why.message);
+        sb_live_notice(live, "%s gets no result, as the queue is full. Start again with another output.",
+                       scan->recording->name);
     set_state(r, scan, SB_QUEUE_WAITING, "its frames are arriving");
-    const double needed_bytes = (double)chunk_bytes * (double)r->series.layout.frames;
+    const double needed_bytes = (double)chunk_bytes * (double)frames;
     const double free_bytes = sb_free_disk_bytes(live->out);
-    if (r->series.planned && free_bytes < needed_bytes)
+    if (series->planned && free_bytes < needed_bytes)
         sb_live_notice(live, "%s needs about %.3g GB, and only %.3g GB are free. Free some space now.",
                        scan->recording->name, needed_bytes / 1e9, free_bytes / 1e9);
     return scan;
@@ -229,24 +235,32 @@ static open_scan *begin_scan(receiver *r, scan_key key, const sb_pixels *pixels,
 
 /* ---- Frames ---- */
 
-static bool same_key(scan_key a, scan_key b)
+static bool holds(scan_key key, const sb_message *frame)
 {
-    return a.series == b.series && a.index == b.index;
+    return key.series == frame->series && frame->number >= key.first && frame->number - key.first < key.frames;
+}
+
+static sb_series *series_of(receiver *r, const sb_message *frame)
+{
+    if (frame->series == r->series.id)
+        return &r->series;
+    if (frame->series != r->unannounced.id)
+        sb_series_start(&r->unannounced, frame->series);
+    return &r->unannounced;
 }
 
 static open_scan *find_open(receiver *r, const sb_message *frame)
 {
     for (open_scan *scan = r->open; scan < r->open + MOST_OPEN; scan++)
-        if (scan->recording &&
-            same_key(scan->key, (scan_key){frame->series, frame->number / scan->recording->layout.frames}))
+        if (scan->recording && holds(scan->key, frame))
             return scan;
     return NULL;
 }
 
-static bool was_whole(const receiver *r, scan_key key)
+static bool was_whole(const receiver *r, const sb_message *frame)
 {
     for (size_t i = 0; i < SB_MIN(r->whole_count, REMEMBERED); i++)
-        if (same_key(r->whole[i], key))
+        if (holds(r->whole[i], frame))
             return true;
     return false;
 }
@@ -284,9 +298,13 @@ static sb_status check_size(const sb_pixels *pixels, const int size[2], sb_error
 static sb_status begin_scan_for(receiver *r, const sb_message *frame, size_t chunk_bytes, open_scan **scan,
                                 sb_error *err)
 {
-    sb_series *series = &r->series;
-    if (frame->series != series->id)
-        sb_series_start(series, frame->series);
+    if (was_whole(r, frame)) {
+        sb_explain(&r->repeated.last, "Frame %" PRIu64 " was repeated after its scan was whole, and is kept once",
+                   frame->number);
+        r->repeated.untold++;
+        return SB_OK;
+    }
+    sb_series *series = series_of(r, frame);
     SB_TRY(check_size(&frame->pixels, series->detector, err));
     if (series->planned && frame->number >= SB_MAX(series->planned, series->extent + MOST_SKIPPED_FRAMES))
         return sb_fail(err, SB_BAD_INPUT, "it is frame %" PRIu64 " of a series of %" PRIu64, frame->number,
@@ -298,14 +316,7 @@ static sb_status begin_scan_for(receiver *r, const sb_message *frame, size_t chu
     }
     if (doubt.message[0])
         sb_live_notice(r->live, "%s", doubt.message);
-    const scan_key key = {frame->series, frame->number / series->layout.frames};
-    if (was_whole(r, key)) {
-        sb_explain(&r->repeated.last, "Frame %" PRIu64 " was repeated after its scan was whole, and is kept once",
-                   frame->number);
-        r->repeated.untold++;
-    } else {
-        *scan = begin_scan(r, key, &frame->pixels, chunk_bytes);
-    }
+    *scan = begin_scan(r, series, frame, chunk_bytes);
     return SB_OK;
 }
 
@@ -351,7 +362,7 @@ static sb_status take_frame(receiver *r, const sb_message *frame, sb_error *err)
                        sb_type_name(stored->type));
     if (frame->series == r->series.id)
         r->series.extent = SB_MAX(r->series.extent, frame->number + 1);
-    return place_frame(r, scan, frame->number % stored->count, chunk, bytes, err);
+    return place_frame(r, scan, frame->number - scan->key.first, chunk, bytes, err);
 }
 
 /* A detector that restarts may give a new series an old number. */
@@ -363,8 +374,10 @@ static void start_series(receiver *r, const sb_message *start)
         if (scan->recording && scan->key.series == start->series)
             close_scan(r, scan, scan->ending);
     }
+    for (scan_key *key = r->whole; key < r->whole + REMEMBERED; key++)
+        if (key->series == start->series)
+            *key = (scan_key){0};
     r->current = NULL;
-    r->whole_count = 0;
     sb_series_start(&r->series, start->series);
 }
 
@@ -496,6 +509,7 @@ void *sb_live_receive(void *live)
     tell(&r, &r.malformed, true);
     tell(&r, &r.repeated, true);
     sb_series_start(&r.series, 0);
+    sb_series_start(&r.unannounced, 0);
     free(r.scratch);
     return NULL;
 }

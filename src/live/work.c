@@ -26,7 +26,7 @@ typedef struct {
     uint64_t notices_told;
     sb_preview preview;
     double newest_run_s; /* when the newest scan that has been run arrived */
-    bool runs_newest;
+    bool shows_result;   /* its dark field: the scan is the newest, and no other is being previewed */
     size_t passed_over;
     const sb_queue_job *job;
     sb_frames_report report; /* of that job's scan */
@@ -80,7 +80,7 @@ static sb_status amend(void *user, sb_result *result, sb_error *err)
     const char *name = sb_path_name(w->job->folder);
     const sb_shown *shown = &w->live->shown;
     const bool on_show = strcmp(shown->name, name) == 0 && memcmp(shown->scan, dark->size, sizeof dark->size) == 0;
-    if (on_show || (w->runs_newest && sb_live_show_scan(w->live, name, dark->size, dark->pixel_A, err) == SB_OK))
+    if (on_show || (w->shows_result && sb_live_show_scan(w->live, name, dark->size, dark->pixel_A, err) == SB_OK))
         sb_live_show_rows(w->live, SB_SHOWN_DARK_FIELD, 0, dark->size[0], dark->values);
     if (w->report.kind != SB_REPORT_LACKING)
         return SB_OK;
@@ -114,7 +114,7 @@ static sb_status recount(worker *w, bool decode, bool *changed, sb_error *err)
     sb_data_file *file = NULL;
     sb_status status = sb_recording_open_data(master, &file, err);
     if (status == SB_OK && decode)
-        status = sb_data_file_drop_damaged(file, &tally.malformed, err);
+        status = sb_data_file_drop_damaged(file, &w->context->host, &tally.malformed, err);
     *changed = status == SB_OK && (tally.malformed || !decode);
     if (*changed) {
         w->report = sb_write_frames_report(master, file, &tally);
@@ -135,16 +135,20 @@ static sb_status run_scan(worker *w, bool *skipped, sb_error *err)
     const sb_status status = reconstruct(w, skipped, err);
     sb_preview_turn_to(&w->preview, NULL);
     again = status == SB_NO_MEMORY && had_counts; /* from the file it can be read in pieces */
-    if (status == SB_BAD_INPUT)
-        recount(w, true, &again, &(sb_error){""});
+    if (status == SB_BAD_INPUT && recount(w, true, &again, &(sb_error){""}) == SB_CANCELLED)
+        return sb_fail(err, SB_CANCELLED, "cancelled");
     return again ? reconstruct(w, skipped, err) : status;
 }
 
 static sb_status run(void *user, sb_queue_job *job, bool *skipped, sb_error *err)
 {
     worker *w = user;
-    sb_preview arriving = w->preview;
-    const bool of_another = !arriving.recording || strcmp(arriving.recording->folder, job->folder) != 0;
+    const sb_recording *previewed = w->preview.recording;
+    const bool of_another = !previewed || strcmp(previewed->folder, job->folder) != 0;
+    if (previewed && of_another && previewed->ended)
+        sb_preview_turn_to(&w->preview, NULL);
+    const sb_preview arriving = w->preview;
+    w->shows_result &= !of_another || !arriving.recording;
     if (of_another)
         w->preview = (sb_preview){.live = w->live, .context = w->context};
     w->job = job;
@@ -154,20 +158,20 @@ static sb_status run(void *user, sb_queue_job *job, bool *skipped, sb_error *err
     if (status == SB_CANCELLED)
         return status;
     sb_live_drop_frames(job->folder);
-    if (status == SB_INCOMPLETE) /* no more will come */
+    if (status == SB_INCOMPLETE && w->report.kind == SB_REPORT_LACKING) /* no more will come */
         return sb_fail(err, SB_BAD_INPUT, "%s That is less than a row, or its shape is not known.", w->report.text);
     return status;
 }
 
 /* ---- What to do next ---- */
 
-static bool is_due_again(const sb_queue *queue, const sb_entry *entry)
+static bool is_due_again(const sb_live *live, const sb_entry *entry)
 {
     const sb_scan_status *status = &entry->scan_status;
     if (status->state == SB_QUEUE_WAITING) /* for another process */
         return status->look_s && sb_now_s() > status->look_s;
-    return status->state == SB_QUEUE_FAILED &&
-           (status->failed_with != queue->generation || sb_now_s() > status->retry_s) && sb_input_exists(entry->path);
+    return status->state == SB_QUEUE_FAILED && !live->plan.drop_frames &&
+           (status->failed_with != live->queue->generation || sb_now_s() > status->retry_s);
 }
 
 static void pass_over(worker *w, sb_entry *entry)
@@ -190,7 +194,7 @@ static double review_queue(worker *w)
     pthread_mutex_lock(&queue->lock);
     for (size_t id = queue->count; id-- > 0;) {
         sb_entry *entry = queue->entries[id];
-        if (is_due_again(queue, entry)) {
+        if (is_due_again(w->live, entry)) {
             sb_set_status(&entry->scan_status, SB_QUEUE_QUEUED, "");
             entry->revision = ++queue->revision;
         }
@@ -219,7 +223,7 @@ static sb_status choose(void *user, const sb_optics *trusted, bool *take, sb_err
     sb_live *live = w->live;
     const double arrived_s = review_queue(w);
     bool worked = false;
-    if ((*take = w->runs_newest = arrived_s > w->newest_run_s)) {
+    if ((*take = w->shows_result = arrived_s > w->newest_run_s)) {
         w->newest_run_s = arrived_s;
         const bool finishes =
             w->preview.recording && w->preview.recording->ended && sb_preview_is_near_end(&w->preview);

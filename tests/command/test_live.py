@@ -135,7 +135,7 @@ def test_a_merlins_stream_survives_any_cuts_and_rubbish(listen):
         return [send.mpx(make.mib([frame], first=(first + i) % 10**6, **form)) for i, frame in enumerate(stack)]
 
     messages = [b"RUBBISH MPX,00", send.mpx(make.hdr(12, 4).encode()), *frames(plain)]
-    messages.insert(5, b"MPX,9999999999," + send.mpx(b"MQ1,broken"))
+    messages.insert(5, b"MPX,9999999999," + send.mpx(b"MQ1,broken") + frames(plain[:1], 900_000)[0])
     messages += [send.mpx(make.hdr(6, 1, (2, 3)).encode()), *frames(raw, raw=True, quad=True)]
     with socket.create_server(("127.0.0.1", 0)) as server:
         live = listen(f"merlin://127.0.0.1:{server.getsockname()[1]}")
@@ -145,14 +145,13 @@ def test_a_merlins_stream_survives_any_cuts_and_rubbish(listen):
                 connection.sendall(stream[start : start + 997])
             live.sees(SECOND, "failed")
             live.ask("settings", {"scan": "1x2"})
-            connection.sendall(b"".join([send.mpx(make.hdr(0).encode()), *frames(plain[:1], 400_001)]))
-            connection.sendall(b"".join([*frames(plain[:1], 800_001), *frames(plain, last)]))
-            live.sees("scan_000010", "failed")
+            connection.sendall(b"".join([send.mpx(make.hdr(0).encode()), *frames(plain, last)]))
+            live.sees("scan_000008", "failed")
             live.stop()
             assert connection.recv(1) == b"", "it only listens"
     np.testing.assert_array_equal(live.kept(1), plain)
     np.testing.assert_array_equal(live.kept(2), raw)
-    np.testing.assert_array_equal(np.concatenate([live.kept(number) for number in range(5, 11)]), plain)
+    np.testing.assert_array_equal(np.concatenate([live.kept(number) for number in range(3, 9)]), plain)
     with h5py.File(live.master().with_name(f"{FIRST}.h5")) as sidecar:
         assert [sidecar["STEM Metadata"].attrs[f"NumPixels{axis}"] for axis in "YX"] == [3, 4]
     assert "malformed" in live.said()
