@@ -1,11 +1,21 @@
 /** The diffraction pattern beside the virtual image. A shape on each chooses what the other shows. */
-import { button, press, segments } from "./controls.js";
-import { format, html, same, setText } from "./dom.js";
-import { Panel, plainGeometry } from "./panel.js";
+import { button, press, segments, select } from "./controls.js";
+import { format, html, pair, same, setText } from "./dom.js";
+import { WHEEL, isVector } from "./paint.js";
+import { Panel, centred, fftPlan, plainGeometry } from "./panel.js";
 import { ShapeEditor } from "./shapes.js";
 
 /** @typedef {import("./store.js").Store} Store */
 /** @typedef {import("./types.js").Shape["kind"]} Kind */
+/** @typedef {import("./types.js").Signal} Signal */
+
+/** @type {[Signal, string][]} */
+const SIGNALS = [["sum", "Sum"], ["com", "Centre of mass"], ["divergence", "Divergence"], ["icom", "iCoM"]];
+/** With a calibration, and without. */
+const UNITS = { sum: ["", ""], com: ["mrad", "pixels"], divergence: ["mrad/Å", "pixels a step"], icom: ["rad", ""] };
+
+/** @type {(store: Store) => import("./types.js").Settings["signal"]} */
+const signalOf = (store) => store.state.signal || { kind: "sum", fft: false };
 
 /**
  * @param {Panel} panel
@@ -80,6 +90,40 @@ function patternPanel(store) {
 
 /**
  * @param {Store} store
+ * @returns {HTMLElement[]}
+ */
+function signalControls(store) {
+    const kind = select("Signal", SIGNALS,
+        (value) => store.set("signal", { ...signalOf(store), kind: /** @type {Signal} */ (value) }));
+    const fft = button("FFT", () => store.set("signal", { ...signalOf(store), fft: !signalOf(store).fft }));
+    store.watch(["signal", "scan"], () => {
+        kind.value = signalOf(store).kind;
+        press(fft, signalOf(store).fft);
+    });
+    return [kind, fft];
+}
+
+/**
+ * @param {import("./types.js").Picture} image
+ * @returns {string}
+ */
+function describe({ com, count }) {
+    if (!com) return count === 1 ? "from one pixel" : `sum of ${count} pixels`;
+    if (!com.oriented) return "in the detector's axes, until you fit under Focus";
+    const unit = UNITS[com.kind][com.calibrated ? 0 : 1];
+    return `in scan axes${unit && ` and ${unit}`}, from ${count} pixels`;
+}
+
+/** @returns {HTMLElement} The key to the hues of the centre of mass. */
+function colourWheel() {
+    const wheel = html("div", { class: "wheel", role: "img", "aria-label": "Colour wheel", hidden: true });
+    const hues = WHEEL.map((colour) => `#${colour.toString(16).padStart(6, "0")}`);
+    wheel.style.background = `radial-gradient(closest-side, #000, #0000), conic-gradient(from 90deg, ${hues})`;
+    return wheel;
+}
+
+/**
+ * @param {Store} store
  * @returns {Panel}
  */
 function imagePanel(store) {
@@ -90,17 +134,40 @@ function imagePanel(store) {
         where: ([row, column]) => `${row}, ${column}`,
     });
     addShapeBar(panel, "positions",
-        [["all", "Whole scan"], ["point", "Point"], ["disk", "Circle"], ["rectangle", "Box"]], []);
+        [["all", "Whole scan"], ["point", "Point"], ["disk", "Circle"], ["rectangle", "Box"]], signalControls(store));
+    const wheel = colourWheel();
+    panel.stage.element.append(wheel);
     store.watch(["image", "focus"], () => {
         const { image, focus } = store.state;
         const step = focus && focus.calibration.scan_step_A;
         if (!image) return;
         panel.show(image, plainGeometry(image.size, step || [1, 1], step ? "Å" : "px"));
-        setText(panel.note, image.count === 1 ? "from one pixel" : `sum of ${image.count} pixels`);
+        setText(panel.note, describe(image));
+        wheel.hidden = !isVector(image);
+        panel.contrast.map.hidden = isVector(image);
+    });
+    return panel;
+}
+
+/**
+ * @param {Store} store
+ * @returns {Panel}
+ */
+function transformPanel(store) {
+    const panel = new Panel(store, { ...fftPlan("transform"), label: "Transform of the image" });
+    panel.element.hidden = true;
+    store.watch(["transform", "signal", "focus"], () => {
+        const { transform, image, focus } = store.state;
+        const scanStep = focus && focus.calibration.scan_step_A;
+        panel.element.hidden = !signalOf(store).fft;
+        if (!transform || !image) return;
+        const step = pair((axis) => transform.step[axis] / (scanStep ? scanStep[axis] : 1));
+        panel.show(transform, centred({ size: transform.size, step }, scanStep ? "Å⁻¹" : "px⁻¹"));
+        setText(panel.note, isVector(image) ? "of the divergence" : "of the image");
     });
     return panel;
 }
 
 /** @type {(store: Store) => HTMLElement} */
-export const exploreView = (store) =>
-    html("main", { class: "explore" }, patternPanel(store).element, imagePanel(store).element);
+export const exploreView = (store) => html("main", { class: "explore" },
+    ...[patternPanel, imagePanel, transformPanel].map((make) => make(store).element));

@@ -1,20 +1,18 @@
 /** The phase with its FFT, the probe and the phase plate, beside everything that changes them. */
-import { section } from "./controls.js";
+import { button, press, section } from "./controls.js";
 import { format, html, pair, same, setText } from "./dom.js";
 import { fitCard } from "./fit.js";
 import { historyBar } from "./history.js";
 import { canFocus, microscopeForm } from "./microscope.js";
 import { imageSection, opticsSections } from "./optics.js";
-import { Panel, plainGeometry } from "./panel.js";
+import { Panel, centred, fftPlan, plainGeometry } from "./panel.js";
 import { Pins } from "./pins.js";
 import { regionSection } from "./regions.js";
+import { spotPanel } from "./spot.js";
 
 /** @typedef {import("./store.js").Store} Store */
 /** @typedef {import("./types.js").Picture} Picture */
 /** @typedef {import("./stage.js").Geometry} Geometry */
-
-/** @type {(picture: Picture, unit: string) => Geometry} */
-const centred = ({ size, step }, unit) => plainGeometry(size, step, unit, pair((axis) => -Math.floor(size[axis] / 2)));
 
 /**
  * Counts in scan positions, so that boxes and the zoom stay in place whatever the upsampling and the crop.
@@ -32,7 +30,7 @@ function phaseGeometry(picture, scan) {
 
 /**
  * @param {Store} store
- * @returns {{phase: Panel, fft: Panel, probe: Panel, plate: Panel}}
+ * @returns {{phase: Panel, dark: Panel, fft: Panel, probe: Panel, plate: Panel}}
  */
 function makePanels(store) {
     const look = { log: false, map: "Grey", low: 0.1, high: 99.9 };
@@ -40,12 +38,10 @@ function makePanels(store) {
         phase: new Panel(store, {
             name: "phase", title: "Phase", look, where: ([row, column]) => `${format(row)}, ${format(column)}`,
         }),
-        fft: new Panel(store, {
-            name: "fft",
-            title: "FFT",
-            look: { log: true, map: "Inferno", low: 60, high: 100 },
-            where: ([row, column], { step }) => `${format(1 / Math.hypot(row * step[0], column * step[1]), 3)} Å`,
+        dark: new Panel(store, {
+            name: "dark", title: "Dark field", look, where: ([row, column]) => `${row}, ${column}`,
         }),
+        fft: new Panel(store, fftPlan("fft")),
         probe: new Panel(store, {
             name: "probe", title: "Probe", plain: true, look: { ...look, map: "Inferno", high: 100 }, where: () => "",
         }),
@@ -67,9 +63,11 @@ function makePanels(store) {
  */
 function showPictures(store, panels, pins) {
     const { phase, fft, probe, plate } = pins.peeked ? pins.peeked.pictures : store.state;
-    const { scan, focus } = store.state;
+    const { scan, focus, dark } = store.state;
     if (!phase || !scan) return;
-    panels.phase.show(phase, phaseGeometry(phase, scan.scan));
+    const seen = phaseGeometry(phase, scan.scan);
+    panels.phase.show(phase, seen);
+    if (dark) panels.dark.show(dark, { ...seen, first: [0, 0], pitch: [1, 1] });
     if (fft) {
         // A preview without upsampling reaches fewer frequencies. It keeps the scale, so that the spots stay put.
         const [old, geometry] = [panels.fft.stage.geometry, centred(fft, "Å⁻¹")];
@@ -89,6 +87,27 @@ function showPictures(store, panels, pins) {
 }
 
 /**
+ * The dark field shows the same field as the phase, and zooms with it.
+ * @param {Store} store
+ * @param {ReturnType<makePanels>} panels
+ */
+function addDarkField(store, { phase, dark }) {
+    const shown = () => store.state.beside === "dark";
+    const toggle = button("Dark field", () => store.set("beside", shown() ? "nothing" : "dark"),
+        { class: "quiet", title: "Show the dark field beside the phase" });
+    phase.header.append(toggle);
+    phase.stage.twin = dark.stage;
+    dark.stage.twin = phase.stage;
+    dark.element.hidden = true;
+    store.watch(["beside", "dark", "scan"], () => {
+        const { dark: picture } = store.state;
+        press(toggle, shown());
+        dark.element.hidden = !shown();
+        if (picture) setText(dark.note, picture.count ? "all outside the disk" : "the disk fills the detector");
+    });
+}
+
+/**
  * @param {Store} store
  * @returns {HTMLElement}
  */
@@ -102,8 +121,10 @@ export function focusView(store) {
     const side = html("aside", {}, ...fitCard(store), tools, tuning);
     const question = html("div", { class: "question", hidden: true }, html("h2", {}, "Focusing needs three numbers"),
         html("p", {}, "The file does not record them all. Exploring works without them."), microscopeForm(store));
-    const work = html("div", { class: "work" }, ...Object.values(panels).map((panel) => panel.element), side);
-    store.watch(["phase", "fft", "probe", "plate", "focus"], () => showPictures(store, panels, pins));
+    const work = html("div", { class: "work" }, ...Object.values(panels).map((panel) => panel.element),
+        spotPanel(panels.fft), side);
+    addDarkField(store, panels);
+    store.watch(["phase", "dark", "fft", "probe", "plate", "focus"], () => showPictures(store, panels, pins));
     store.watch(["focus"], () => {
         work.hidden = !canFocus(store);
         question.hidden = canFocus(store);

@@ -22,11 +22,10 @@ export const COLOUR_MAPS = {
 
 /**
  * 256 colours, as a canvas stores them.
- * @param {string} name
+ * @param {number[]} stops
  * @returns {Uint32Array}
  */
-function palette(name) {
-    const stops = COLOUR_MAPS[name] || COLOUR_MAPS.Grey;
+function palette(stops = COLOUR_MAPS.Grey) {
     const bytes = new Uint8ClampedArray(4 * 256).fill(255);
     for (let level = 0; level < 256; level++) {
         const along = (level / 255) * (stops.length - 1);
@@ -39,8 +38,20 @@ function palette(name) {
     return new Uint32Array(bytes.buffer);
 }
 
-/** @type {(picture: Picture) => Float32Array} */
-export const pixelsOf = (picture) => picture.payload.subarray(QUANTILES + 2 * BINS);
+/**
+ * @param {Picture} picture
+ * @param {number} slice
+ * @returns {Float32Array}
+ */
+export function pixelsOf({ payload, size: [rows, columns] }, slice = 0) {
+    return payload.subarray(QUANTILES + 2 * BINS + slice * rows * columns).subarray(0, rows * columns);
+}
+
+/** @type {(picture: Picture) => boolean} The centre of mass itself: its length, then its two parts. */
+export const isVector = ({ com }) => Boolean(com && com.kind === "com");
+
+/** Hues for directions, clockwise on the screen from the right. */
+export const WHEEL = [0xff2a2a, 0xe8d800, 0x20d030, 0x00d8e8, 0x4060ff, 0xf030f0, 0xff2a2a];
 
 /**
  * Where a value lies along the histogram, from 0 to 1 between its ends.
@@ -65,6 +76,21 @@ export function limitsOf(picture, look) {
     return [low, high > low ? high : Math.max(picture.axis.top, low + picture.axis.knee)];
 }
 
+const HUES = new Uint8Array(palette(WHEEL).buffer);
+
+/**
+ * Gives a grey picture of a vector's length the hue of its direction.
+ * @param {Picture} picture
+ * @param {Uint8ClampedArray} bytes
+ */
+function tint(picture, bytes) {
+    const [down, right] = [pixelsOf(picture, 1), pixelsOf(picture, 2)];
+    for (let i = 0; i < down.length; i++) {
+        const hue = 4 * (Math.round((128 / Math.PI) * Math.atan2(down[i], right[i])) & 255);
+        for (let channel = 0; channel < 3; channel++) bytes[4 * i + channel] *= HUES[hue + channel] / 255;
+    }
+}
+
 export class Painter {
     /** @param {HTMLCanvasElement} canvas */
     constructor(canvas) {
@@ -72,32 +98,34 @@ export class Painter {
         this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
         this.image = new ImageData(1, 1);
         this.map = "Grey";
-        this.colours = palette(this.map);
+        this.colours = palette();
     }
 
     /**
      * @param {Picture} picture
      * @param {Look} look
      * @param {[number, number]} limits
+     * @param {Float32Array} values
      */
-    paint(picture, look, limits) {
+    paint(picture, look, limits, values = pixelsOf(picture)) {
         const [height, width] = picture.size;
         if (this.canvas.width !== width || this.canvas.height !== height || this.image.width !== width) {
             Object.assign(this.canvas, { width, height });
             this.image = new ImageData(width, height);
         }
-        if (look.map !== this.map) this.colours = palette(this.map = look.map);
+        const map = isVector(picture) ? "Grey" : look.map;
+        if (map !== this.map) this.colours = palette(COLOUR_MAPS[this.map = map]);
         const { base, knee } = picture.axis;
         const { colours } = this;
         const { log } = look;
         const [low, high] = log ? limits.map((value) => Math.log(Math.max(value - base, 0) + knee)) : limits;
         const gain = 255.999 / (high - low || 1);
-        const values = pixelsOf(picture);
         const out = new Uint32Array(this.image.data.buffer);
         for (let i = 0; i < out.length; i++) {
             const level = ((log ? Math.log(Math.max(values[i] - base, 0) + knee) : values[i]) - low) * gain;
             out[i] = Number.isNaN(level) ? 0 : colours[Math.min(Math.max(level, 0), 255) | 0];
         }
+        if (isVector(picture)) tint(picture, this.image.data);
         this.context.putImageData(this.image, 0, 0);
     }
 }

@@ -13,6 +13,7 @@ import { Stage, scaleBar } from "./stage.js";
  * @typedef {object} Plan
  * @property {string} name The viewer's name for the picture.
  * @property {string} title
+ * @property {string} [label] For screen readers, if another panel has the same title.
  * @property {import("./types.js").Look} look Until the user chooses another.
  * @property {[number, number]} [limits] Fixed values for the ends of the colour map.
  * @property {boolean} [plain] Too small for controls.
@@ -31,6 +32,24 @@ export function plainGeometry(size, step, unit, first = [0, 0]) {
     return { first, pitch: [1, 1], field: { low: pair((axis) => first[axis] - 0.5), span: size }, step, unit };
 }
 
+/** @type {(picture: Pick<Picture, "size" | "step">, unit: string) => Geometry} With zero in the middle. */
+export const centred = ({ size, step }, unit) =>
+    plainGeometry(size, step, unit, pair((axis) => -Math.floor(size[axis] / 2)));
+
+/**
+ * @param {string} name
+ * @returns {Plan} That of a Fourier transform, whose readout gives the spacing.
+ */
+export function fftPlan(name) {
+    return {
+        name,
+        title: "FFT",
+        look: { log: true, map: "Inferno", low: 60, high: 100 },
+        where: ([row, column], { step, unit }) =>
+            `${format(1 / Math.hypot(row * step[0], column * step[1]), 3)} ${unit.replace("⁻¹", "")}`,
+    };
+}
+
 /** @type {(store: import("./store.js").Store, name: string) => string} */
 export const fileName = ({ state: { scan } }, name) => `${scan ? scan.title.replace(/\.[^.]*$/, "") : "scan"}_${name}`;
 
@@ -47,7 +66,7 @@ export class Panel {
         /** @type {Pair | undefined} */
         this.cursor = undefined;
         this.look = plan.look;
-        this.stage = new Stage(plan.title, (place) => {
+        this.stage = new Stage(plan.label || plan.title, (place) => {
             this.cursor = place;
             this.readOut();
         });
@@ -57,7 +76,8 @@ export class Panel {
         this.note = html("span", { class: "note" });
         this.readout = html("span", { class: "readout" });
         this.header = html("header", {}, html("h2", {}, plan.title), this.note, this.readout);
-        this.element = html("section", { class: `panel ${plan.name}`, "aria-label": `${plan.title} panel` },
+        this.element = html("section",
+            { class: `panel ${plan.name}`, "aria-label": `${plan.label || plan.title} panel` },
             this.header, this.stage.element, !plan.plain && this.makeFooter());
         store.watch(["display"], () => this.chosenLook() !== this.look && this.paint());
     }

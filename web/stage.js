@@ -56,6 +56,8 @@ export class Stage {
         this.middle = [0.5, 0.5];
         this.zoom = 1;
         this.placed = "";
+        /** @type {Stage | undefined} Another, which zooms and pans with this one. */
+        this.twin = undefined;
         this.canvas = html("canvas", { hidden: true });
         this.overlay = svg("svg", { class: "overlay" });
         this.bar = html("div", { class: "scale-bar", hidden: true });
@@ -195,6 +197,7 @@ export class Stage {
             return clamp(this.middle[axis] + cells[axis] / span[axis], margin, 1 - margin);
         });
         this.layOut();
+        if (this.twin) Object.assign(this.twin, { zoom: this.zoom, middle: this.middle }).layOut();
     }
 
     /** Places the canvas, the scale bar and the layers, if anything has moved. */

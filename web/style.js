@@ -86,11 +86,30 @@ progress { width: 140px; accent-color: var(--accent); }
 
 main { flex: 1; min-height: 0; padding: 8px; }
 .explore { display: grid; grid-template: minmax(0, 1fr) / repeat(2, minmax(0, 1fr)); gap: 8px; }
+.explore:has(> .transform:not([hidden])) {
+    grid-template: "pattern image" minmax(0, 1.2fr) "transform image" minmax(0, 1fr) / minmax(0, 2fr) minmax(0, 3fr);
+}
+.explore:has(> .transform:not([hidden])) > .image { grid-area: image; }
 .work {
     display: grid; gap: 8px; height: 100%;
     grid-template: "phase fft fft side" minmax(0, 2fr) "phase probe plate side" minmax(0, 1fr)
         / minmax(0, 3.2fr) minmax(0, 1fr) minmax(0, 1fr) 320px;
 }
+.work:has(> .spot:not([hidden])) {
+    grid-template: "phase fft side" minmax(0, 1.2fr) "phase spot side" minmax(0, 1fr)
+        / minmax(0, 3fr) minmax(0, 2.2fr) 320px;
+    --lens: none;
+}
+.work:has(> .dark:not([hidden])) {
+    grid-template: "phase dark dark side" minmax(0, 3fr) "fft probe plate side" minmax(0, 2fr)
+        / minmax(0, 2fr) minmax(0, 1fr) minmax(0, 1fr) 320px;
+}
+.work:has(> .dark:not([hidden])):has(> .spot:not([hidden])) {
+    grid-template: "phase dark side" minmax(0, 3fr) "fft spot side" minmax(0, 2fr)
+        / minmax(0, 1fr) minmax(0, 1fr) 320px;
+}
+.panel.probe, .panel.plate { display: var(--lens, flex); }
+.dark { grid-area: dark; } .spot { grid-area: spot; }
 .phase { grid-area: phase; } .fft { grid-area: fft; } .probe { grid-area: probe; } .plate { grid-area: plate; }
 .panel, aside, .question { border: 1px solid var(--line); border-radius: 8px; background: var(--card); }
 .panel { display: flex; flex-direction: column; container-type: inline-size; }
@@ -98,6 +117,8 @@ main { flex: 1; min-height: 0; padding: 8px; }
     flex: none; display: flex; align-items: center; gap: 8px; padding: 0 10px;
 }
 .panel > header { height: 32px; overflow: hidden; contain: size layout paint; }
+.panel > header > button { flex: none; height: 24px; margin-right: -6px; }
+.spot > header > button { margin-left: auto; }
 .readout { margin-left: auto; white-space: nowrap; }
 .toolbar { flex-wrap: wrap; padding-bottom: 8px; }
 .toolbar .segments { margin-right: auto; }
@@ -148,6 +169,19 @@ main { flex: 1; min-height: 0; padding: 8px; }
     position: absolute; border-bottom: 3px solid #fff; background: #000a; box-shadow: 0 0 0 4px #000a; color: #fff;
     font-size: 11px; line-height: 14px; text-align: center; white-space: nowrap; pointer-events: none;
 }
+.wheel {
+    position: absolute; top: 8px; right: 8px; width: 56px; height: 56px; border-radius: 50%; pointer-events: none;
+    box-shadow: 0 0 0 3px #000c;
+}
+.picked { fill: none; stroke: var(--mark); stroke-width: 1.5; pointer-events: none; }
+.maps {
+    flex: 1; min-height: 0; display: grid; gap: 2px 4px; padding: 4px 6px 6px; border-radius: 0 0 7px 7px;
+    grid-template: auto repeat(2, minmax(0, 1fr)) / auto repeat(3, minmax(0, 1fr));
+    background: #000; color: #b4bdc9; font-size: 12px; text-align: center;
+}
+.maps canvas { width: 100%; height: 100%; object-fit: contain; image-rendering: pixelated; }
+.maps.stale canvas { opacity: .3; }
+.side { writing-mode: vertical-rl; rotate: 180deg; }
 .unzoom { position: absolute; right: 8px; bottom: 8px; }
 .profile {
     position: absolute; inset: 8px 8px auto; padding: 4px 8px 8px; border-radius: 6px; background: #000d;
@@ -204,6 +238,10 @@ dl { display: grid; grid-template-columns: auto 1fr; gap: 1px 10px; margin-top: 
     .work {
         grid-template: "phase phase phase side" minmax(0, 2fr) "fft probe plate side" minmax(0, 1fr)
             / minmax(0, 2fr) minmax(0, 1fr) minmax(0, 1fr) 320px;
+    }
+    .work:has(> .spot:not([hidden])) {
+        grid-template: "phase phase side" minmax(0, 3fr) "fft spot side" minmax(0, 2fr)
+            / minmax(0, 1fr) minmax(0, 1fr) 320px;
     }
 }
 `;

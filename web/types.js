@@ -50,13 +50,17 @@
  * @typedef {object} Picture
  * @property {Pair} size
  * @property {{base: number, knee: number, top: number}} axis
- * @property {Float32Array} payload 1001 quantiles, a linear and a log histogram of 64 bins, then the pixels.
+ * @property {Float32Array} payload 1001 quantiles, a linear and a log histogram of 64 bins, then the pixels. A
+ *     stack has further slices after them.
  * @property {Pair} step The size of a pixel, in the picture's own unit.
  * @property {number} [count] How many pixels were summed, or positions averaged.
  * @property {unknown} [of] The setting that it shows.
+ * @property {{kind: Signal, calibrated: boolean, oriented: boolean}} [com] For one made from the centre of mass.
  * @property {boolean} [preview]
  * @property {number} [share] A preview is made from one bright-field pixel in this many.
  *
+ * @typedef {"sum" | "com" | "divergence" | "icom"} Signal
+ * @typedef {Picture & {picked: Pair, per_A: Pair, explained: number, bin: number}} Spot The maps of sb_spot_map.
  * @typedef {{log: boolean, map: string, low: number, high: number}} Look The limits are percentiles.
  * @typedef {{of: Focus, agreement: number | null, loss: number | null}} Scores
  * @typedef {{focus: Focus, record: FitRecord}} Fit
@@ -68,6 +72,9 @@
  * @property {{on: string, from: Pair, to: Pair} | null} line Its ends are shares of the picture's sides.
  * @property {Focus} focus
  * @property {"quick" | "whole"} previews
+ * @property {{kind: Signal, fft: boolean}} signal
+ * @property {{per_A: Pair, within: number} | null} pick Where the phase's FFT was clicked, and how exactly.
+ * @property {"nothing" | "dark"} beside
  * @property {Record<string, Look>} display
  * @property {{steps: Focus[], at: number}} history
  * @property {{name: string, scores: Scores}[]} pins
@@ -84,6 +91,9 @@
  * @property {Picture} image
  * @property {Picture} phase
  * @property {Picture} fft
+ * @property {Picture} transform Of `image`.
+ * @property {Picture} dark
+ * @property {Spot} spot
  * @property {Picture} probe
  * @property {Picture} plate
  * @property {{on: string, payload: Float32Array}} profile

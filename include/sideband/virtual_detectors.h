@@ -19,6 +19,26 @@ SB_API sb_status sb_scan_pattern(sb_scan *scan, int row, int column, double *pat
 /* Each position's centre of mass over the masked pixels, or over all for NULL. NaN where they sum to zero. */
 SB_API sb_status sb_scan_center_of_mass(sb_scan *scan, const uint8_t *detector_mask, double *row_px, double *column_px,
                                         sb_error *err);
+/* The same as the beam's deflection from the disk's centre, in scan axes and mrad. The optics need the rotation and the
+ * mirror. A centre or detector step that they lack is measured. */
+SB_API sb_status sb_scan_deflection(sb_scan *scan, const uint8_t *detector_mask, const sb_optics *optics,
+                                    double *row_mrad, double *column_mrad, sb_error *err);
+
+typedef enum {
+    SB_COM_SIZE, /* the length of the next two */
+    SB_COM_ROW,
+    SB_COM_COLUMN,
+    SB_COM_DIVERGENCE,
+    SB_COM_INTEGRAL, /* iCoM */
+    SB_COM_IMAGES
+} sb_com_image;
+
+/* Fills SB_COM_IMAGES images of the scan's size from that deflection, less the plane that fits it best, which takes out
+ * the disk's drift. It makes do with any optics: an unknown rotation is 0. They are in mrad, mrad an angstrom and
+ * radians if it sets `*calibrated`, which needs the voltage, the scan step and an angular scale; else in pixels and
+ * scan steps. */
+SB_API sb_status sb_scan_com_images(sb_scan *scan, const uint8_t *detector_mask, const sb_optics *optics, float *images,
+                                    bool *calibrated, sb_error *err);
 /* Finds the bright-field disk in the mean pattern. */
 SB_API sb_status sb_scan_find_disk(sb_scan *scan, double center_px[2], double *radius_px, sb_error *err);
 

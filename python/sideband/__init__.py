@@ -26,7 +26,7 @@ from ._images import other_branch, phase_plate, probe, save_image, spectrum
 from ._native import lib as _lib
 from ._result import Result, export, load
 from ._scan import Scan, open
-from ._session import Drawing, Session
+from ._session import Drawing, Session, Spot
 from ._simulation import Simulation, simulate
 from ._subscribe import Arrival, subscribe
 
@@ -49,6 +49,7 @@ __all__ = [
     "Session",
     "SidebandWarning",
     "Simulation",
+    "Spot",
     "StateError",
     "batch",
     "device",

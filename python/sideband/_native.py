@@ -44,6 +44,8 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "sb_scan_field_shape": (address, c_bool, _shape),
     "sb_mask_load": (address, text, address, address),
     "sb_reconstruct": (address, address, _made),
+    "sb_scan_deflection": (address, address, _optics, address, address),
+    "sb_session_spot": (address, _optics, POINTER(c_double), c_double, POINTER(s.sb_spot)),
     "sb_session_open": (address, address, _made),
     "sb_session_crop": (address, POINTER(s.sb_region)),
     "sb_session_draw": (address, POINTER(s.sb_view), POINTER(s.sb_drawing)),

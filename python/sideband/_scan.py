@@ -19,7 +19,7 @@ from ._frames import Frames
 from ._images import Pair
 from ._keywords import ConvertKeywords, ImagingKeywords, ReconstructKeywords, SessionKeywords, Unpack
 from ._native import Path, call, encode, lib, switch, whole, with_keywords
-from ._options import IMAGING, OPENING, Options, Use, checked, documents, only, spell, takes
+from ._options import IMAGING, OPENING, Calibration, Options, Use, checked, documents, only, spell, takes, to_optics
 from ._progress import Progress
 from ._result import Result
 from ._session import Session
@@ -168,12 +168,21 @@ class Scan:
         """The sum over all the other pixels, as a result's "dark_field"."""
         return self._field(dark=True)
 
-    def center_of_mass(self, mask: ArrayLike | Path | None = None) -> Doubles:
-        """Each position's centre of mass in pixels, as (2, rows, columns): the detector's row, then its column."""
+    def center_of_mass(
+        self, mask: ArrayLike | Path | None = None, *, calibration: Calibration | None = None
+    ) -> Doubles:
+        """Each position's centre of mass in pixels, as (2, rows, columns): the detector's row, then its column.
+
+        With a calibration, such as a result, it is in mrad from the disk's centre, along the scan's rows and columns.
+        """
         inside = None if mask is None else self._mask(mask, self.shape[2:], "detector")
         both = np.empty((2, *self.shape[:2]))
         address = None if inside is None else inside.ctypes.data
-        self._run(lib.sb_scan_center_of_mass, address, both[0].ctypes.data, both[1].ctypes.data)
+        out = both[0].ctypes.data, both[1].ctypes.data
+        if calibration is None:
+            self._run(lib.sb_scan_center_of_mass, address, *out)
+        else:
+            self._run(lib.sb_scan_deflection, address, to_optics(calibration), *out)
         return both
 
     def pattern(self, row: int, column: int) -> Doubles:

@@ -1,5 +1,6 @@
 """Redrawing a scan as its optics change."""
 
+import ctypes
 import dataclasses
 import functools
 import math
@@ -12,7 +13,7 @@ from ._errors import ClosedError
 from ._images import Floats, Pair, copy_of, png
 from ._native import lib, whole
 from ._options import Calibration, Options, from_optics, to_optics
-from ._structs import sb_drawing, sb_optics, sb_view
+from ._structs import sb_drawing, sb_optics, sb_spot, sb_view
 
 _OTHER_KEYS = ("rotation_deg", "flip", "tilt_mrad", "depth_nm")
 
@@ -49,6 +50,20 @@ class Drawing:
 
     def _repr_png_(self) -> bytes:
         return png(self.phase, self.pixel_A)
+
+
+@dataclasses.dataclass(eq=False)
+class Spot:
+    """G at one frequency over the bright-field disk, beside the weak phase object that fits it best.
+
+    `amplitude` and `phase` each hold three maps: the measured one, the model's and their difference.
+    """
+
+    per_A: Pair
+    explained: float
+    bin: int
+    amplitude: Floats = dataclasses.field(repr=False)
+    phase: Floats = dataclasses.field(repr=False)
 
 
 class Session:
@@ -116,6 +131,15 @@ class Session:
         """As `draw`, but quick and approximate, and with no scores. It can use one pixel in `pixel_share`."""
         view = sb_view(self._optics(calibration, changes), preview=True, pixel_share=whole(pixel_share))
         return self._draw(view, method, upsample)
+
+    def spot(self, per_A: Pair, calibration: Calibration | None = None, *, within: float = 0, **changes: Any) -> Spot:
+        """The frequency nearest to `per_A`, in 1/Å along rows and columns; or the best explained `within` that much."""
+        spot, near = sb_spot(), (ctypes.c_double * 2)(*per_A)
+        optics = self._optics(calibration, changes)
+        with self._context:
+            self._context.run(lib.sb_session_spot, self._open_handle(), optics, near, within, spot)
+            maps = copy_of(spot.maps)
+        return Spot((spot.per_A[0], spot.per_A[1]), spot.explained, spot.bin, maps[0::2], maps[1::2])
 
     def _optics(self, calibration: Calibration | None, changes: Mapping[str, Any]) -> sb_optics:
         optics = sb_optics.from_buffer_copy(self._start) if calibration is None else to_optics(calibration)

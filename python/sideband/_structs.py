@@ -116,6 +116,10 @@ class sb_drawing(Structure):
     _fields_ = _fields(phase=sb_image, agreement=c_double, loss=c_double)
 
 
+class sb_spot(Structure):
+    _fields_ = _fields(per_A=_doubles, explained=c_double, bin=c_int, maps=sb_image)
+
+
 class sb_simulation(Structure):
     _fields_ = _fields(
         optics=sb_optics,

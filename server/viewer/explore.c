@@ -1,8 +1,10 @@
-/* Loading the scan, and the two pictures of the Explore view. */
+/* Loading the scan, and the pictures that come straight from its counts. */
 #include <math.h>
 #include <string.h>
 
 #include "state.h"
+
+enum { TRANSFORM_SIDE = 512 };
 
 static size_t area(const int size[2])
 {
@@ -62,24 +64,85 @@ sb_status viewer_load(sb_viewer *viewer, sb_error *err)
     return set_first_shapes(viewer, &bright, err);
 }
 
-static void publish(sb_viewer *viewer, viewer_channel channel, const sb_image *image, size_t count)
+static json_t *header(const sb_viewer *viewer, size_t count)
 {
-    viewer_publish_picture(viewer, channel, image,
-                           json_pack("{s:I,s:O?}", "count", (json_int_t)count, "of", viewer->worker.setting));
+    return json_pack("{s:I,s:O?}", "count", (json_int_t)count, "of", viewer->worker.setting);
 }
 
-sb_status viewer_draw_image(sb_viewer *viewer, sb_error *err)
+static sb_image scan_image(const sb_viewer *viewer, const float *values)
+{
+    const double *step_A = viewer->worker.inputs.focus.optics.scan_step_A;
+    return (sb_image){
+        .values = values, .size = {viewer->info.scan[0], viewer->info.scan[1]}, .pixel_A = {step_A[0], step_A[1]}};
+}
+
+/* Over the worker's mask, into its values. */
+static sb_status sum_detector(sb_viewer *viewer, sb_error *err)
 {
     viewer_worker *worker = &viewer->worker;
     const sb_scan_info *info = &viewer->info;
-    const size_t count = sb_scan_shape_mask(viewer->scan, &worker->inputs.detector, worker->mask);
     SB_TRY(sb_scan_detector_sum(viewer->scan, worker->mask, worker->sums, err));
     for (size_t i = 0; i < area(info->scan); i++)
         worker->values[i] = info->type >= SB_FLOAT32 ? (float)((const double *)worker->sums)[i]
                             : info->type >= SB_INT8  ? (float)((const int64_t *)worker->sums)[i]
                                                      : (float)((const uint64_t *)worker->sums)[i];
-    const sb_image image = {.values = worker->values, .size = {info->scan[0], info->scan[1]}, .pixel_A = {NAN, NAN}};
-    publish(viewer, CHANNEL_IMAGE, &image, count);
+    return SB_OK;
+}
+
+/* Its step is in cycles a scan step, since the page may learn the step's length later. */
+static sb_status publish_transform(sb_viewer *viewer, const float *values, sb_error *err)
+{
+    sb_image image = scan_image(viewer, values);
+    image.pixel_A[0] = image.pixel_A[1] = 1;
+    if (!viewer->worker.inputs.transform_shown)
+        return SB_OK;
+    return viewer_publish_fft(viewer, CHANNEL_TRANSFORM, &image, TRANSFORM_SIDE, json_object(), err);
+}
+
+/* The colour wheel gets the length and both parts. A vector has no one transform, so its divergence stands in. */
+static sb_status draw_com(sb_viewer *viewer, size_t count, float *images, sb_error *err)
+{
+    static const sb_com_image SHOWN[] = {
+        [SIGNAL_COM] = SB_COM_SIZE, [SIGNAL_DIVERGENCE] = SB_COM_DIVERGENCE, [SIGNAL_ICOM] = SB_COM_INTEGRAL};
+    const viewer_inputs *inputs = &viewer->worker.inputs;
+    const size_t positions = area(viewer->info.scan);
+    const bool wheel = inputs->signal == SIGNAL_COM;
+    bool calibrated = false;
+    SB_TRY(sb_scan_com_images(viewer->scan, viewer->worker.mask, &inputs->focus.optics, images, &calibrated, err));
+    sb_image image = scan_image(viewer, images + SHOWN[inputs->signal] * positions);
+    image.slices = wheel ? SB_COM_COLUMN + 1 : 0;
+    json_t *about = header(viewer, count);
+    json_object_set_new(about, "com",
+                        json_pack("{s:s,s:b,s:b}", "kind", viewer_signal_names[inputs->signal], "calibrated",
+                                  calibrated, "oriented", !isnan(inputs->focus.optics.rotation_deg)));
+    viewer_publish_picture(viewer, CHANNEL_IMAGE, &image, about);
+    return publish_transform(viewer, wheel ? images + SB_COM_DIVERGENCE * positions : image.values, err);
+}
+
+sb_status viewer_draw_image(sb_viewer *viewer, sb_error *err)
+{
+    viewer_worker *worker = &viewer->worker;
+    const size_t count = sb_scan_shape_mask(viewer->scan, &worker->inputs.detector, worker->mask);
+    if (worker->inputs.signal != SIGNAL_SUM) {
+        float *images = malloc(SB_COM_IMAGES * area(viewer->info.scan) * sizeof *images);
+        const sb_status status = images ? draw_com(viewer, count, images, err) : viewer_no_memory(err);
+        free(images);
+        return status;
+    }
+    SB_TRY(sum_detector(viewer, err));
+    const sb_image image = scan_image(viewer, worker->values);
+    viewer_publish_picture(viewer, CHANNEL_IMAGE, &image, header(viewer, count));
+    return publish_transform(viewer, worker->values, err);
+}
+
+sb_status viewer_draw_dark(sb_viewer *viewer, sb_error *err)
+{
+    sb_shape shape;
+    SB_TRY(sb_scan_field_shape(viewer->scan, true, &shape, err));
+    const size_t count = sb_scan_shape_mask(viewer->scan, &shape, viewer->worker.mask);
+    SB_TRY(sum_detector(viewer, err));
+    const sb_image image = scan_image(viewer, viewer->worker.values);
+    viewer_publish_picture(viewer, CHANNEL_DARK, &image, header(viewer, count));
     return SB_OK;
 }
 
@@ -100,6 +163,6 @@ sb_status viewer_draw_pattern(sb_viewer *viewer, sb_error *err)
         worker->values[i] = (float)pattern[i];
     const sb_image image = {
         .values = worker->values, .size = {info->detector[0], info->detector[1]}, .pixel_A = {NAN, NAN}};
-    publish(viewer, CHANNEL_PATTERN, &image, count);
+    viewer_publish_picture(viewer, CHANNEL_PATTERN, &image, header(viewer, count));
     return SB_OK;
 }

@@ -33,7 +33,7 @@ void viewer_close_session(sb_viewer *viewer)
 {
     sb_session_close(viewer->worker.session);
     viewer->worker.session = NULL;
-    viewer->worker.ready = false;
+    viewer->worker.ready = viewer->worker.pick.any = false;
     viewer->worker.crop = (sb_region){0};
 }
 
@@ -70,7 +70,7 @@ sb_status viewer_prepare_session(sb_viewer *viewer, sb_error *err)
     if (!worker->session || !session_serves(worker, &worker->inputs.focus.optics))
         SB_TRY(open_session(viewer, err));
     if (memcmp(region, &worker->crop, sizeof *region) != 0) {
-        worker->ready = false;
+        worker->ready = worker->pick.any = false;
         worker->crop.size[0] = -1; /* unknown, should this fail */
         SB_TRY(sb_session_crop(worker->session, region->size[0] ? region : NULL, err));
         worker->crop = *region;
@@ -83,20 +83,6 @@ static json_t *header(const sb_view *view, const double step[2])
 {
     return json_pack("{s:b,s:i,s:[ff]}", "preview", view->preview, "share", view->pixel_share, "step", step[0],
                      step[1]);
-}
-
-/* As amplitudes, so that the page's own log and linear scales both apply. */
-static sb_status publish_fft(sb_viewer *viewer, const sb_view *view, const sb_image *phase, sb_error *err)
-{
-    sb_image fft;
-    SB_TRY(sb_figure_spectrum_in(viewer->context, phase, view->preview ? PREVIEW_FFT_SIDE : EXACT_FFT_SIDE, &fft, err));
-    float *values = (float *)fft.values;
-    for (int i = 0; i < fft.size[0] * fft.size[1]; i++)
-        values[i] = expf(values[i] / 2);
-    const double step_per_A[2] = {1 / (fft.size[0] * phase->pixel_A[0]), 1 / (fft.size[1] * phase->pixel_A[1])};
-    viewer_publish_picture(viewer, CHANNEL_FFT, &fft, header(view, step_per_A));
-    sb_figure_free(&fft);
-    return SB_OK;
 }
 
 static sb_status publish_lens(sb_viewer *viewer, const sb_view *view, sb_error *err)
@@ -133,8 +119,35 @@ static sb_status publish_phase(sb_viewer *viewer, const sb_view *view, const sb_
     viewer_publish_picture(viewer, CHANNEL_PHASE, phase, about);
     json_decref(viewer->worker.exact_of);
     viewer->worker.exact_of = NULL;
-    SB_TRY(publish_fft(viewer, view, phase, err));
+    SB_TRY(viewer_publish_fft(viewer, CHANNEL_FFT, phase, view->preview ? PREVIEW_FFT_SIDE : EXACT_FFT_SIDE,
+                              header(view, phase->pixel_A), err));
     return publish_lens(viewer, view, err);
+}
+
+static bool has_spot(const viewer_worker *worker)
+{
+    const viewer_pick *a = &worker->pick, *b = &worker->inputs.pick;
+    return a->any && b->any && a->per_A[0] == b->per_A[0] && a->per_A[1] == b->per_A[1];
+}
+
+/* A pick finds its spot once, and keeps to it while the optics change. */
+sb_status viewer_draw_spot(sb_viewer *viewer, sb_error *err)
+{
+    viewer_worker *worker = &viewer->worker;
+    const viewer_pick *pick = &worker->inputs.pick;
+    if (!worker->ready || !pick->any)
+        return SB_OK;
+    const sb_view view = view_of(worker);
+    const bool found = has_spot(worker);
+    sb_spot spot;
+    SB_TRY(sb_session_spot(worker->session, &view.optics, found ? worker->spot_per_A : pick->per_A,
+                           found ? 0 : pick->within_per_A, &spot, err));
+    worker->pick = *pick;
+    memcpy(worker->spot_per_A, spot.per_A, sizeof spot.per_A);
+    viewer_publish_picture(viewer, CHANNEL_SPOT, &spot.maps,
+                           json_pack("{s:[ff],s:[ff],s:f,s:i}", "picked", pick->per_A[0], pick->per_A[1], "per_A",
+                                     spot.per_A[0], spot.per_A[1], "explained", spot.explained, "bin", spot.bin));
+    return SB_OK;
 }
 
 /* Coarseness 0 is the chosen upsampling, 1 is none, and each further step halves the bright-field pixels. It follows
@@ -171,6 +184,8 @@ sb_status viewer_draw_preview(sb_viewer *viewer, sb_error *err)
     sb_drawing drawing;
     SB_TRY(sb_session_draw(worker->session, &view, &drawing, err));
     SB_TRY(publish_phase(viewer, &view, &drawing.phase, err));
+    if (has_spot(worker))
+        SB_TRY(viewer_draw_spot(viewer, err));
     if (worker->inputs.moving && !worker->inputs.whole_previews)
         keep_pace(worker, sb_now_s() - start_s);
     return SB_OK;

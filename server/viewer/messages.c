@@ -62,7 +62,7 @@ static sb_status send_tiff(sb_viewer_page *page, const char *name, sb_error *err
         if (frame->preview)
             return sb_fail(err, SB_BAD_OPTION, "this is a preview; download it when the exact image has come");
         sb_image image = frame->picture;
-        if (channel == CHANNEL_IMAGE)
+        if (channel == CHANNEL_IMAGE || channel == CHANNEL_DARK)
             memcpy(image.pixel_A, page->viewer->inputs.focus.optics.scan_step_A, sizeof image.pixel_A);
         sb_bytes tiff;
         SB_TRY(sb_encode_tiff(&image, &tiff, err));

@@ -82,7 +82,8 @@ static json_t *measure_levels(const float *sorted, size_t count, float *levels)
 
 void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_image *image, json_t *header)
 {
-    const size_t pixels = (size_t)image->size[0] * (size_t)image->size[1], floats = QUANTILES + 2 * BINS + pixels;
+    const size_t pixels = (size_t)image->size[0] * (size_t)image->size[1];
+    const size_t values = pixels * (size_t)(image->slices ? image->slices : 1), floats = QUANTILES + 2 * BINS + values;
     const bool preview = json_is_true(json_object_get(header, "preview"));
     float *payload = malloc((floats + (size_t)2 * MOST_SAMPLES) * sizeof *payload);
     if (!payload) {
@@ -92,7 +93,7 @@ void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_
     float *sample = payload + floats;
     json_object_set_new(header, "axis", measure_levels(sample, sorted_sample(image->values, pixels, sample), payload));
     json_object_set_new(header, "size", json_pack("[ii]", image->size[0], image->size[1]));
-    memcpy(payload + floats - pixels, image->values, pixels * sizeof *payload);
+    memcpy(payload + floats - values, image->values, values * sizeof *payload);
     viewer_frame frame = viewer_pack(viewer_channel_names[channel], header, payload, floats * sizeof *payload);
     free(payload);
     if (!frame.bytes)
@@ -100,12 +101,32 @@ void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_
     frame.preview = preview;
     frame.picture = *image;
     frame.picture.name = viewer_channel_names[channel];
-    frame.picture.values = (const float *)(const void *)(frame.bytes + frame.size) - pixels;
+    frame.picture.values = (const float *)(const void *)(frame.bytes + frame.size) - values;
     pthread_mutex_lock(&viewer->lock);
     viewer_put(viewer, channel, frame);
     if (viewer->inputs.line_on == channel)
         viewer_put_profile(viewer);
     pthread_mutex_unlock(&viewer->lock);
+}
+
+sb_status viewer_publish_fft(sb_viewer *viewer, viewer_channel channel, const sb_image *image, int most_side,
+                             json_t *header, sb_error *err)
+{
+    sb_image fft;
+    const sb_status status = sb_figure_spectrum_in(viewer->context, image, most_side, &fft, err);
+    if (status != SB_OK) {
+        json_decref(header);
+        return status;
+    }
+    float *values = (float *)fft.values;
+    for (int i = 0; i < fft.size[0] * fft.size[1]; i++)
+        values[i] = expf(values[i] / 2);
+    json_object_set_new(
+        header, "step",
+        json_pack("[ff]", 1 / (fft.size[0] * image->pixel_A[0]), 1 / (fft.size[1] * image->pixel_A[1])));
+    viewer_publish_picture(viewer, channel, &fft, header);
+    sb_figure_free(&fft);
+    return SB_OK;
 }
 
 static float interpolate(const sb_image *image, const double at[2])

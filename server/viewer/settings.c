@@ -7,7 +7,9 @@
 static const char *const KINDS[] = {"point", "disk", "annulus", "rectangle", "all", NULL};
 static const char *const TABS[] = {"explore", "focus", NULL};
 static const char *const PREVIEWS[] = {"quick", "whole", NULL};
-static const char *const LINED[] = {"pattern", "image", "phase", "fft", NULL};
+static const char *const LINED[] = {"pattern", "image", "phase", "fft", "transform", "dark", NULL};
+static const char *const BESIDE[] = {"nothing", "dark", NULL};
+const char *const viewer_signal_names[] = {"sum", "com", "divergence", "icom", NULL};
 enum { KIND_ALL = SB_SHAPE_RECTANGLE + 1, MOST_UPSAMPLE = 8 };
 
 static sb_status choose(const char *text, const char *const *choices, int *choice, sb_error *err)
@@ -75,6 +77,29 @@ static sb_status parse_line(json_t *value, viewer_inputs *inputs, sb_error *err)
         line[i / 2][i % 2] = fmin(fmax(line[i / 2][i % 2], 0), 1);
     SB_TRY(choose(name, LINED, &picture, err));
     inputs->line_on = (viewer_channel)(CHANNEL_PATTERN + picture);
+    return SB_OK;
+}
+
+static sb_status parse_signal(json_t *value, viewer_inputs *inputs, sb_error *err)
+{
+    const char *name = NULL;
+    int kind = 0, fft = 0;
+    json_error_t why;
+    if (json_unpack_ex(value, &why, JSON_STRICT, "{s:s,s:b}", "kind", &name, "fft", &fft))
+        return malformed(&why, err);
+    SB_TRY(choose(name, viewer_signal_names, &kind, err));
+    inputs->signal = (viewer_signal)kind;
+    inputs->transform_shown = fft;
+    return SB_OK;
+}
+
+static sb_status parse_pick(json_t *value, viewer_pick *pick, sb_error *err)
+{
+    json_error_t why;
+    *pick = (viewer_pick){.any = !json_is_null(value)};
+    if (pick->any && json_unpack_ex(value, &why, JSON_STRICT, "{s:[FF],s:F}", "per_A", &pick->per_A[0], &pick->per_A[1],
+                                    "within", &pick->within_per_A))
+        return malformed(&why, err);
     return SB_OK;
 }
 
@@ -176,6 +201,14 @@ static sb_status parse(const sb_viewer *viewer, viewer_channel setting, json_t *
         SB_TRY(choose(json_string_value(value), PREVIEWS, &choice, err));
         inputs->whole_previews = choice;
         return SB_OK;
+    case SETTING_BESIDE:
+        SB_TRY(choose(json_string_value(value), BESIDE, &choice, err));
+        inputs->dark_shown = choice;
+        return SB_OK;
+    case SETTING_SIGNAL:
+        return parse_signal(value, inputs, err);
+    case SETTING_PICK:
+        return parse_pick(value, &inputs->pick, err);
     case SETTING_DETECTOR:
         return parse_shape(value, viewer->info.detector, &inputs->detector, NULL, err);
     case SETTING_POSITIONS:
@@ -205,10 +238,26 @@ bool viewer_can_focus(const sb_optics *optics)
 
 void viewer_want_focus(sb_viewer *viewer)
 {
-    const unsigned quick = 1U << JOB_SESSION | 1U << JOB_PREVIEW, slow = 1U << JOB_EXACT | 1U << JOB_LOSS;
+    const unsigned quick = 1U << JOB_SESSION | 1U << JOB_PREVIEW,
+                   slow = 1U << JOB_SPOT | 1U << JOB_EXACT | 1U << JOB_LOSS;
     viewer->wanted &= ~(quick | slow);
     if (viewer->inputs.focus_shown && viewer_can_focus(&viewer->inputs.focus.optics))
         viewer->wanted |= viewer->inputs.moving ? quick : quick | slow;
+    pthread_cond_broadcast(&viewer->work);
+}
+
+/* Asks for the pictures of the counts that a setting has outdated. The centre of mass depends on the focus too. */
+static void want_counts(sb_viewer *viewer, viewer_channel setting)
+{
+    const viewer_inputs *inputs = &viewer->inputs;
+    const bool turned =
+        (setting == SETTING_TAB || setting == SETTING_FOCUS) && inputs->signal != SIGNAL_SUM && !inputs->focus_shown;
+    if (viewer->settings[SETTING_DETECTOR] && (setting == SETTING_DETECTOR || setting == SETTING_SIGNAL || turned))
+        viewer->wanted |= 1U << JOB_IMAGE;
+    if (setting == SETTING_POSITIONS)
+        viewer->wanted |= 1U << JOB_PATTERN;
+    if (setting == SETTING_BESIDE && inputs->dark_shown)
+        viewer->wanted |= 1U << JOB_DARK;
     pthread_cond_broadcast(&viewer->work);
 }
 
@@ -222,14 +271,11 @@ sb_status viewer_set(sb_viewer *viewer, viewer_channel setting, json_t *value, s
     json_decref(viewer->settings[setting]);
     viewer->settings[setting] = json_deep_copy(value);
     viewer_put(viewer, setting, viewer_pack(viewer_channel_names[setting], json_incref(value), NULL, 0));
-    if (setting == SETTING_TAB || setting == SETTING_FOCUS)
+    if (setting == SETTING_TAB || setting == SETTING_FOCUS || setting == SETTING_PICK)
         viewer_want_focus(viewer);
     if (setting == SETTING_LINE)
         viewer_put_profile(viewer);
-    if (setting == SETTING_DETECTOR || setting == SETTING_POSITIONS) {
-        viewer->wanted |= 1U << (setting == SETTING_DETECTOR ? JOB_IMAGE : JOB_PATTERN);
-        pthread_cond_broadcast(&viewer->work);
-    }
+    want_counts(viewer, setting);
     return SB_OK;
 }
 

@@ -17,6 +17,9 @@ typedef enum {
     SETTING_LINE,
     SETTING_FOCUS,
     SETTING_PREVIEWS,
+    SETTING_SIGNAL,
+    SETTING_PICK,
+    SETTING_BESIDE,
     SETTING_DISPLAY,
     SETTING_HISTORY,
     SETTING_PINS,
@@ -31,6 +34,9 @@ typedef enum {
     CHANNEL_IMAGE,
     CHANNEL_PHASE,
     CHANNEL_FFT,
+    CHANNEL_TRANSFORM,
+    CHANNEL_DARK,
+    CHANNEL_SPOT,
     CHANNEL_PROBE,
     CHANNEL_PLATE,
     CHANNEL_PROFILE,
@@ -49,8 +55,10 @@ typedef enum {
     JOB_TASK,
     JOB_IMAGE,
     JOB_PATTERN,
+    JOB_DARK,
     JOB_SESSION,
     JOB_PREVIEW,
+    JOB_SPOT,
     JOB_EXACT,
     JOB_LOSS,
     JOBS
@@ -66,11 +74,24 @@ typedef struct {
     bool preview;
 } viewer_frame;
 
+/* What Explore makes of the counts on its detector. */
+typedef enum { SIGNAL_SUM, SIGNAL_COM, SIGNAL_DIVERGENCE, SIGNAL_ICOM } viewer_signal;
+
+extern const char *const viewer_signal_names[]; /* ending with NULL */
+
+/* Where the FFT was clicked. */
+typedef struct {
+    bool any;
+    double per_A[2], within_per_A;
+} viewer_pick;
+
 /* The settings and the task, parsed. */
 typedef struct {
     bool focus_shown, moving, whole_previews;
     sb_shape detector, positions;
-    bool all_positions;
+    bool all_positions, transform_shown, dark_shown;
+    viewer_signal signal;
+    viewer_pick pick;
     viewer_channel line_on; /* CHANNELS for no line */
     double line[2][2];
     sb_settings focus;
@@ -101,6 +122,8 @@ typedef struct {
     json_t *exact_of;             /* the focus whose exact image is shown, or NULL */
     double exact_s, exact_growth; /* its time, and its pixels for each scan position */
     bool loss_due;
+    viewer_pick pick;     /* that which was last followed in this session and crop, */
+    double spot_per_A[2]; /* and the spot that it led to */
 
     sb_result *fit;
     sb_optics fit_start;
@@ -153,8 +176,12 @@ json_t *viewer_notice(bool error, const char *message);
 
 /* ---- pictures.c ---- */
 
-/* Adds the size, quantiles and histograms to the header. */
+/* Adds the size, quantiles and histograms to the header. Those of a stack are its first slice's. */
 void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_image *image, json_t *header);
+/* The amplitudes of an image's Fourier transform, so that the page's own log and linear scales both apply. It adds
+ * their step to the header, in the inverse of the image's unit. */
+sb_status viewer_publish_fft(sb_viewer *viewer, viewer_channel channel, const sb_image *image, int most_side,
+                             json_t *header, sb_error *err);
 /* Samples the picture under the line. The caller holds the lock. */
 void viewer_put_profile(sb_viewer *viewer);
 
@@ -182,6 +209,8 @@ bool viewer_can_focus(const sb_optics *optics);
 sb_status viewer_load(sb_viewer *viewer, sb_error *err);
 sb_status viewer_draw_image(sb_viewer *viewer, sb_error *err);
 sb_status viewer_draw_pattern(sb_viewer *viewer, sb_error *err);
+sb_status viewer_draw_dark(sb_viewer *viewer, sb_error *err);
+sb_status viewer_draw_spot(sb_viewer *viewer, sb_error *err);
 sb_status viewer_prepare_session(sb_viewer *viewer, sb_error *err);
 sb_status viewer_draw_preview(sb_viewer *viewer, sb_error *err);
 sb_status viewer_draw_exact(sb_viewer *viewer, sb_error *err);

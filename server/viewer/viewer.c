@@ -36,7 +36,7 @@ static sb_status budget(const sb_viewer *viewer, sb_error *err)
 {
     const int *scan = viewer->info.scan, *detector = viewer->info.detector;
     const size_t upsample = viewer->start.upsample ? (size_t)viewer->start.upsample : 4;
-    const size_t own_bytes = ((size_t)24 << 20) + (48 + 24 * upsample * upsample) * (size_t)scan[0] * (size_t)scan[1] +
+    const size_t own_bytes = ((size_t)24 << 20) + (104 + 24 * upsample * upsample) * (size_t)scan[0] * (size_t)scan[1] +
                              48 * (size_t)detector[0] * (size_t)detector[1];
     return sb_scan_budget(viewer->scan, viewer->options, SB_FOR_RECONSTRUCT, own_bytes, err);
 }

@@ -11,8 +11,10 @@ static const struct {
     [JOB_TASK] = {viewer_run_task, SETTING_FOCUS, NULL, false},
     [JOB_IMAGE] = {viewer_draw_image, SETTING_DETECTOR, "Summing", false},
     [JOB_PATTERN] = {viewer_draw_pattern, SETTING_POSITIONS, "Averaging", false},
+    [JOB_DARK] = {viewer_draw_dark, SETTING_BESIDE, "Summing the dark field", false},
     [JOB_SESSION] = {viewer_prepare_session, SETTING_FOCUS, "Preparing the spectra", true},
     [JOB_PREVIEW] = {viewer_draw_preview, SETTING_FOCUS, "Drawing a preview", false},
+    [JOB_SPOT] = {viewer_draw_spot, SETTING_FOCUS, "Reading the spot", true},
     [JOB_EXACT] = {viewer_draw_exact, SETTING_FOCUS, "Drawing the exact image", true},
     [JOB_LOSS] = {viewer_score_loss, SETTING_FOCUS, "Computing the loss", true},
 };

@@ -90,7 +90,8 @@ static sb_status show_spot(FILE *page, const sb_image *maps, const json_t *about
     static const char *const COLUMNS[] = {"Measured", "Model", "Difference"};
     float black = 0, white = 0;
     sb_image_contrast(maps, &black, &white);
-    fputs("<figure><div class=\"blocky\" style=\"display:grid;grid-template-columns:repeat(3,1fr);gap:4px;"
+    fputs("<figure style=\"max-width:420px\"><div class=\"blocky\" "
+          "style=\"display:grid;grid-template-columns:repeat(3,1fr);gap:4px;"
           "text-align:center\">",
           page);
     for (size_t column = 0; column < SB_COUNT(COLUMNS); column++)
