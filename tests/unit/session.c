@@ -271,7 +271,8 @@ static void absurd_requests_are_refused(void **state)
     sb_drawing drawing;
     rig r;
     open_rig(&r, "cpu", "auto");
-    sb_view views[] = {{.upsample = 9}, {.pixel_share = -1}, {.method = 3}, {.optics.lens_nm[2] = INFINITY}};
+    sb_view views[] = {
+        {.upsample = 9}, {.pixel_share = -1}, {.method = SB_METHOD_COUNT}, {.optics.lens_nm[2] = INFINITY}};
     for (size_t i = 0; i < SB_COUNT(views); i++)
         assert_int_equal(sb_session_draw(r.session, &views[i], &drawing, &err), SB_BAD_OPTION);
     const sb_region regions[] = {{{-1, 0}, {4, 4}}, {{0, 0}, {0, 4}}, {{1, 0}, {ROWS, 4}}, {{0, 9}, {4, INT32_MAX}}};
