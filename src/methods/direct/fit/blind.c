@@ -28,9 +28,10 @@ static sb_status list_frequencies(const sb_sampling *s, sb_scope *scope, grid *g
     SB_NEW_IN(q, scope, g->search.frequency_count, "the search", err);
     double weights = 0, squares = 0;
     for (size_t i = 0; i < g->search.frequency_count; i++) {
-        q[i][0] = (float)s->fine[i].row * s->fine_step[0];
-        q[i][1] = (float)s->fine[i].column * s->fine_step[1];
-        const double weight = sqrt(fmax(s->power[i] - s->ranking->floor_power, 1e-30));
+        const size_t f = i / s->scans;
+        q[i][0] = (float)s->fine[f].row * s->fine_step[0];
+        q[i][1] = (float)s->fine[f].column * s->fine_step[1];
+        const double weight = sqrt(fmax(s->power[f] - s->ranking->floor_power, 1e-30));
         weights += weight;
         squares += weight * (q[i][0] * q[i][0] + q[i][1] * q[i][1]);
     }
@@ -200,7 +201,8 @@ sb_status sb_blind_search(const sb_sampling *sampling, const sb_binned *binned, 
     g.search.radius_px = (float)(sampling->bright->radius_px / binned->bin);
     while (g.search.map_side < 3.5 * g.search.radius_px) /* a map is an intensity, and needs twice the samples */
         g.search.map_side *= 2;
-    g.search.frequency_count = SB_MIN(plan->frequencies, binned->samples.count);
+    g.search.frequency_count =
+        sampling->scans * SB_MIN(sb_frequencies_per_scan(sampling, plan->frequencies), binned->samples.count);
     g.search.astigmatism_count = (size_t)plan->astigmatism_count;
     g.rings = (int)(plan->reach * g.search.map_side / 2);
     sb_scope scope = {.host = binned->device->host};

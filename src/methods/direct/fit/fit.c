@@ -41,7 +41,8 @@ sb_status sb_attempt_bin(sb_attempt *attempt, int bin, sb_error *err)
     attempt->coarse.samples = &attempt->binned.samples;
     attempt->coarse.bin = bin;
     attempt->quick = attempt->coarse;
-    attempt->quick.count = SB_MIN(SB_QUICK_FREQUENCIES, attempt->coarse.count);
+    attempt->quick.count =
+        SB_MIN(sb_frequencies_per_scan(&attempt->sampling, SB_QUICK_FREQUENCIES), attempt->coarse.count);
     return sb_bin(&attempt->sampling, bin, attempt->coarse.count, &attempt->binned, err);
 }
 
@@ -189,12 +190,13 @@ static sb_status run_stages(sb_bright_field *bright, const sb_ranking *ranking, 
                             .bin = 1,
                             .count = count,
                             .capacity = SB_MAX(count, 16384)};
-    SB_NEW(a->all.scores, host, a->all.capacity, "the fit's scores", err);
+    SB_NEW(a->all.scores, host, (plan->set ? 2 : 1) * a->all.capacity, "the fit's scores", err);
     a->exact = a->all;
-    a->exact.count = SB_MIN(SB_COARSE_FREQUENCIES, count);
+    a->exact.count = SB_MIN(sb_frequencies_per_scan(&a->sampling, SB_COARSE_FREQUENCIES), count);
     a->out->modulation = modulation_of(bright, ranking, plan->band[0]);
     SB_TRY(sb_attempt_bin(a, coarse_bin(bright), err));
-    SB_TRY(sb_bin(&a->sampling, ranking->bin, SB_MIN(SB_STRONGEST_FREQUENCIES, count), &a->strongest, err));
+    SB_TRY(sb_bin(&a->sampling, ranking->bin,
+                  SB_MIN(sb_frequencies_per_scan(&a->sampling, SB_STRONGEST_FREQUENCIES), count), &a->strongest, err));
     sb_status (*const stages[])(sb_attempt *, sb_error *) = {optimize, orient_by_symmetry, sb_find_errors,
                                                              sb_find_problems, rate_start};
     for (size_t i = 0, steps = SB_COUNT(stages); i < steps; i++) {
@@ -263,8 +265,11 @@ static size_t room_terms(sb_device *device)
 }
 
 /* The first sampling is a small part of the job, whatever its size, and does not depend on the memory that is free. */
-static sb_sampling_plan first_plan(const sb_bright_field *bright, const sb_ranking *ranking)
+static sb_sampling_plan first_plan(const course *c)
 {
+    const sb_bright_field *bright = c->bright;
+    const sb_ranking *ranking = &c->ranking;
+    const sb_scan_set *set = c->request->set;
     const int *scan = bright->region.size;
     const double low = lowest_q(scan, ranking->step), usual[2] = {low, SB_BAND_HIGH}, wide[2] = {low, WIDE_BAND_HIGH};
     const double most_missed =
@@ -272,7 +277,20 @@ static sb_sampling_plan first_plan(const sb_bright_field *bright, const sb_ranki
     const bool misses = sb_ranked_signal(ranking, usual) < (1 - most_missed) * sb_ranked_signal(ranking, wide);
     const bool widen = misses || sb_list_band(scan, ranking->step, usual, NULL) < AMPLE_IN_BAND;
     return (sb_sampling_plan){.band = {low, widen ? WIDE_BAND_HIGH : SB_BAND_HIGH},
-                              .most_terms = SB_MIN(first_terms(scan, bright->count), room_terms(bright->device))};
+                              .most_terms =
+                                  SB_MIN((set ? 2 : 1) * first_terms(scan, bright->count), room_terms(bright->device)),
+                              .set = set};
+}
+
+static sb_status rank(course *c, int bin, sb_error *err)
+{
+    float step[2];
+    sb_frequency_step(&c->request->microscope, c->geometry.scan, step);
+    sb_ranking_release(&c->ranking);
+    SB_TRY(c->request->set ? sb_rank_set(c->bright, c->request->set, step, bin, &c->ranking, err)
+                           : sb_rank(c->bright, step, bin, &c->ranking, err));
+    c->plan = first_plan(c);
+    return SB_OK;
 }
 
 static bool contradicts(const sb_fit *fit, const sb_fit *other)
@@ -301,7 +319,7 @@ static sb_status try_more_frequencies(course *c, sb_fit *fit, sb_error *err)
     const size_t more_terms = SB_MIN(8 * c->plan.most_terms, room_terms(c->bright->device));
     if (!(sb_fit_is_loose(fit) || fit->noise.probe_rad > NOTICEABLE_SIGMA_RAD) || sb_explains_poorly(&fit->misfit) ||
         fit->problems & SB_NO_SIGNAL || fit->weakest_signal < LEAST_USEFUL_SIGNAL ||
-        fit->frequencies == fit->band_frequencies || more_terms <= 2 * c->plan.most_terms)
+        fit->frequencies == fit->band_frequencies || more_terms <= 2 * c->plan.most_terms || c->plan.set)
         return SB_OK;
     c->plan.most_terms = more_terms;
     return attempt(c, fit, err);
@@ -325,13 +343,10 @@ static sb_status try_wide_band(course *c, sb_fit *fit, sb_error *err)
 /* Binning hides large shifts, so a scan that seems empty is ranked again without, and searched for those. */
 static sb_status try_unbinned(course *c, sb_fit *fit, sb_error *err)
 {
-    const float step[2] = {c->ranking.step[0], c->ranking.step[1]};
     if (!(fit->problems & SB_NO_SIGNAL) || c->ranking.bin == 1)
         return SB_OK;
     sb_fit unbinned;
-    sb_ranking_release(&c->ranking);
-    SB_TRY(sb_rank(c->bright, step, 1, &c->ranking, err));
-    c->plan = first_plan(c->bright, &c->ranking);
+    SB_TRY(rank(c, 1, err));
     c->searches = SB_SEARCH_USUAL | SB_SEARCH_UNBINNED;
     SB_TRY(attempt(c, &unbinned, err));
     if (unbinned.signal_sigmas > fit->signal_sigmas)
@@ -342,10 +357,7 @@ static sb_status try_unbinned(course *c, sb_fit *fit, sb_error *err)
 
 static sb_status run(course *c, sb_fit *fit, sb_error *err)
 {
-    float step[2];
-    sb_frequency_step(&c->request->microscope, c->geometry.scan, step);
-    SB_TRY(sb_rank(c->bright, step, coarse_bin(c->bright), &c->ranking, err));
-    c->plan = first_plan(c->bright, &c->ranking);
+    SB_TRY(rank(c, coarse_bin(c->bright), err));
     SB_TRY(attempt(c, fit, err));
     if (fit->problems & (SB_WRONG_STEP | SB_TINY_STEP | SB_WRONG_ORIENTATION))
         return SB_OK;
@@ -368,6 +380,9 @@ sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, 
     const sb_status status = run(&c, fit, err);
     if (status == SB_OK)
         fit->spot_count = sb_strongest_spots(&c.ranking, fit->spots);
-    sb_ranking_release(&c.ranking);
+    if (request->ranking)
+        *request->ranking = c.ranking;
+    else
+        sb_ranking_release(&c.ranking);
     return status;
 }

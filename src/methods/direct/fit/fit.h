@@ -1,6 +1,7 @@
 /* The fit: the optics that explain the most of a scan's spectra, and the evidence for them. */
 #pragma once
 #include "methods/direct/bright_field.h"
+#include "methods/direct/fit/joint.h"
 #include "methods/direct/fit/misfit.h"
 #include "methods/direct/spots.h"
 
@@ -9,7 +10,10 @@ typedef struct {
     sb_optics given;        /* the rotation, mirror, lens terms and depth that the user fixes; the rest unknown */
     const sb_optics *start; /* complete optics to try before any search; or NULL */
     const sb_witnesses *witnesses; /* or NULL */
-    int order;                     /* the highest to free */
+    /* Several scans to fit together, or NULL. The bright field and the witnesses are then the first's. */
+    const sb_scan_set *set;
+    sb_ranking *ranking; /* NULL, or takes over the fit's last ranking, for sb_find_focus() */
+    int order;           /* the highest to free */
     bool thin;
     bool keep_branch; /* stay on the start's peak, and on its branch */
 } sb_fit_request;

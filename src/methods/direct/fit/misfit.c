@@ -110,41 +110,53 @@ static double contrast_sigmas(const sb_sampling *s, const component *parts, size
     return sees && isfinite(sigmas) ? copysign(sigmas, cross) : 0;
 }
 
-static void weigh(const sb_sampling *s, const sb_binned *b, disk *d, const sb_witnesses *witnesses, sb_misfit *misfit)
+/* Over the frequencies that stand out, in all scans. */
+typedef struct {
+    double explained, power, count, contrast_sigmas;
+} tally;
+
+static void weigh(const sb_sampling *s, const sb_binned *b, size_t scan, disk *d, const sb_witnesses *witnesses,
+                  tally *t)
 {
     const sb_ranking *ranking = s->ranking;
     const double noise = ranking->floor_power / d->area * sb_noise_excess(&s->bright->noise, b->bin);
     component parts[SB_STRONGEST_FREQUENCIES];
-    double explained = 0, power = 0, count = 0;
     for (size_t f = 0; f < b->samples.count; f++) {
-        const float *cells = b->cells + 2 * f * (size_t)b->side * (size_t)b->side;
+        const float *cells = b->cells + 2 * (f * s->scans + scan) * (size_t)b->side * (size_t)b->side;
         for (size_t i = 0; i < d->count; i++)
             d->residual[i] = sb_complex(cells[2 * (size_t)d->cells[i]], cells[2 * (size_t)d->cells[i] + 1]);
         const double q[2] = {s->fine[f].row * (double)s->fine_step[0], s->fine[f].column * (double)s->fine_step[1]};
         parts[f] = take_out(d, q[0], q[1]);
         if (!sb_stands_out(ranking, s->power[f]))
             continue;
-        explained += parts[f].explained - noise + take_out_aliases(d, q, s->bright->region.size, noise);
-        power += s->power[f] - ranking->floor_power;
-        count++;
+        t->explained += parts[f].explained - noise + take_out_aliases(d, q, s->bright->region.size, noise);
+        t->power += s->power[f] - ranking->floor_power;
+        t->count++;
     }
-    /* Part of a disk is easier to explain than the whole: behind a beam stop, the misfit falls about as the area does.
-     */
-    const double seen = 1 - s->bright->hole_share;
-    *misfit = (sb_misfit){.share = count ? fmax(0, 1 - explained / power) / seen : NAN,
-                          .share_sigma = count ? sqrt(count) * ranking->floor_sigma / power / seen : NAN,
-                          .contrast_sigmas = witnesses ? contrast_sigmas(s, parts, b->samples.count, witnesses) : 0};
+    if (witnesses && scan == 0)
+        t->contrast_sigmas = contrast_sigmas(s, parts, b->samples.count, witnesses);
 }
 
 sb_status sb_find_misfit(const sb_sampling *sampling, const sb_binned *strongest, const sb_optics *optics,
                          const sb_witnesses *witnesses, sb_misfit *misfit, sb_error *err)
 {
-    sb_optics binned = *optics;
-    binned.detector_step_mrad *= strongest->bin;
-    disk d = {.probe = sb_probe_from(&binned, sampling->bright->region.size)};
-    sb_scope scope = {.host = strongest->device->host};
-    const sb_status status = list_cells(strongest, &scope, &d, err);
-    if (status == SB_OK)
-        weigh(sampling, strongest, &d, witnesses, misfit);
-    return sb_scope_end(&scope, status);
+    tally t = {0};
+    for (size_t scan = 0; scan < sampling->scans; scan++) {
+        sb_optics binned = sb_sampled_optics(sampling, scan, optics);
+        binned.detector_step_mrad *= strongest->bin;
+        disk d = {.probe = sb_probe_from(&binned, sampling->bright->region.size)};
+        sb_scope scope = {.host = strongest->device->host};
+        const sb_status status = list_cells(strongest, &scope, &d, err);
+        if (status == SB_OK)
+            weigh(sampling, strongest, scan, &d, witnesses, &t);
+        SB_TRY(sb_scope_end(&scope, status));
+    }
+    /* Part of a disk is easier to explain than the whole: behind a beam stop, the misfit falls about as the area does.
+     */
+    const double seen = 1 - sampling->bright->hole_share;
+    const double sigma = sqrt(t.count * (double)sampling->scans) * sampling->ranking->floor_sigma;
+    *misfit = (sb_misfit){.share = t.count ? fmax(0, 1 - t.explained / t.power) / seen : NAN,
+                          .share_sigma = t.count ? sigma / t.power / seen : NAN,
+                          .contrast_sigmas = t.contrast_sigmas};
+    return SB_OK;
 }

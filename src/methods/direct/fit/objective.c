@@ -9,9 +9,10 @@
 
 enum { PROBES_AT_ONCE = 64 };
 
-static sb_probe probe_of(const sb_objective *o, const sb_model *model, sb_free_mask free_mask)
+static sb_probe probe_of(const sb_objective *o, const sb_model *model, size_t scan, sb_free_mask free_mask)
 {
-    sb_optics optics = sb_model_optics(o->geometry, model);
+    const sb_optics shared = sb_model_optics(o->geometry, model);
+    sb_optics optics = sb_sampled_optics(o->sampling, scan, &shared);
     optics.detector_step_mrad *= o->bin;
     sb_probe probe = sb_probe_from(&optics, o->geometry->scan);
     for (int axis = 0; axis < 2; axis++)
@@ -76,19 +77,46 @@ static sb_value sum_scores(const sb_objective *o, const sb_model *model, const s
     return value;
 }
 
+static void add_score(const sb_score *score, sb_score *sum)
+{
+    sum->explained += score->explained;
+    sum->power += score->power;
+    sum->by_depth += score->by_depth;
+    for (int m = 0; m < SB_MONOMIALS; m++)
+        sum->by_lens[m] += score->by_lens[m];
+    for (int axis = 0; axis < 2; axis++) {
+        sum->by_tilt[axis] += score->by_tilt[axis];
+        sum->by_frequency[axis] += score->by_frequency[axis];
+    }
+}
+
+/* Fills o->scores, and leaves the last scan's probes. */
+static sb_status score_scans(const sb_objective *o, const sb_model *models, size_t count, sb_free_mask free_mask,
+                             sb_probe *probes, sb_error *err)
+{
+    sb_device *device = o->sampling->bright->device;
+    for (size_t scan = 0; scan < o->sampling->scans; scan++) {
+        sb_score *scores = scan ? o->scores + o->capacity : o->scores;
+        for (size_t i = 0; i < count; i++)
+            probes[i] = probe_of(o, &models[i], scan, free_mask);
+        SB_TRY(sb_poll(device->host, err));
+        SB_TRY(device->fit->score(device, o->samples, scan * o->samples->count, o->count, probes, count, free_mask != 0,
+                                  scores, err));
+        for (size_t i = 0; scan > 0 && i < count * o->count; i++)
+            add_score(&scores[i], &o->scores[i]);
+    }
+    return SB_OK;
+}
+
 sb_status sb_evaluate(const sb_objective *objective, const sb_model *models, size_t count, sb_free_mask free_mask,
                       sb_value *values, sb_error *err)
 {
     const sb_objective *o = objective;
-    sb_device *device = o->sampling->bright->device;
     const size_t at_once = SB_MIN(PROBES_AT_ONCE, o->capacity / o->count);
     for (size_t first = 0; first < count; first += at_once) {
         sb_probe probes[PROBES_AT_ONCE];
         const size_t now = SB_MIN(at_once, count - first);
-        for (size_t i = 0; i < now; i++)
-            probes[i] = probe_of(o, &models[first + i], free_mask);
-        SB_TRY(sb_poll(device->host, err));
-        SB_TRY(device->fit->score(device, o->samples, 0, o->count, probes, now, free_mask != 0, o->scores, err));
+        SB_TRY(score_scans(o, models + first, now, free_mask, probes, err));
         for (size_t i = 0; i < now; i++)
             values[first + i] = sum_scores(o, &models[first + i], &probes[i], o->scores + i * o->count, free_mask != 0);
     }
@@ -187,6 +215,7 @@ sb_status sb_split_power(const sb_objective *objective, const sb_model *model, s
     const sb_objective *o = objective;
     const sb_sampling *s = o->sampling;
     sb_value value;
+    const double scans = (double)s->scans;
     double *residuals = NULL, excess = 0;
     SB_TRY(sb_evaluate(o, model, 1, 0, &value, err));
     SB_NEW(residuals, s->bright->device->host, o->count, "the fit's residuals", err);
@@ -194,15 +223,15 @@ sb_status sb_split_power(const sb_objective *objective, const sb_model *model, s
         residuals[i] = o->scores[i].power - o->scores[i].explained;
     *split =
         (sb_explained_power){.noise = sb_quantile(residuals, o->count, 0.5) * o->bin * o->bin / s->bright->area_px};
-    split->noise *= sb_noise_excess(&s->bright->noise, o->bin);
+    split->noise *= sb_noise_excess(&s->bright->noise, o->bin) / scans;
     sb_free(residuals);
     for (size_t i = 0; i < o->count; i++) {
         const double row = s->fine[i].row * (double)s->fine_step[0];
         const double column = s->fine[i].column * (double)s->fine_step[1], q2 = row * row + column * column;
-        split->signal += o->scores[i].explained - split->noise;
-        split->leverage += q2 * (o->scores[i].explained - split->noise);
+        split->signal += o->scores[i].explained - scans * split->noise;
+        split->leverage += q2 * (o->scores[i].explained - scans * split->noise);
         split->gross_leverage += q2 * o->scores[i].explained;
-        excess += o->scores[i].power - s->floor_power;
+        excess += o->scores[i].power - scans * s->floor_power;
     }
     split->share = excess > 0 ? split->signal / excess : 0;
     return SB_OK;

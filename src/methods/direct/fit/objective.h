@@ -11,7 +11,7 @@ typedef struct {
     size_t count; /* the strongest this many frequencies */
     int fold;     /* 0 for all of them; 1 or 2 for one of two random halves, with the other held out */
     sb_score *scores;
-    size_t capacity; /* of `scores`: at least `count` */
+    size_t capacity; /* of `scores`: at least `count`. With several scans, as many more must follow */
 } sb_objective;
 
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
     double slopes[SB_VALUES]; /* of `explained`, for the free values */
 } sb_value;
 
-/* With one model, objective->scores is left holding each frequency's. */
+/* With one model, objective->scores is left holding each frequency's, summed over the scans. */
 sb_status sb_evaluate(const sb_objective *objective, const sb_model *models, size_t count, sb_free_mask free_mask,
                       sb_value *values, sb_error *err);
 /* Sets the models' `explained`. */
@@ -29,7 +29,7 @@ sb_status sb_climb(const sb_objective *objective, sb_free_mask free_mask, double
                    sb_error *err);
 
 typedef struct {
-    double noise;  /* the variance of one G: a frequency with no signal explains this much */
+    double noise;  /* the variance of one G: a frequency with no signal explains this much in each scan */
     double signal; /* what is explained beyond that */
     double share;  /* the signal, as a part of the power above the sampling's floor */
     /* The signal and all that is explained, weighted by q^2, which is how much each says about the optics. */

@@ -14,25 +14,31 @@ static const double MOST_IMAGINARY_RATIO = 0.2, MOST_DISAGREEMENT = 0.25, MOST_O
 
 typedef struct {
     sb_sampling *sampling;
-    float *rows[2]; /* the samples of the peak, and of a neighbour */
+    float *rows[2]; /* the samples of the peak, and of a neighbour, scan after scan */
 } job;
 
 static sb_status fetch(const job *j, size_t index, float *row, sb_error *err)
 {
     const sb_sampling *s = j->sampling;
     const size_t bytes = 2 * s->samples.stride * sizeof *row;
-    return s->bright->device->memory->download(s->bright->device, &s->samples.values, index * bytes, row, bytes, err);
+    for (size_t scan = 0; scan < s->scans; scan++)
+        SB_TRY(s->bright->device->memory->download(s->bright->device, &s->samples.values,
+                                                   (scan * s->samples.count + index) * bytes,
+                                                   row + 2 * scan * s->samples.stride, bytes, err));
+    return SB_OK;
 }
 
-/* The sum over pixels of a conj(b). */
-static double complex overlap(const float *a, const float *b, size_t stride)
+/* The sum over pixels of a conj(b), or with `sign` -1 of conj(a b), as a mean over the scans. */
+static double complex overlap(const sb_sampling *s, const float *a, int sign, const float *b)
 {
+    const size_t stride = s->samples.stride;
     double re = 0, im = 0;
-    for (size_t i = 0, k = stride; i < stride; i++, k++) {
-        re += (double)a[i] * b[i] + (double)a[k] * b[k];
-        im += (double)a[k] * b[i] - (double)a[i] * b[k];
-    }
-    return re + I * im;
+    for (size_t scan = 0; scan < s->scans; scan++, a += 2 * stride, b += 2 * stride)
+        for (size_t i = 0, k = stride; i < stride; i++, k++) {
+            re += (double)a[i] * b[i] + (double)sign * a[k] * b[k];
+            im += (double)sign * a[k] * b[i] - (double)a[i] * b[k];
+        }
+    return (re + I * im) / (double)s->scans;
 }
 
 /* Where a frequency or, with *sign set to -1, its mirror image was sampled; the count if neither was. */
@@ -50,7 +56,6 @@ static size_t find(const sb_sampling *s, int row, int column, int *sign)
 static sb_status find_offset(const job *j, size_t peak, int axis, double signal, double *offset, sb_error *err)
 {
     const sb_sampling *s = j->sampling;
-    const size_t stride = s->samples.stride;
     double offsets[2] = {NAN, NAN};
     *offset = NAN;
     for (int side = 0, step = -1; side < 2; side++, step += 2) {
@@ -62,10 +67,8 @@ static sb_status find_offset(const job *j, size_t peak, int axis, double signal,
         if (index == s->samples.count)
             continue;
         SB_TRY(fetch(j, index, j->rows[1], err));
-        for (size_t i = 0; sign < 0 && i < stride; i++)
-            j->rows[1][stride + i] = -j->rows[1][stride + i];
         const double complex ratio =
-            overlap(j->rows[1], j->rows[0], stride) / signal * cexp(-I * SB_PI * step / s->bright->region.size[axis]);
+            overlap(s, j->rows[1], sign, j->rows[0]) / signal * cexp(-I * SB_PI * step / s->bright->region.size[axis]);
         if (fabs(cimag(ratio)) > MOST_IMAGINARY_RATIO)
             return SB_OK;
         offsets[side] = step * creal(ratio) / (creal(ratio) - 1);
@@ -100,10 +103,11 @@ static void claim_frequencies(sb_sampling *s, size_t peak, const double offsets[
 static sb_status place(const job *j, sb_error *err)
 {
     sb_sampling *s = j->sampling;
-    const double least_signal = 6 * s->floor_power / sqrt(s->bright->area_px); /* six deviations of the noise's power */
+    /* Six deviations of the noise's power. */
+    const double least_signal = 6 * s->floor_power / sqrt(s->bright->area_px * (double)s->scans);
     for (size_t peak = 0; peak < SB_MIN(MOST_PEAKS, s->samples.count); peak++) {
         SB_TRY(fetch(j, peak, j->rows[0], err));
-        const double signal = creal(overlap(j->rows[0], j->rows[0], s->samples.stride)) - s->floor_power;
+        const double signal = creal(overlap(s, j->rows[0], 1, j->rows[0])) - s->floor_power;
         double offsets[2] = {NAN, NAN};
         for (int axis = 0; axis < 2 && signal > least_signal; axis++)
             SB_TRY(find_offset(j, peak, axis, signal, &offsets[axis], err));
@@ -116,8 +120,9 @@ static sb_status place(const job *j, sb_error *err)
 sb_status sb_place_peaks(sb_sampling *sampling, sb_error *err)
 {
     job j = {.sampling = sampling};
-    SB_NEW(j.rows[0], sampling->bright->device->host, 4 * sampling->samples.stride, "the fit's peaks", err);
-    j.rows[1] = j.rows[0] + 2 * sampling->samples.stride;
+    const size_t floats = 2 * sampling->scans * sampling->samples.stride;
+    SB_NEW(j.rows[0], sampling->bright->device->host, 2 * floats, "the fit's peaks", err);
+    j.rows[1] = j.rows[0] + floats;
     const sb_status status = place(&j, err);
     sb_free(j.rows[0]);
     return status;

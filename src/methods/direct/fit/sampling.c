@@ -6,10 +6,14 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/regression.h"
+#include "methods/direct/fit/joint.h"
 #include "methods/direct/fit/peaks.h"
 
 /* Noise has a longer tail than a normal distribution, the more so on a blurred detector. */
 static const double STANDING_OUT_SIGMAS = 6;
+/* A set of scans gets up to so many times the work of one. Beyond that its scans give fewer frequencies each, but
+ * enough to point in all directions. */
+enum { MOST_WORK_FACTOR = 4, LEAST_FREQUENCIES_PER_SCAN = 12 };
 
 static bool is_in_band(sb_frequency q, const float step[2], const double band[2])
 {
@@ -130,34 +134,38 @@ static int strongest_first(const void *first, const void *second)
 }
 
 /* The weakest quarter holds next to no signal, so its quantiles give the mean and spread of the noise. */
-static void find_floor(sb_ranking *ranking, double *powers)
+sb_status sb_ranking_find_floor(sb_host *host, sb_ranking *ranking, sb_error *err)
 {
+    double *powers = NULL;
+    SB_NEW(powers, host, ranking->count, "the fit's frequencies", err);
+    for (size_t i = 0; i < ranking->count; i++)
+        powers[i] = ranking->power[i];
     const double twentieth = sb_quantile(powers, ranking->count, 0.05),
                  quarter = sb_quantile(powers, ranking->count, 0.25);
     ranking->floor_sigma = (quarter - twentieth) / (1.645 - 0.674);
     ranking->floor_power = quarter + 0.674 * ranking->floor_sigma;
+    sb_free(powers);
+    return SB_OK;
 }
 
 static sb_status rank(const sb_bright_field *bright, sb_scope *scope, power_sums *r, sb_ranking *ranking, sb_error *err)
 {
     sb_plane_list planes;
-    double *powers = NULL;
     SB_TRY(binned_planes(bright, ranking->bin, scope, &planes, err));
     SB_TRY(buffer_of(r->device, ranking->frequencies, r->count * sizeof(sb_frequency), &r->frequencies, err));
     SB_TRY(buffer_of(r->device, NULL, r->count * sizeof(float), &r->power, err));
     SB_TRY(sb_bright_field_pass_planes(bright, planes, (sb_pass){.stage = "frequencies", .take = add_power, .user = r},
                                        &ranking->total, err));
     SB_TRY(r->device->memory->download(r->device, &r->power, 0, ranking->power, r->count * sizeof(float), err));
-    SB_NEW_IN(powers, scope, r->count, "the fit's frequencies", err);
     for (size_t i = 0; i < r->count; i++)
-        if (!isfinite(powers[i] = ranking->power[i]))
+        if (!isfinite(ranking->power[i]))
             return sb_fail(err, SB_BAD_INPUT,
                            "the disk holds NaN or values too large to square; use --bad-pixels median");
-    find_floor(ranking, powers);
-    return SB_OK;
+    return sb_ranking_find_floor(scope->host, ranking, err);
 }
 
-sb_status sb_rank(const sb_bright_field *bright, const float step[2], int bin, sb_ranking *ranking, sb_error *err)
+sb_status sb_ranking_open(const sb_bright_field *bright, const float step[2], int bin, sb_ranking *ranking,
+                          sb_error *err)
 {
     sb_device *device = bright->device;
     const double everything[2] = {0, INFINITY};
@@ -166,6 +174,13 @@ sb_status sb_rank(const sb_bright_field *bright, const float step[2], int bin, s
     SB_NEW(ranking->frequencies, device->host, ranking->count, "the fit's frequencies", err);
     SB_NEW(ranking->power, device->host, ranking->count, "the fit's frequencies", err);
     sb_list_band(bright->region.size, step, everything, ranking->frequencies);
+    return SB_OK;
+}
+
+sb_status sb_rank(const sb_bright_field *bright, const float step[2], int bin, sb_ranking *ranking, sb_error *err)
+{
+    sb_device *device = bright->device;
+    SB_TRY(sb_ranking_open(bright, step, bin, ranking, err));
     sb_scope scope = {.host = device->host};
     power_sums r = {.device = device, .count = ranking->count};
     const sb_status status = sb_scope_end(&scope, rank(bright, &scope, &r, ranking, err));
@@ -217,48 +232,96 @@ static sb_status list_strongest(const double band[2], size_t most, sb_scope *sco
     return SB_OK;
 }
 
-/* `offsets` has room for two rows of the stride, the first `pixels` of each filled. */
-static sb_status open_samples(sb_device *device, const sb_frequency *frequencies, float *offsets, size_t pixels,
-                              double radius_px, sb_samples *samples, sb_error *err)
+size_t sb_frequencies_per_scan(const sb_sampling *sampling, size_t count)
 {
-    for (size_t i = pixels; i < samples->stride; i++)
-        offsets[i] = sb_offset_left_out(radius_px).row_px;
-    SB_TRY(buffer_of(device, frequencies, samples->count * sizeof *frequencies, &samples->frequencies, err));
-    SB_TRY(buffer_of(device, offsets, 2 * samples->stride * sizeof *offsets, &samples->offsets, err));
-    return buffer_of(device, NULL, 2 * samples->count * samples->stride * sizeof(float), &samples->values, err);
+    return SB_MIN(count, SB_MAX(LEAST_FREQUENCIES_PER_SCAN, count * MOST_WORK_FACTOR / sampling->scans));
 }
 
-static void close_samples(sb_device *device, sb_samples *samples)
+sb_optics sb_sampled_optics(const sb_sampling *sampling, size_t scan, const sb_optics *shared)
+{
+    sb_optics optics = *shared;
+    optics.lens_nm[0] += sampling->set ? sampling->set->changes[scan].focus_nm : 0;
+    return optics;
+}
+
+static sb_status put_frequencies(sb_device *device, const sb_frequency *frequencies, size_t scans, sb_samples *samples,
+                                 sb_error *err)
+{
+    const size_t bytes = samples->count * sizeof *frequencies;
+    for (size_t scan = 0; scan < scans; scan++)
+        SB_TRY(device->memory->upload(device, &samples->frequencies, scan * bytes, frequencies, bytes, err));
+    return SB_OK;
+}
+
+/* `offsets` has room for two rows of the stride, the first `pixels` of each filled. */
+static sb_status open_samples(sb_device *device, size_t scans, float *offsets, size_t pixels, double radius_px,
+                              sb_samples *samples, sb_error *err)
+{
+    const size_t rows = scans * samples->count;
+    for (size_t i = pixels; i < samples->stride; i++)
+        offsets[i] = sb_offset_left_out(radius_px).row_px;
+    SB_TRY(buffer_of(device, NULL, rows * sizeof(sb_frequency), &samples->frequencies, err));
+    SB_TRY(buffer_of(device, offsets, 2 * samples->stride * sizeof *offsets, &samples->offsets, err));
+    return buffer_of(device, NULL, 2 * rows * samples->stride * sizeof(float), &samples->values, err);
+}
+
+static sb_status open_pixel_samples(const sb_bright_field *bright, size_t scans, sb_samples *samples, sb_error *err)
+{
+    const size_t stride = samples->stride = sb_round_up(bright->count, SB_SAMPLE_ALIGNMENT);
+    float *offsets = NULL;
+    SB_NEW(offsets, bright->device->host, 2 * stride, "the list of pixels", err);
+    for (size_t i = 0; i < bright->count; i++) {
+        offsets[i] = bright->offsets[i].row_px;
+        offsets[stride + i] = bright->offsets[i].column_px;
+    }
+    const sb_status status =
+        open_samples(bright->device, scans, offsets, bright->count, bright->radius_px, samples, err);
+    sb_free(offsets);
+    return status;
+}
+
+void sb_samples_release(sb_device *device, sb_samples *samples)
 {
     device->memory->release(device, &samples->frequencies);
     device->memory->release(device, &samples->offsets);
     device->memory->release(device, &samples->values);
 }
 
+typedef struct {
+    sb_device *device;
+    sb_samples *samples;
+} gathering;
+
 static sb_status gather(void *user, const sb_spectra *spectra, size_t first, sb_error *err)
 {
-    sb_sampling *s = user;
-    return s->bright->device->fit->gather(s->bright->device, spectra, &s->samples, first, err);
+    const gathering *g = user;
+    return g->device->fit->gather(g->device, spectra, g->samples, first, err);
+}
+
+sb_status sb_gather(sb_bright_field *bright, const sb_frequency *frequencies, size_t count, sb_samples *samples,
+                    sb_error *err)
+{
+    *samples = (sb_samples){.count = count};
+    SB_TRY(open_pixel_samples(bright, 1, samples, err));
+    SB_TRY(put_frequencies(bright->device, frequencies, 1, samples, err));
+    return sb_bright_field_pass(
+        bright, (sb_pass){"spectra", gather, &(gathering){bright->device, samples}, {&samples->frequencies, count}},
+        err);
 }
 
 static sb_status take_samples(sb_bright_field *bright, const sb_sampling_plan *plan, sb_sampling *s, sb_scope *scope,
                               sb_error *err)
 {
-    const size_t stride = sb_round_up(bright->count, SB_SAMPLE_ALIGNMENT);
-    s->samples.stride = stride;
-    SB_TRY(list_strongest(plan->band, SB_MAX(plan->most_terms / stride, 1), scope, s, err));
-    float *offsets = NULL;
-    SB_NEW_IN(offsets, scope, 2 * stride, "the list of pixels", err);
-    for (size_t i = 0; i < bright->count; i++) {
-        offsets[i] = bright->offsets[i].row_px;
-        offsets[stride + i] = bright->offsets[i].column_px;
+    const size_t terms = s->scans * sb_round_up(bright->count, SB_SAMPLE_ALIGNMENT);
+    SB_TRY(list_strongest(plan->band, SB_MAX(plan->most_terms / terms, 1), scope, s, err));
+    if (s->set) {
+        SB_TRY(open_pixel_samples(bright, s->scans, &s->samples, err));
+        SB_TRY(sb_gather_set(s, err));
+    } else {
+        SB_TRY(sb_gather(bright, s->frequencies, s->samples.count, &s->samples, err));
     }
-    SB_TRY(open_samples(bright->device, s->frequencies, offsets, bright->count, bright->radius_px, &s->samples, err));
-    SB_TRY(sb_bright_field_pass(bright, (sb_pass){"spectra", gather, s, {&s->samples.frequencies, s->samples.count}},
-                                err));
     SB_TRY(sb_place_peaks(s, err));
-    return bright->device->memory->upload(bright->device, &s->samples.frequencies, 0, s->fine,
-                                          s->samples.count * sizeof *s->fine, err);
+    return put_frequencies(bright->device, s->fine, s->scans, &s->samples, err);
 }
 
 sb_status sb_sample(sb_bright_field *bright, const sb_ranking *ranking, const sb_sampling_plan *plan,
@@ -267,6 +330,8 @@ sb_status sb_sample(sb_bright_field *bright, const sb_ranking *ranking, const sb
     const sb_noise *noise = &bright->noise;
     *sampling = (sb_sampling){.bright = bright,
                               .ranking = ranking,
+                              .set = plan->set,
+                              .scans = plan->set ? plan->set->count : 1,
                               .fine_step = {ranking->step[0] / SB_FINE, ranking->step[1] / SB_FINE},
                               .floor_power = ranking->floor_power * sb_noise_excess(noise, ranking->bin) /
                                              sb_noise_excess(noise, 1)};
@@ -277,7 +342,7 @@ sb_status sb_sample(sb_bright_field *bright, const sb_ranking *ranking, const sb
 void sb_sampling_release(sb_sampling *sampling)
 {
     if (sampling->bright)
-        close_samples(sampling->bright->device, &sampling->samples);
+        sb_samples_release(sampling->bright->device, &sampling->samples);
     sb_free(sampling->frequencies);
     sb_free(sampling->fine);
     sb_free(sampling->power);
@@ -287,12 +352,15 @@ void sb_sampling_release(sb_sampling *sampling)
 static sb_status fill_cells(const sb_sampling *s, const grid *g, sb_scope *scope, sb_binned *b, sb_error *err)
 {
     const size_t stride = s->samples.stride, at_once = 32, row_bytes = 2 * stride * sizeof(float);
-    float *rows = NULL, *cells = b->cells;
+    const size_t count = b->samples.count, floats = 2 * (size_t)g->side * (size_t)g->side;
+    float *rows = NULL;
     SB_NEW_IN(rows, scope, at_once * 2 * stride, "the binned detector", err);
-    for (size_t i = 0; i < b->samples.count; i++, cells += 2 * (size_t)g->side * (size_t)g->side) {
+    for (size_t n = 0; n < s->scans * count; n++) {
+        const size_t scan = n / count, i = n % count;
+        float *cells = b->cells + (i * s->scans + scan) * floats;
         if (i % at_once == 0)
-            SB_TRY(b->device->memory->download(b->device, &s->samples.values, i * row_bytes, rows,
-                                               SB_MIN(at_once, b->samples.count - i) * row_bytes, err));
+            SB_TRY(b->device->memory->download(b->device, &s->samples.values, (scan * s->samples.count + i) * row_bytes,
+                                               rows, SB_MIN(at_once, count - i) * row_bytes, err));
         const float *re = rows + i % at_once * 2 * stride, *im = re + stride;
         for (size_t pixel = 0; pixel < s->bright->count; pixel++) {
             cells[2 * (size_t)g->cell_of[pixel]] += re[pixel];
@@ -309,7 +377,8 @@ static sb_status bin_samples(const sb_sampling *s, sb_scope *scope, sb_binned *b
     size_t used = 0;
     SB_TRY(lay_grid(s->bright, b->bin, scope, &g, err));
     SB_TRY(number_cells(s->bright, &g, scope, &cells, &starts, &used, err));
-    const size_t side = (size_t)g.side, stride = sb_round_up(used, SB_SAMPLE_ALIGNMENT), count = b->samples.count;
+    const size_t side = (size_t)g.side, stride = sb_round_up(used, SB_SAMPLE_ALIGNMENT),
+                 count = s->scans * b->samples.count;
     b->side = g.side;
     b->samples.stride = stride;
     for (int axis = 0; axis < 2; axis++)
@@ -325,10 +394,13 @@ static sb_status bin_samples(const sb_sampling *s, sb_scope *scope, sb_binned *b
         offsets[n] = (float)at.quot - b->center_px[0];
         offsets[stride + n] = (float)at.rem - b->center_px[1];
     }
-    for (size_t i = 0; i < 2 * count; i++)
+    for (size_t i = 0; i < 2 * count; i++) {
+        const size_t scan = i / 2 / b->samples.count, row = i / 2 % b->samples.count * s->scans + scan;
         for (size_t n = 0; n < used; n++)
-            values[i * stride + n] = b->cells[2 * (i / 2 * side * side + cells[n]) + i % 2];
-    SB_TRY(open_samples(b->device, s->fine, offsets, used, s->bright->radius_px / b->bin, &b->samples, err));
+            values[i * stride + n] = b->cells[2 * (row * side * side + cells[n]) + i % 2];
+    }
+    SB_TRY(open_samples(b->device, s->scans, offsets, used, s->bright->radius_px / b->bin, &b->samples, err));
+    SB_TRY(put_frequencies(b->device, s->fine, s->scans, &b->samples, err));
     return b->device->memory->upload(b->device, &b->samples.values, 0, values, 2 * count * stride * sizeof *values,
                                      err);
 }
@@ -343,7 +415,7 @@ sb_status sb_bin(const sb_sampling *sampling, int bin, size_t count, sb_binned *
 void sb_binned_release(sb_binned *binned)
 {
     if (binned->device)
-        close_samples(binned->device, &binned->samples);
+        sb_samples_release(binned->device, &binned->samples);
     sb_free(binned->cells);
     *binned = (sb_binned){0};
 }

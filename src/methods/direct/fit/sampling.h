@@ -3,6 +3,8 @@
 #include "device/fit_steps.h"
 #include "methods/direct/bright_field.h"
 
+typedef struct sb_scan_set sb_scan_set; /* joint.h */
+
 /* The power of every frequency in half the plane, on a binned detector. */
 typedef struct {
     int bin;
@@ -16,6 +18,10 @@ typedef struct {
 
 /* Makes a pass over the counts. Release the ranking whether or not this fails. */
 sb_status sb_rank(const sb_bright_field *bright, const float step[2], int bin, sb_ranking *ranking, sb_error *err);
+/* Its first and last steps, for a caller that fills in the powers. */
+sb_status sb_ranking_open(const sb_bright_field *bright, const float step[2], int bin, sb_ranking *ranking,
+                          sb_error *err);
+sb_status sb_ranking_find_floor(sb_host *host, sb_ranking *ranking, sb_error *err);
 void sb_ranking_release(sb_ranking *ranking);
 /* Whether noise alone would hardly give a frequency this much power. */
 bool sb_stands_out(const sb_ranking *ranking, double power);
@@ -23,8 +29,9 @@ bool sb_stands_out(const sb_ranking *ranking, double power);
 double sb_ranked_signal(const sb_ranking *ranking, const double band[2]);
 
 typedef struct {
-    double band[2];    /* in aperture radii */
-    size_t most_terms; /* frequencies times pixels */
+    double band[2];         /* in aperture radii */
+    size_t most_terms;      /* frequencies times pixels, times scans */
+    const sb_scan_set *set; /* whose scans stand in for the bright field's counts; or NULL */
 } sb_sampling_plan;
 
 /* Fine frequencies count in these parts of a grid step. */
@@ -39,8 +46,19 @@ typedef struct {
     sb_frequency *frequencies; /* on the grid, the strongest first */
     float *power;              /* that they were ranked by */
     sb_frequency *fine;        /* where their signal truly lies; the samples hold these */
-    sb_samples samples;
+    const sb_scan_set *set;
+    size_t scans;       /* 1 without a set */
+    sb_samples samples; /* its count is each scan's, and its buffers hold one scan after another */
 } sb_sampling;
+
+/* How many frequencies of each scan to take where a single scan would give `count`. */
+size_t sb_frequencies_per_scan(const sb_sampling *sampling, size_t count);
+/* The optics of one of its scans, in the shared axes. */
+sb_optics sb_sampled_optics(const sb_sampling *sampling, size_t scan, const sb_optics *shared);
+/* Makes a pass over the counts for some frequencies. Release the samples whether or not this fails. */
+sb_status sb_gather(sb_bright_field *bright, const sb_frequency *frequencies, size_t count, sb_samples *samples,
+                    sb_error *err);
+void sb_samples_release(sb_device *device, sb_samples *samples);
 
 /* How many frequencies of half the plane lie in a band; they are listed too, unless `frequencies` is NULL. */
 size_t sb_list_band(const int scan[2], const float frequency_step[2], const double band[2], sb_frequency *frequencies);
@@ -56,7 +74,7 @@ typedef struct {
     sb_device *device;
     int bin, side;
     float center_px[2]; /* in cells */
-    float *cells;       /* as in sb_search */
+    float *cells;       /* as in sb_search, with all scans of a frequency together */
     sb_samples samples;
 } sb_binned;
 

@@ -50,9 +50,10 @@ bool sb_find_symmetry(const sb_sampling *sampling, const sb_binned *strongest, i
     const size_t floats = 2 * (size_t)strongest->side * (size_t)strongest->side;
     products sums = {0};
     for (size_t f = 0; f < strongest->samples.count && sb_stands_out(s->ranking, s->power[f]); f++)
-        add_frequency(strongest, strongest->cells + f * floats, s->bright,
-                      s->fine[f].row * (double)s->fine_step[0] + I * s->fine[f].column * (double)s->fine_step[1],
-                      &sums);
+        for (size_t scan = 0; scan < s->scans; scan++)
+            add_frequency(strongest, strongest->cells + (f * s->scans + scan) * floats, s->bright,
+                          s->fine[f].row * (double)s->fine_step[0] + I * s->fine[f].column * (double)s->fine_step[1],
+                          &sums);
     double best[2] = {0, 0}, best_rad[2] = {0, 0};
     for (int i = 0; i < 2 * ANGLES; i++) {
         const int mirror = i / ANGLES;

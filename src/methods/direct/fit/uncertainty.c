@@ -178,7 +178,8 @@ sb_status sb_find_errors(sb_attempt *attempt, sb_error *err)
     SB_TRY(sb_split_power(&attempt->all, &attempt->best, &all, err));
     const size_t count = attempt->all.count, weakest = sb_div_up(count, 4);
     for (size_t i = count - weakest; i < count; i++)
-        out->weakest_signal += (attempt->all.scores[i].explained / all.noise - 1) / (double)weakest;
+        out->weakest_signal +=
+            (attempt->all.scores[i].explained / all.noise / (double)attempt->sampling.scans - 1) / (double)weakest;
     if (!(coarse.leverage > 0 && all.leverage > 0 && all.noise > 0))
         return SB_OK;
     summit s;
@@ -195,15 +196,21 @@ sb_status sb_find_errors(sb_attempt *attempt, sb_error *err)
     return SB_OK;
 }
 
-/* Each frequency's share of its own power, in units of what noise gives on average. */
+/* Each frequency's share of its own power, in units of what noise gives one scan on average. */
 static sb_status list_shares(const sb_objective *o, sb_model model, double *shares, sb_error *err)
 {
     const sb_bright_field *bright = o->sampling->bright;
-    const double scale = bright->area_px / sb_noise_excess(&bright->noise, 1);
+    const double scale = (double)o->sampling->scans * bright->area_px / sb_noise_excess(&bright->noise, 1);
     SB_TRY(sb_rate(o, &model, 1, err));
     for (size_t i = 0; i < o->count; i++)
         shares[i] = o->scores[i].power > 0 ? scale * o->scores[i].explained / o->scores[i].power : 0;
     return SB_OK;
+}
+
+/* The lower quartile of a sum of so many exponentials of mean 1, by Wilson and Hilferty's cube root. */
+static double lower_quartile(double count)
+{
+    return count == 1 ? -log(0.75) : count * pow(1 - 1 / (9 * count) - 0.674 / (3 * sqrt(count)), 3);
 }
 
 /* Sets the model beside a decoy, which is the same on a detector turned by a right angle. Both have equally fine
@@ -219,12 +226,14 @@ sb_status sb_signal_sigmas(const sb_attempt *attempt, const sb_model *model, dou
     SB_TRY(list_shares(o, decoy, shares, err));
     for (size_t i = 0; i < o->count; i++)
         leads[i] += (i ? leads[i - 1] : 0) - shares[i];
-    const double noise = fmax(1, sb_quantile(shares, o->count, 0.25) / -log(0.75));
+    const double scans = (double)attempt->sampling.scans;
+    const double noise = fmax(1, sb_quantile(shares, o->count, 0.25) / lower_quartile(scans));
     *sigmas = -INFINITY;
     for (size_t count = o->count; count >= SB_MIN(o->count, 5); count /= 4) {
         const double luck =
-            LUCK_SIGMAS * sqrt(fmin((double)count, SB_MOST_SEARCHED)) + (count < o->count ? LUCK_NOISES : 0);
-        *sigmas = fmax(*sigmas, (leads[count - 1] / noise - luck) / sqrt(2.0 * (double)count));
+            LUCK_SIGMAS * sqrt(scans * (double)SB_MIN(count, sb_frequencies_per_scan(o->sampling, SB_MOST_SEARCHED))) +
+            (count < o->count ? LUCK_NOISES : 0);
+        *sigmas = fmax(*sigmas, (leads[count - 1] / noise - luck) / sqrt(2 * scans * (double)count));
     }
     return SB_OK;
 }
