@@ -41,6 +41,9 @@ void cli_print_notes(const sb_scan *scan);
 void cli_print_overrides(const sb_scan *scan, const sb_options *options);
 /* A `tell` for a queue, which prints a line for each scan. */
 void cli_print_news(void *user, const sb_queue_item *item, const char *facts);
+typedef sb_status cli_result_maker(const cli_call *call, sb_context *context, sb_result **result, sb_error *err);
+/* Checks the folder of -o, makes the result, saves it there and prints its summary. */
+sb_status cli_make_result(const cli_call *call, cli_result_maker *make, sb_error *err);
 typedef sb_status cli_queue_work(const cli_call *call, sb_queue *queue, sb_context *context, sb_error *err);
 /* Runs `work` with a context, and a queue that prints a line for each scan. */
 sb_status cli_with_queue(const cli_call *call, sb_queue_plan plan, cli_queue_work *work, sb_error *err);

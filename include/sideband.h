@@ -16,6 +16,7 @@
 #include "sideband/reconstruct.h"
 #include "sideband/result.h"
 #include "sideband/scan.h"
+#include "sideband/series.h"
 #include "sideband/session.h"
 #include "sideband/simulate.h"
 #include "sideband/virtual_detectors.h"

@@ -7,7 +7,7 @@ from pathlib import Path
 ORDER = [
     *("base", "math", "optics", "device", "runtime"),
     *("read", "write", "counts", "detector", "methods", "result"),
-    *("pipeline", "interactive", "queue", "live", "simulate", "narrow"),
+    *("pipeline", "interactive", "queue", "series", "live", "simulate", "narrow"),
 ]
 PROGRAMS = ("cli", "server", "python", "examples")
 

@@ -14,32 +14,7 @@ static sb_status reconstruct(const cli_call *call, sb_context *context, sb_resul
         cli_print_notes(scan);
         status = sb_reconstruct(scan, call->options, result, err);
     }
-    cli_clear_progress();
-    if (status == SB_OK)
-        fprintf(stderr, "device: %s\n", sb_context_device_note(context));
     sb_scan_close(scan);
-    return status == SB_OK && cli_interrupted() ? sb_fail(err, SB_CANCELLED, "cancelled") : status;
-}
-
-static sb_status save_and_tell(sb_context *context, const sb_result *result, const sb_target *folder, sb_error *err)
-{
-    const double start_s = sb_now_s();
-    sb_bytes summary = {0};
-    sb_status status = sb_result_summary(result, &summary, err);
-    if (status == SB_OK)
-        status = sb_result_save_in(context, result, folder->path, folder->overwrite, err);
-    cli_clear_progress();
-    if (status == SB_OK) {
-        printf("%sSaved to %s in %.2f s; open report.html there to see it all.\n", summary.data, folder->path,
-               sb_now_s() - start_s);
-        fflush(stdout);
-        for (size_t i = 0; sb_result_warning(result, i).code; i++)
-            fprintf(stderr, "warning (%s): %s\n", sb_result_warning(result, i).code,
-                    sb_result_warning(result, i).message);
-        if (!sb_result_trusted(result))
-            fputs("warning: this result is not trusted\n", stderr);
-    }
-    sb_bytes_free(&summary);
     return status;
 }
 
@@ -92,30 +67,14 @@ static sb_status refuse_stray_words(const cli_call *call, sb_error *err)
 
 static sb_status run(const cli_call *call, sb_error *err)
 {
-    const char *calibration = cli_value(call, "calibration");
-    const sb_target folder = {.path = cli_value(call, "output"),
-                              .overwrite = cli_value(call, "overwrite") != NULL,
-                              .inputs = (const char *[]){call->words[0], calibration, NULL}};
-    if (!folder.path)
-        return sb_fail(err, SB_BAD_OPTION, "name a folder for the result with -o DIR");
-    if (refuse_stray_words(call, err) != SB_OK)
+    const char *calibration = cli_value(call, "calibration"), *out = cli_value(call, "output");
+    if (out && refuse_stray_words(call, err) != SB_OK)
         return SB_BAD_OPTION;
-    sb_context *context = NULL;
-    sb_result *result = NULL;
-    sb_status status = calibration ? sb_options_set(call->options, "calibration", calibration, err) : SB_OK;
-    if (status == SB_OK && is_batch(call))
-        return cli_with_queue(call, (sb_queue_plan){.paths = call->words, .out = folder.path}, run_batch, err);
-    if (status == SB_OK)
-        status = sb_result_check_folder(&folder, err);
-    if (status == SB_OK)
-        status = cli_context(call, &context, err);
-    if (status == SB_OK)
-        status = reconstruct(call, context, &result, err);
-    if (status == SB_OK)
-        status = save_and_tell(context, result, &folder, err);
-    sb_result_destroy(result);
-    sb_context_destroy(context);
-    return status;
+    if (!out || !is_batch(call))
+        return cli_make_result(call, reconstruct, err);
+    if (calibration)
+        SB_TRY(sb_options_set(call->options, "calibration", calibration, err));
+    return cli_with_queue(call, (sb_queue_plan){.paths = call->words, .out = out}, run_batch, err);
 }
 
 static const sb_option OWN[] = {

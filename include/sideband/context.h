@@ -21,6 +21,7 @@ enum {
     SB_FOR_RECONSTRUCT = 16,
     SB_FOR_CONVERT = 32,
     SB_FOR_SESSION = 64,
+    SB_FOR_SERIES = 128,
 };
 
 typedef struct {

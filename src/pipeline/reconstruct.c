@@ -1,6 +1,8 @@
 /* The main job, stage by stage. */
+#include "pipeline/reconstruct.h"
+
+#include "detector/dose.h"
 #include "detector/order.h"
-#include "methods/method.h"
 #include "optics/optics.h"
 #include "pipeline/settings.h"
 #include "result/detector_report.h"
@@ -8,7 +10,7 @@
 #include "result/spots.h"
 #include "result/trust.h"
 
-static sb_status check_request(const sb_job *job, sb_error *err)
+sb_status sb_check_job(const sb_job *job, sb_error *err)
 {
     SB_TRY(sb_check_microscope(job->scan, &job->optics, err));
     if (job->options->no_fit && !sb_optics_are_oriented(&job->optics))
@@ -31,17 +33,26 @@ static void record_provenance(const sb_job *job, sb_result *result)
     json_object_set(section, "times_s", job->times_s);
 }
 
-static sb_status run(sb_job *job, sb_result **result, sb_error *err)
+static void record_dose(const sb_job *job, sb_result *result)
+{
+    const sb_dose dose = sb_measure_dose(job->scan, &job->measured, &job->optics);
+    json_t *section = sb_result_section(result, "beam");
+    json_object_set_new(section, "counts_per_electron", sb_json_number(dose.counts_per_electron));
+    json_object_set_new(section, "dose_e_per_A2", sb_json_number(dose.electrons_per_A2));
+}
+
+static sb_status run(sb_job *job, sb_job_step step, void *user, sb_result **result, sb_error *err)
 {
     const sb_method_steps *method = sb_method_steps_of(job->options->method);
-    SB_TRY(check_request(job, err));
+    SB_TRY(sb_check_job(job, err));
     SB_TRY(sb_result_create(result, err));
     job->images = sb_result_images(*result);
     SB_TRY(sb_measure_in_order(job->scan, job->options, method->whole_detector, &job->optics, &job->measured, err));
     sb_keep_whole_rows(job->scan, &job->measured.region);
     SB_TRY(sb_report_detector(job->scan, &job->measured, &job->optics, *result, err));
+    record_dose(job, *result);
 
-    SB_TRY(method->run(job, err));
+    SB_TRY(step ? step(job, *result, user, err) : method->run(job, err));
     SB_TRY(sb_add_virtual_images(job->scan, &job->measured, job->optics.scan_step_A, job->images, err));
     SB_TRY(sb_icom_method.run(job, err));
     SB_TRY(sb_record_spots(job, *result, err));
@@ -60,7 +71,8 @@ static sb_status run(sb_job *job, sb_result **result, sb_error *err)
     return sb_result_seal(*result, &job->optics, err);
 }
 
-sb_status sb_reconstruct(sb_scan *scan, const sb_options *options, sb_result **result, sb_error *err)
+sb_status sb_reconstruct_with(sb_scan *scan, const sb_options *options, sb_job_step step, void *user,
+                              sb_result **result, sb_error *err)
 {
     const sb_options chosen = sb_options_or_defaults(options);
     sb_job job = {.scan = scan,
@@ -70,7 +82,7 @@ sb_status sb_reconstruct(sb_scan *scan, const sb_options *options, sb_result **r
                   .times_s = json_object(),
                   .clock_s = sb_now_s()};
     sb_result *made = NULL;
-    const sb_status status = run(&job, &made, err);
+    const sb_status status = run(&job, step, user, &made, err);
     sb_direct_solution_release(&job.direct);
     sb_detector_release(&job.measured);
     json_decref(job.record);
@@ -79,4 +91,9 @@ sb_status sb_reconstruct(sb_scan *scan, const sb_options *options, sb_result **r
         sb_result_destroy(made);
     *result = status == SB_OK ? made : NULL;
     return status;
+}
+
+sb_status sb_reconstruct(sb_scan *scan, const sb_options *options, sb_result **result, sb_error *err)
+{
+    return sb_reconstruct_with(scan, options, NULL, NULL, result, err);
 }

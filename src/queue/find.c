@@ -1,4 +1,6 @@
 /* Which of the files may be scans. Each gets an entry in the queue. */
+#include "queue/find.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,10 +78,19 @@ static bool looks_like_scan(sb_host *host, const char *path)
     return !is_sidecar && !is_flat_npy(host, path) && !sb_result_file_holds(path, "phase");
 }
 
+static const char *const BARE[] = {".raw", ".bin", ".dat", NULL};
+
+bool sb_stands_for_scan(sb_host *host, const sb_options *options, const char *path)
+{
+    char master[PATH_MAX];
+    if (options->read.raw_type.given)
+        return sb_path_ends_in_any(path, BARE);
+    return main_file_of(path, master) == path && looks_like_scan(host, path);
+}
+
 /* A file is read once for each state of it. Bare frames have no content to tell by. */
 static bool may_be_scan(const sb_poller *s, const sb_listing *earlier, sb_listed *file)
 {
-    static const char *const BARE[] = {".raw", ".bin", ".dat", NULL};
     if (s->options.read.raw_type.given)
         return sb_path_ends_in_any(file->path, BARE);
     const sb_listed *known = sb_listing_find(earlier, file->path);
@@ -96,7 +107,7 @@ static sb_status add_all(sb_poller *s, const sb_listing *earlier, sb_error *err)
         SB_TRY(is_folder ? sb_listing_add(&s->listing, *path, queue->plan.out, &queue->stopping, err)
                          : add_named(s, *path, err));
     }
-    sb_listing_sort(&s->listing);
+    sb_listing_sort_naturally(&s->listing);
     for (size_t i = 0; i < s->listing.files.count; i++) {
         sb_listed *file = &s->listing.files.items[i];
         char master[PATH_MAX];
@@ -104,6 +115,7 @@ static sb_status add_all(sb_poller *s, const sb_listing *earlier, sb_error *err)
         if (may_be_scan(s, earlier, file))
             SB_TRY(add_scan(s, main_file_of(file->path, master), false, err));
     }
+    sb_listing_sort(&s->listing);
     return SB_OK;
 }
 

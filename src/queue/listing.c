@@ -128,6 +128,39 @@ void sb_listing_sort(sb_listing *listing)
         qsort(listing->files.items, listing->files.count, sizeof(sb_listed), by_path);
 }
 
+int sb_natural_order(const char *a, const char *b)
+{
+    static const char DIGITS[] = "0123456789";
+    const int plain = strcmp(a, b);
+    while (*a && *b) {
+        size_t length = 1;
+        if (strchr(DIGITS, *a) && strchr(DIGITS, *b)) {
+            a += strspn(a, "0");
+            b += strspn(b, "0");
+            length = strspn(a, DIGITS);
+            if (length != strspn(b, DIGITS))
+                return length < strspn(b, DIGITS) ? -1 : 1;
+        }
+        const int order = strncmp(a, b, length);
+        if (order)
+            return order;
+        a += length;
+        b += length;
+    }
+    return *a || *b ? strcmp(a, b) : plain;
+}
+
+static int by_natural_order(const void *a, const void *b)
+{
+    return sb_natural_order(((const sb_listed *)a)->path, ((const sb_listed *)b)->path);
+}
+
+void sb_listing_sort_naturally(sb_listing *listing)
+{
+    if (listing->files.count)
+        qsort(listing->files.items, listing->files.count, sizeof(sb_listed), by_natural_order);
+}
+
 static void clear(sb_list *list)
 {
     for (size_t i = 0; i < list->count; i++)

@@ -35,6 +35,10 @@ typedef struct {
 sb_status sb_listing_add(sb_listing *listing, const char *folder, const char *left_out, const atomic_bool *abort,
                          sb_error *err);
 void sb_listing_sort(sb_listing *listing);
+/* In sb_natural_order(), for people. Sort it again before anything is looked up. */
+void sb_listing_sort_naturally(sb_listing *listing);
+/* As strcmp(), but digits count as numbers, so that scan2 comes before scan10. */
+int sb_natural_order(const char *a, const char *b);
 void sb_listing_clear(sb_listing *listing);
 /* NULL if the listing lacks the file, or is NULL. */
 const sb_listed *sb_listing_find(const sb_listing *listing, const char *path);

@@ -9,6 +9,7 @@
 #include "base/output.h"
 #include "queue/contact_sheet.h"
 #include "queue/index.h"
+#include "queue/listing.h"
 #include "result/result.h"
 
 static const struct {
@@ -96,6 +97,11 @@ static void put_line(FILE *stream, const json_t *row)
     }
 }
 
+static int by_name(const struct dirent **a, const struct dirent **b)
+{
+    return sb_natural_order((*a)->d_name, (*b)->d_name);
+}
+
 static int is_claim(const struct dirent *entry)
 {
     return entry->d_name[0] != '.' && sb_path_ends(entry->d_name, ".scan");
@@ -107,7 +113,7 @@ static sb_status put_rows(const char *out, FILE *table, FILE *sheet, json_t *row
     char path[PATH_MAX];
     struct dirent **claims = NULL;
     SB_TRY(sb_queue_path(path, err, "%s/" SB_INDEX_FOLDER, out));
-    const int count = scandir(path, &claims, is_claim, alphasort);
+    const int count = scandir(path, &claims, is_claim, by_name);
     if (count < 0)
         return sb_fail(err, SB_IO, "%s is not the output of a batch; give the folder that one wrote", out);
     put_line(table, NULL);

@@ -79,7 +79,7 @@ static sb_quality read_quality(const json_t *json)
 
 static bool read_inputs(const json_t *json, sb_record *record)
 {
-    const json_t *files = sb_json_at(json, "provenance.input.files");
+    const json_t *files = sb_json_at(json, json_object_get(json, "series") ? "series.files" : "provenance.input.files");
     if (!(record->inputs = calloc(json_array_size(files) + 2, sizeof *record->inputs)))
         return false;
     size_t count = 0;

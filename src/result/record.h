@@ -22,6 +22,7 @@ bool sb_record_read(const json_t *json, sb_record *record);
 void sb_record_release(sb_record *record);
 
 const sb_record *sb_record_of(const sb_result *result);
+const sb_spool *sb_aligned_scans_of(const sb_result *result);
 /* Takes over a stored record and seals the result with it. `name` is for messages. */
 sb_status sb_result_restore(sb_result *result, json_t *json, const char *name, sb_error *err);
 /* Whether the file is a result.h5 with this image, whatever its name. */

@@ -14,6 +14,7 @@ struct sb_result {
     sb_record record; /* the same, once sealed */
     sb_bytes calibration_text, record_text;
     sb_image_list images;
+    sb_spool aligned_scans;
 };
 
 static sb_status no_memory(sb_error *err)
@@ -39,6 +40,7 @@ void sb_result_destroy(sb_result *result)
     if (!result)
         return;
     sb_image_list_release(&result->images);
+    sb_spool_close(&result->aligned_scans);
     sb_record_release(&result->record);
     json_decref(result->json);
     sb_bytes_free(&result->calibration_text);
@@ -49,6 +51,26 @@ void sb_result_destroy(sb_result *result)
 sb_image_list *sb_result_images(sb_result *result)
 {
     return &result->images;
+}
+
+sb_spool *sb_result_aligned_scans(sb_result *result)
+{
+    return &result->aligned_scans;
+}
+
+const sb_spool *sb_aligned_scans_of(const sb_result *result)
+{
+    return &result->aligned_scans;
+}
+
+sb_status sb_result_aligned_scan(const sb_result *result, size_t index, float *values, sb_error *err)
+{
+    if (index >= result->aligned_scans.count)
+        return sb_fail(
+            err, SB_BAD_OPTION,
+            "this result holds %zu aligned scans, so not number %zu; a saved series has them in phase_series.tif",
+            result->aligned_scans.count, index);
+    return sb_spool_get(&result->aligned_scans, index, values, err);
 }
 
 json_t *sb_result_section(sb_result *result, const char *name)

@@ -2,10 +2,13 @@
  * context's memory budget, because it outlives the context. */
 #pragma once
 #include "base/image_list.h"
+#include "base/spool.h"
 #include "optics/calibration.h"
 
 sb_status sb_result_create(sb_result **result, sb_error *err);
 sb_image_list *sb_result_images(sb_result *result);
+/* A series' aligned scans, for the result to take over; closed for any other. */
+sb_spool *sb_result_aligned_scans(sb_result *result);
 /* An object of the record, made on first use and owned by the result: "fit", "beam", "image" or "provenance". */
 json_t *sb_result_section(sb_result *result, const char *name);
 /* The message says what to do about it. */

@@ -7,6 +7,7 @@
 #include "result/figures.h"
 #include "result/record.h"
 #include "result/report.h"
+#include "result/series_files.h"
 #include "runtime/context.h"
 #include "write/writers.h"
 
@@ -41,6 +42,7 @@ static size_t list_files(file_list *list)
     const size_t usual = list->count;
     for (sb_method method = 0; method < SB_METHOD_COUNT; method++)
         add_files(list, sb_method_steps_of(method)->saved_images, ".tif");
+    add_files(list, (const char *[]){SB_SERIES_JSON, SB_SERIES_STACK, NULL}, "");
     return usual;
 }
 
@@ -54,6 +56,8 @@ static const char *stem_of(const char *name, char stem[NAME_BYTES])
 static bool is_of_old_result(const char *folder, const char *path)
 {
     char index[PATH_MAX + NAME_BYTES], stem[NAME_BYTES];
+    if (sb_is_series_file(sb_path_name(path)))
+        return sb_folder_holds_series(folder);
     if (sb_path_ends(path, ".json")) {
         json_t *calibration = json_load_file(path, 0, NULL);
         const bool judged = sb_json_at(calibration, "fit.trusted");
@@ -76,7 +80,8 @@ static void choose_files(const sb_result *result, const char *folder, file_list 
         const char *name = list->text[i];
         const bool exists = snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX && sb_input_exists(path);
         const bool old = exists && is_of_old_result(folder, path);
-        const bool written = i < usual || (result && sb_result_image(result, stem_of(name, stem)));
+        const bool written =
+            i < usual || (result && (sb_result_image(result, stem_of(name, stem)) || sb_has_series_file(result, name)));
         if (written && exists && !old)
             memcpy(foreign, path, sizeof path);
         if (written || old)
@@ -111,6 +116,8 @@ static sb_status save_file(void *job, size_t index, int worker, sb_error *err)
 {
     const saving *s = job;
     const char *name = s->files.names[index], *kind = strchr(name, '.');
+    if (sb_is_series_file(name))
+        return sb_save_series_file(&s->folder, s->result, name, err);
     if (strcmp(kind, ".json") == 0)
         return sb_output_folder_write(&s->folder, name, write_text, sb_result_json(s->result), err);
     if (strcmp(kind, ".html") == 0)

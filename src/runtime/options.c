@@ -63,6 +63,11 @@ static sb_status parse_upsample(void *field, const char *text, sb_error *err)
     return SB_OK;
 }
 
+static sb_status parse_pause(void *field, const char *text, sb_error *err)
+{
+    return sb_parse_number(text, 0, 1e6, field, err);
+}
+
 static sb_status parse_strength(void *field, const char *text, sb_error *err)
 {
     if (strcasecmp(text, "auto") == 0)
@@ -239,6 +244,9 @@ static const sb_option_row ROWS[] = {
         parse_depths, depths),
     ROW("loss", NULL, "also report the variance of the phase over detector pixels", SB_FOR_RECONSTRUCT, sb_parse_switch,
         loss),
+    ROW("pause", "X", "time between scans over the time of one, for the drift's shear (default 0)", SB_FOR_SERIES,
+        parse_pause, pause),
+    ROW("keep-all", NULL, "sum the scans that are spoilt or damaged too", SB_FOR_SERIES, sb_parse_switch, keep_all),
     ROW("spectra", SPECTRA, "what sliders draw from (default: what fits of float32 and int8)", SB_FOR_SESSION,
         parse_spectra, spectra),
     ROW("bad-pixels", REPAIRS, "what replaces bad pixels (default median)", SB_FOR_COUNTS, parse_repair, bad_pixels),

@@ -47,6 +47,9 @@ struct sb_options {
     bool loss;
     sb_cached_format spectra;
 
+    double pause; /* between the scans of a series, as a multiple of one's time */
+    bool keep_all;
+
     char typed[8192]; /* the options that were set, for the record: name, NUL, value, NUL, and so on */
 };
 

@@ -1,5 +1,6 @@
 /* NumPy's .npy and float TIFF: each is a short header before the values as they lie in memory. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/image_list.h"
@@ -82,26 +83,51 @@ static void describe_for_imagej(const sb_image *image, bool scaled, char *text, 
 /* ImageJ wants a stack's values in one piece, so the directories of the later pages follow them all. */
 enum { DIRECTORY_BYTES = sizeof(tiff_header) - offsetof(tiff_header, field_count) };
 
-static void write_pages(FILE *stream, tiff_header *header, const sb_image *image)
+static sb_status copy_pages(FILE *stream, const sb_spool *spool, sb_error *err)
+{
+    float *page = malloc(spool->pixels * sizeof *page);
+    sb_status status =
+        page ? SB_OK : sb_fail(err, SB_NO_MEMORY, "no memory is left for a TIFF file; close other programs");
+    for (size_t index = 0; index < spool->count && status == SB_OK; index++)
+        if ((status = sb_spool_get(spool, index, page, err)) == SB_OK)
+            fwrite(page, sizeof *page, spool->pixels, stream);
+    free(page);
+    return status;
+}
+
+static sb_status write_pages(FILE *stream, tiff_header *header, const sb_image *image, const sb_spool *spool,
+                             sb_error *err)
 {
     const uint32_t pages = (uint32_t)SB_MAX(image->slices, 1), page_bytes = 4 * (uint32_t)sb_area(image->size);
     const uint32_t directories_at = (uint32_t)sizeof *header + pages * page_bytes;
     header->next_directory_at = pages > 1 ? directories_at : 0;
     fwrite(header, sizeof *header, 1, stream);
-    fwrite(image->values, page_bytes, pages, stream);
+    if (spool)
+        SB_TRY(copy_pages(stream, spool, err));
+    else
+        fwrite(image->values, page_bytes, pages, stream);
     for (uint32_t page = 1; page < pages; page++) {
         header->fields[STRIP_FIELD].value += page_bytes;
         header->next_directory_at = page + 1 < pages ? directories_at + page * DIRECTORY_BYTES : 0;
         fwrite((const char *)header + offsetof(tiff_header, field_count), DIRECTORY_BYTES, 1, stream);
     }
+    return SB_OK;
 }
 
-sb_status sb_write_tiff(FILE *stream, const void *subject, sb_error *err)
+bool sb_fits_in_tiff(const int size[2], size_t pages)
 {
-    const sb_image *image = subject;
+    return size[0] > 0 && size[1] > 0 && (4.0 * size[0] * size[1] + sizeof(tiff_header)) * (double)pages <= UINT32_MAX;
+}
+
+sb_status sb_write_tiff(FILE *stream, const void *image, sb_error *err)
+{
+    return sb_write_tiff_pages(stream, image, NULL, err);
+}
+
+sb_status sb_write_tiff_pages(FILE *stream, const sb_image *image, const sb_spool *spool, sb_error *err)
+{
     const int pages = SB_MAX(image->slices, 1);
-    if (image->size[0] < 1 || image->size[1] < 1 ||
-        (4.0 * image->size[0] * image->size[1] + sizeof(tiff_header)) * pages > UINT32_MAX)
+    if (!sb_fits_in_tiff(image->size, (size_t)pages))
         return sb_fail(err, SB_BAD_OPTION,
                        "a TIFF file holds 1 pixel to 4 GiB, not %d of %d x %d pixels; change --upsample", pages,
                        image->size[0], image->size[1]);
@@ -135,8 +161,7 @@ sb_status sb_write_tiff(FILE *stream, const void *subject, sb_error *err)
     snprintf(header.description, sizeof header.description, "%s", description);
     for (int axis = 0; axis < 2; axis++)
         to_fraction(scaled ? 10 / image->pixel_A[axis] : 1, header.per_nm[axis]);
-    write_pages(stream, &header, image);
-    return SB_OK;
+    return write_pages(stream, &header, image, spool, err);
 }
 
 sb_status sb_save_npy(const sb_array *array, const sb_target *target, sb_error *err)

@@ -19,6 +19,20 @@ typedef struct {
     float *phase;
 } solver;
 
+bool sb_starts_warm(const sb_options *options, const sb_optics *optics)
+{
+    return options->no_fit || (sb_optics_are_oriented(optics) && !isnan(options->calibration.lens_nm[0]));
+}
+
+void sb_direct_accept_fit(sb_direct_solution *solution, const sb_options *options, const sb_disk *disk,
+                          const sb_optics *given)
+{
+    solution->fitted = true;
+    solution->vouched = !options->no_fit || sb_fit_vouches_for(&solution->fit, given);
+    if (disk->radius_px > 0)
+        sb_fit_add_scale_error(&solution->fit, RADIUS_SIGMA_PER_EDGE * disk->edge_px / disk->radius_px);
+}
+
 static sb_status fit(solver *s, const sb_optics *start, bool keep_branch, sb_error *err)
 {
     sb_job *job = s->job;
@@ -31,11 +45,7 @@ static sb_status fit(solver *s, const sb_optics *start, bool keep_branch, sb_err
                                     .thin = options->no_tilt,
                                     .keep_branch = keep_branch};
     SB_TRY(sb_fit_optics(&s->out->bright, &request, &s->out->fit, err));
-    s->out->fitted = true;
-    s->out->vouched = !options->no_fit || sb_fit_vouches_for(&s->out->fit, &job->optics);
-    if (job->measured.disk.radius_px > 0)
-        sb_fit_add_scale_error(&s->out->fit,
-                               RADIUS_SIGMA_PER_EDGE * job->measured.disk.edge_px / job->measured.disk.radius_px);
+    sb_direct_accept_fit(s->out, options, &job->measured.disk, &job->optics);
     if (!options->no_fit)
         job->optics = s->out->fit.optics;
     sb_job_lap(job, "fit");
@@ -67,20 +77,25 @@ static sb_status make_image(solver *s, sb_error *err)
 /* The fit cannot tell the branches apart, so the image and the dark field do. Without clear evidence, an earlier scan's
  * branch stands.
  */
+bool sb_wants_other_branch(const sb_direct_solution *solution, const sb_options *options, const sb_optics *optics)
+{
+    const double turned_deg = fabs(remainder(optics->rotation_deg - options->calibration.rotation_deg, 360));
+    const double sigmas = sb_branch_sigmas(solution);
+    const bool follow_start = solution->fit.warm && fabs(sigmas) < SB_LEAST_BRANCH_SIGMAS;
+    if (!isnan(options->given.rotation_deg) || (follow_start ? turned_deg < 90 : sigmas >= 0))
+        return false;
+    return !sb_holds_tell_branch(&options->given) || sigmas <= -SB_LEAST_BRANCH_SIGMAS;
+}
+
 static sb_status choose_branch(solver *s, sb_error *err)
 {
     sb_job *job = s->job;
     sb_direct_solution *out = s->out;
     const sb_options *options = job->options;
-    const double turned_deg = fabs(remainder(job->optics.rotation_deg - options->calibration.rotation_deg, 360));
-    const double sigmas = sb_branch_sigmas(out);
-    const bool follow_start = out->fit.warm && fabs(sigmas) < SB_LEAST_BRANCH_SIGMAS;
-    if (!isnan(options->given.rotation_deg) || (follow_start ? turned_deg < 90 : sigmas >= 0))
+    if (!sb_wants_other_branch(out, options, &job->optics))
         return SB_OK;
     const sb_optics other = sb_optics_other_branch(&job->optics);
     if (sb_holds_tell_branch(&options->given)) { /* held terms keep their signs, so the rest must be fitted again */
-        if (sigmas > -SB_LEAST_BRANCH_SIGMAS)
-            return SB_OK;
         const bool warm = out->fit.warm;
         SB_TRY(fit(s, &other, true, err));
         out->fit.warm = warm;
@@ -105,10 +120,8 @@ static sb_status solve(solver *s, sb_method method, const char *name, sb_error *
     sb_optics_zero_unknown(&job->optics);
     if (!options->no_fit || sb_can_fit(&job->optics, measured->region.size)) {
         const sb_optics start = job->optics;
-        const bool warm =
-            options->no_fit || (sb_optics_are_oriented(&start) && !isnan(options->calibration.lens_nm[0]));
         SB_TRY(sb_witnesses_make(job->scan, measured, &job->optics, &s->witnesses, err));
-        SB_TRY(fit(s, warm ? &start : NULL, false, err));
+        SB_TRY(fit(s, sb_starts_warm(options, &start) ? &start : NULL, false, err));
     }
     const int upsample = options->upsample ? options->upsample : sb_auto_upsample(&job->optics);
     s->request = (sb_image_request){.method = method,

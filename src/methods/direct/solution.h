@@ -25,4 +25,9 @@ struct sb_job;
 sb_status sb_direct_solve(struct sb_job *job, sb_method method, const char *name, sb_error *err);
 /* The evidence that the image shows matter bright: the dark field's where that can see, and otherwise the skew. */
 double sb_branch_sigmas(const sb_direct_solution *solution);
+/* Its steps that a series shares. */
+bool sb_starts_warm(const sb_options *options, const sb_optics *optics);
+void sb_direct_accept_fit(sb_direct_solution *solution, const sb_options *options, const sb_disk *disk,
+                          const sb_optics *given);
+bool sb_wants_other_branch(const sb_direct_solution *solution, const sb_options *options, const sb_optics *optics);
 void sb_direct_solution_release(sb_direct_solution *solution);
