@@ -26,6 +26,7 @@ from ._images import other_branch, phase_plate, probe, save_image, spectrum
 from ._native import lib as _lib
 from ._result import Result, export, load
 from ._scan import Scan, open
+from ._series import Series, series
 from ._session import Drawing, Session, Spot
 from ._simulation import Simulation, simulate
 from ._subscribe import Arrival, subscribe
@@ -46,6 +47,7 @@ __all__ = [
     "OptionError",
     "Result",
     "Scan",
+    "Series",
     "Session",
     "SidebandWarning",
     "Simulation",
@@ -61,6 +63,7 @@ __all__ = [
     "phase_plate",
     "probe",
     "save_image",
+    "series",
     "simulate",
     "spectrum",
     "subscribe",

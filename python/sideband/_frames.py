@@ -120,6 +120,8 @@ class Tiles:
         affordable = 2 * _MOST_BAND_BYTES // (self._height * self._width * self._frame_bytes)
         self._room = max(2 * math.ceil(self._columns / self._width), min(_SURVEYED_PLACES, affordable))
         self._held: OrderedDict[tuple[int, int, int], NDArray[Any]] = OrderedDict()
+        self._reading: list[Tiles] = []
+        self._shares = False
 
     def _tile(self, scan: int, top: int, left: int) -> NDArray[Any]:
         key = scan, top, left
@@ -136,6 +138,9 @@ class Tiles:
 
     def read(self, first: int, count: int, address: int) -> None:
         """Copies frames to memory."""
+        if self._reading and self._reading[0] is not self:
+            self._reading[0].forget()
+        self._reading[:] = [self] if self._shares else []
         memory = (ctypes.c_char * (count * self._frame_bytes)).from_address(address)
         out = np.frombuffer(memoryview(memory), self._dtype).reshape(count, *self._frame)
         done = 0
@@ -149,6 +154,10 @@ class Tiles:
                 raise InputError("the array gave fewer frames than its shape says; open it again")
             out[done : done + len(run)] = run
             done += len(run)
+
+    def take_turns(self, reading: "list[Tiles]") -> None:
+        """Of all that are given this list, only the one that was read last holds any tiles."""
+        self._reading, self._shares = reading, True
 
     def forget(self) -> None:
         """Frees the tiles."""

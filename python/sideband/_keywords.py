@@ -100,6 +100,11 @@ class SessionKeywords(ReconstructKeywords, total=False):
     spectra: Literal["auto", "float32", "float16", "e4m3fn", "int8", "none"] | None
 
 
+class SeriesKeywords(ReconstructKeywords, total=False):
+    pause: Number
+    keep_all: bool | None
+
+
 class ConvertKeywords(_Opening, _Microscope, total=False):
     region: Region
     crop: Region

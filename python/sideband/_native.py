@@ -46,6 +46,8 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "sb_reconstruct": (address, address, _made),
     "sb_scan_deflection": (address, address, _optics, address, address),
     "sb_session_spot": (address, _optics, POINTER(c_double), c_double, POINTER(s.sb_spot)),
+    "sb_reconstruct_series": (address, POINTER(s.sb_series_input), c_size_t, address, _made),
+    "sb_result_aligned_scan": (address, c_size_t, address),
     "sb_session_open": (address, address, _made),
     "sb_session_crop": (address, POINTER(s.sb_region)),
     "sb_session_draw": (address, POINTER(s.sb_view), POINTER(s.sb_drawing)),

@@ -29,6 +29,7 @@ class Use(enum.IntEnum):
     RECONSTRUCT = 16
     CONVERT = 32
     SESSION = 64
+    SERIES = 128
 
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])

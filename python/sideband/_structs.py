@@ -76,6 +76,10 @@ class sb_frame_source(Structure):
     )
 
 
+class sb_series_input(Structure):
+    _fields_ = _fields(path=c_char_p, frames=POINTER(sb_frame_source))
+
+
 class sb_shape(Structure):
     _fields_ = _fields(kind=c_int, center=_doubles, radius=c_double, inner_radius=c_double, half_size=_doubles)
 

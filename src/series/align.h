@@ -38,6 +38,7 @@ typedef struct {
     /* Found. */
     bool aligned;     /* if not, too few scans match, and they are summed as they lie */
     bool by_lattice;  /* only the expectation of a steady drift chose some scan's lattice vector */
+    bool near_rival;  /* and the drift is so fast that another vector is about as likely */
     bool turned;      /* the scans run in different directions, and so show their drift themselves */
     double closure_A; /* the rms by which the shifts within triples of scans fail to add up; NaN if none was measured */
     double worst_closure_A;

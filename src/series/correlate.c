@@ -238,7 +238,8 @@ sb_match sb_best_match(const sb_correlator *c, const double other_A[2])
     signed_place(c->grid, top, place);
     const double height = c->maps[2 * top], top_overlap = overlap_at(c->grid, place), leak = leaked_share(c, height);
     sb_match best = {0};
-    double best_likelihood = -INFINITY, best_detail = 0, details[2] = {-INFINITY, -INFINITY};
+    double best_likelihood = -INFINITY, best_detail = 0, details[2] = {-INFINITY, -INFINITY},
+           lengths_A[2] = {INFINITY, INFINITY};
     for (size_t i = 0; i < pixels; i++) {
         if (!is_candidate(c, i, height, place))
             continue;
@@ -246,14 +247,16 @@ sb_match sb_best_match(const sb_correlator *c, const double other_A[2])
         const double fair = FAIR_PEAK_SHARE * fmin(1, overlap_at(c->grid, place) / top_overlap);
         const double lack = fmax(0, fair - match.sigmas / height),
                      detail = fmax(0, c->maps[2 * i + 1] - leak * match.sigmas);
-        const double surprise_A = fmin(hypot(match.move_A[0], match.move_A[1]),
-                                       hypot(match.move_A[0] - other_A[0], match.move_A[1] - other_A[1]));
+        const double length_A = hypot(match.move_A[0], match.move_A[1]);
+        const double surprise_A = fmin(length_A, hypot(match.move_A[0] - other_A[0], match.move_A[1] - other_A[1]));
         const double likelihood = fmax(0, detail * detail / 2 - CHANCE_LIKELIHOOD) -
                                   lack * pow(fmin(height, MOST_SIGMAS), 2) -
                                   3 * log1p(pow(surprise_A / USUAL_SURPRISE_A, 2));
-        if (lack == 0) { /* the two highest among the peaks that match in full */
+        if (lack == 0) { /* the two highest, and the two shortest, among the peaks that match in full */
             details[1] = fmax(details[1], fmin(details[0], detail));
             details[0] = fmax(details[0], detail);
+            lengths_A[1] = fmin(lengths_A[1], fmax(lengths_A[0], length_A));
+            lengths_A[0] = fmin(lengths_A[0], length_A);
         }
         if (likelihood > best_likelihood) {
             best = match;
@@ -262,5 +265,6 @@ sb_match sb_best_match(const sb_correlator *c, const double other_A[2])
         }
     }
     best.by_lattice = isfinite(details[1]) && best_detail - details[1] < SETTLING_SIGMAS;
+    best.rival_A = lengths_A[hypot(best.move_A[0], best.move_A[1]) == lengths_A[0]];
     return best;
 }

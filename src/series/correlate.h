@@ -30,6 +30,7 @@ typedef struct {
     double move_A[2]; /* to add to the image's shift */
     double sigmas;    /* of the match */
     bool by_lattice;  /* other shifts match as well, and only the expectation chose this one */
+    double rival_A;   /* the shortest move of those others */
 } sb_match;
 
 /* The likeliest peak of the maps, where a move of zero or of `other_A` is expected. */

@@ -10,6 +10,9 @@ static const double NO_MOVE[2] = {0, 0};
 /* Closure is judged on pairs that match so well that noise moves them by a small part of a pixel. */
 static const double CLOSURE_SIGMAS = 8;
 
+/* The slowest drift that suits a lattice is believed only if the next is so many times faster. */
+static const double RIVAL_FACTOR = 1.5;
+
 static bool is_used(const sb_aligner *a, size_t index)
 {
     return a->job->scans[index].state == SB_SCAN_USED;
@@ -149,6 +152,8 @@ sb_status sb_search_places(sb_aligner *a, sb_error *err)
         job->by_lattice |=
             scan->state == SB_SCAN_USED && scan->match.by_lattice && (usual.by_lattice || usual.sigmas == 0);
     }
+    job->near_rival =
+        job->by_lattice && usual.by_lattice && usual.rival_A < RIVAL_FACTOR * hypot(usual.move_A[0], usual.move_A[1]);
     return SB_OK;
 }
 

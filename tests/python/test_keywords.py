@@ -14,6 +14,7 @@ CALLS = {
     _keywords.ImagingKeywords: only(IMAGING, TABLE),
     _keywords.ReconstructKeywords: only(OPENING | IMAGING, TABLE),
     _keywords.SessionKeywords: only(OPENING | IMAGING | Use.SESSION, TABLE),
+    _keywords.SeriesKeywords: only(OPENING | IMAGING | Use.SERIES, TABLE),
     _keywords.ConvertKeywords: only(OPENING | Use.CONVERT, TABLE),
     _keywords.SimulateKeywords: only(Use.CONTEXT, TABLE) | _native.SIMULATION_TABLE,
 }
