@@ -63,6 +63,9 @@ static sb_status study_first(sb_series *s, sb_error *err)
     sb_witnesses_release(&s->witnesses);
     SB_TRY(sb_bright_field_of(measured, measured->region, &s->microscope, &s->pixels, err));
     s->pixels.counts = NULL;
+    sb_wdd_filter_release(&s->wdd);
+    if (s->request.method == SB_METHOD_WDD)
+        SB_TRY(sb_wdd_filter_make(s->list.context->cpu, &s->pixels, &s->wdd, err));
     return sb_witnesses_make(job->scan, measured, &s->microscope, &s->witnesses, err);
 }
 

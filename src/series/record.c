@@ -74,7 +74,7 @@ static void judge_alignment(const sb_series *s, double worst_sigma_A, sb_job *jo
     const sb_alignment *a = &s->alignment;
     const double most_A = MOST_SHIFT_ERROR / a->aperture_per_A;
     const bool open = a->closure_A > most_A, loose = !(worst_sigma_A < most_A);
-    job->trust_withheld = !a->aligned || open || loose || a->near_rival;
+    job->trust_withheld |= !a->aligned || open || loose || a->near_rival;
     if (!a->aligned)
         sb_job_warn(
             job, "not_aligned",

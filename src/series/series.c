@@ -26,6 +26,8 @@ static void lap(sb_series *s, double *stage_s)
 
 static sb_status check_method(const sb_options *options, sb_error *err)
 {
+    if (options->depths.count)
+        return sb_fail(err, SB_BAD_OPTION, "a series is summed at one depth; leave out --depths");
     if (sb_method_is_direct(options->method) && options->method != SB_METHOD_COMPLEX)
         return SB_OK;
     return sb_fail(err, SB_BAD_OPTION,
@@ -41,7 +43,7 @@ static sb_status prepare(sb_series *s, sb_error *err)
     const int *scan = options->region.size[0] ? options->region.size : s->list.info.scan;
     const int upsample = options->upsample ? options->upsample : sb_auto_upsample(optics);
     sb_alignment *a = &s->alignment;
-    s->request = (sb_image_request){.method = options->method, .upsample = upsample};
+    s->request = (sb_image_request){.method = options->method, .upsample = upsample, .wdd = &s->wdd};
     *a = (sb_alignment){.cpu = s->list.context->cpu,
                         .aperture_per_A = sb_aperture_per_A(optics),
                         .duty = scan[0] / (s->list.info.scan[0] * (1 + options->pause)),
@@ -190,6 +192,10 @@ static sb_status finish(sb_job *job, sb_result *result, void *user, sb_error *er
     if (focus->change.focus_nm != 0)
         direct->fit.total.optics.lens_nm[0] = hypot(direct->fit.total.optics.lens_nm[0], focus->focus_sigma_nm);
     SB_TRY(sb_bright_field_of(&job->measured, s->pixels.region, &job->optics, &direct->bright, err));
+    if (direct->fit.spot_count) {
+        request.spots = &direct->spots;
+        SB_TRY(sb_spot_samples_open(&direct->bright, direct->fit.spots, direct->fit.spot_count, &direct->spots, err));
+    }
     SB_TRY(sb_direct_image_make(&direct->bright, &job->optics, &request, &direct->image, err));
     direct->image.rings = s->rings;
     SB_TRY(sb_image_list_add(job->images, "phase", grid->size, grid->pixel_A, &phase, err));
@@ -235,6 +241,7 @@ sb_status sb_reconstruct_series(sb_context *context, const sb_series_input *inpu
     *result = NULL;
     const sb_status status = run(&s, inputs, count, result, err ? err : &own);
     sb_ranking_release(&s.ranking);
+    sb_wdd_filter_release(&s.wdd);
     sb_witnesses_release(&s.witnesses);
     sb_bright_field_release(&s.pixels);
     sb_spool_close(&s.images);

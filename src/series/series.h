@@ -20,6 +20,7 @@ typedef struct {
     sb_direct_solution solution; /* the joint fit, and the skew of the mean */
     sb_optics optics;            /* that the scans share */
     sb_image_request request;
+    sb_wdd_filter wdd;
     float *mean, *half;
     sb_rings rings; /* of the mean */
     double clock_s, fit_s, image_s, align_s;
