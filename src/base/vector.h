@@ -49,6 +49,15 @@ SB_FN void sb_put(float *to, sb_f x)
     memcpy(to, &x, sizeof x);
 }
 
+/* Hides where a value came from. The compiler would otherwise load it anew for each use. */
+SB_FN sb_f sb_in_register(sb_f x)
+{
+#ifdef SB_X86
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* A store that goes past the caches, and the fence that must come before anything reads it. */
 #ifdef SB_X86
 #define sb_stream(to, x) SB_X86(stream)((float *)(to), x)

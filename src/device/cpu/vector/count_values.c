@@ -129,25 +129,51 @@ void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t 
     }
 }
 
-/* From the bytes if `narrow`, else from the floats. */
-SB_FN void put_span(const uint8_t *bytes, const float *floats, bool narrow, size_t count, bool add, float *to)
+static void decode_pixel(const sb_store *store, uint32_t pixel, size_t block, sb_decoded *out)
 {
-    size_t i = 0;
-    for (; i + 4 * SB_LANES <= count; i += 4 * SB_LANES) {
-        sb_f x[4];
-        SB_UNROLL
-        for (int k = 0; k < 4; k++)
-            x[k] = narrow ? sb_load_bytes(bytes + i + k * SB_LANES) : sb_load(floats + i + k * SB_LANES);
-        SB_UNROLL
-        for (int k = 0; k < 4; k++)
-            sb_put(to + i + k * SB_LANES, add ? x[k] + sb_load(to + i + k * SB_LANES) : x[k]);
-    }
-    for (; i < count; i++)
-        to[i] = (narrow ? (float)bytes[i] : floats[i]) + (add ? to[i] : 0);
+    if (store->spans)
+        SB_AT_LEVEL(sb_decode_shifted)(store, pixel, block, out);
+    else
+        SB_AT_LEVEL(sb_decode_slot)(store, store->slots[pixel], block, 4, out);
 }
 
-void SB_AT_LEVEL(sb_decode_image)(const sb_store *store, uint32_t pixel, sb_region region, bool add, float *image,
-                                  size_t stride)
+/* Bytes are summed in 16 bits, of which a vector holds twice as many as of floats. */
+static void sum_pixels(const sb_store *store, const uint32_t *pixels, size_t count, size_t block, float *restrict sums)
+{
+    enum { MOST_IN_16_BITS = UINT16_MAX / 255 };
+    memset(sums, 0, SB_GROUP_VALUES * sizeof *sums);
+    for (size_t first = 0; first < count; first += MOST_IN_16_BITS) {
+        _Alignas(64) uint16_t short_sums[SB_GROUP_VALUES] = {0};
+        for (size_t k = first; k < SB_MIN(first + MOST_IN_16_BITS, count); k++) {
+            sb_decoded one;
+            decode_pixel(store, pixels[k], block, &one);
+            if (one.narrow)
+                for (int i = 0; i < SB_GROUP_VALUES; i++)
+                    short_sums[i] += one.bytes[i];
+            else
+                for (int i = 0; i < SB_GROUP_VALUES; i++)
+                    sums[i] += one.floats[i];
+        }
+        for (int i = 0; i < SB_GROUP_VALUES; i++)
+            sums[i] += (float)short_sums[i];
+    }
+}
+
+SB_FN void put_span(const sb_decoded *from, size_t place, size_t count, float *to)
+{
+    if (!from->narrow) {
+        memcpy(to, from->floats + place, count * sizeof *to);
+        return;
+    }
+    size_t i = 0;
+    for (; i + SB_LANES <= count; i += SB_LANES)
+        sb_put(to + i, sb_load_bytes(from->bytes + place + i));
+    for (; i < count; i++)
+        to[i] = (float)from->bytes[place + i];
+}
+
+void SB_AT_LEVEL(sb_decode_image)(const sb_store *store, const uint32_t *pixels, size_t pixel_count, sb_region region,
+                                  float *image, size_t stride)
 {
     const size_t columns = store->scan[1], corner = region.first[0] * columns + region.first[1];
     sb_decoded now;
@@ -158,19 +184,13 @@ void SB_AT_LEVEL(sb_decode_image)(const sb_store *store, uint32_t pixel, sb_regi
             const size_t position = corner + row * columns + done, place = position % SB_GROUP_VALUES;
             if (block != position / SB_GROUP_VALUES) {
                 block = position / SB_GROUP_VALUES;
-                if (store->spans)
-                    SB_AT_LEVEL(sb_decode_shifted)(store, pixel, block, &now);
+                if (pixel_count == 1)
+                    decode_pixel(store, pixels[0], block, &now);
                 else
-                    SB_AT_LEVEL(sb_decode_slot)(store, store->slots[pixel], block, 4, &now);
+                    sum_pixels(store, pixels, pixel_count, block, now.floats);
             }
             count = SB_MIN(region.size[1] - done, SB_GROUP_VALUES - place);
-            float *to = image + row * stride + done;
-            if (!now.narrow)
-                put_span(NULL, now.floats + place, false, count, add, to);
-            else if (add)
-                put_span(now.bytes + place, NULL, true, count, true, to);
-            else
-                put_span(now.bytes + place, NULL, true, count, false, to);
+            put_span(&now, place, count, image + row * stride + done);
         }
     }
 }

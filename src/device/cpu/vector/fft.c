@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/vector_bytes.h"
 #include "device/cpu/vector/butterflies.h"
 
 typedef struct {
@@ -21,6 +22,7 @@ struct sb_fft {
     int pass_count;
     pass passes[32];
     sb_root *chirp, *filter; /* Bluestein's: exp(-i pi k^2 / length), and the scaled DFT of its conjugate */
+    uint32_t *places;        /* where sb_fft_unordered() leaves each frequency */
     sb_root tables[];
 };
 
@@ -31,7 +33,18 @@ typedef struct {
     sb_c *out;
     size_t out_step, out_stride, count;
     bool streamed;
+    const uint8_t *bytes; /* stands in for `in`, with its step and stride in bytes */
 } sweep;
+
+SB_FN sb_c widen(const uint8_t *bytes)
+{
+    return sb_complex(sb_load_bytes(bytes), sb_load_bytes(bytes + SB_LANES));
+}
+
+SB_FN sb_c get_line(const sb_c *from)
+{
+    return sb_complex(sb_in_register(from->re), sb_in_register(from->im));
+}
 
 SB_FN void put_line(sb_c *to, sb_c line, bool streamed)
 {
@@ -44,14 +57,14 @@ SB_FN void put_line(sb_c *to, sb_c line, bool streamed)
     }
 }
 
-SB_FN void butterflies(const pass *p, sweep s, int radix, bool twiddle, bool streamed)
+SB_FN void butterflies(const pass *p, sweep s, int radix, bool from_bytes, bool twiddle, bool streamed)
 {
     const sb_root *twiddles = p->twiddles, *roots = p->roots;
-    for (size_t j = 0; j < s.count; j++, s.in += s.in_step, s.out += s.out_step, twiddles += radix - 1) {
+    for (size_t j = 0, at = 0; j < s.count; j++, at += s.in_step, s.out += s.out_step, twiddles += radix - 1) {
         sb_c x[8];
         SB_UNROLL
         for (int i = 0; i < radix; i++)
-            x[i] = sb_complex(s.in[i * s.in_stride].re, s.in[i * s.in_stride].im);
+            x[i] = from_bytes ? widen(s.bytes + at + i * s.in_stride) : get_line(s.in + at + i * s.in_stride);
         if (radix == 2)
             sb_dft2(&x[0], &x[1]);
         else if (radix == 4)
@@ -82,14 +95,16 @@ static void long_butterflies(const pass *p, sweep s)
 
 static void run_pass(const pass *p, const sweep *s)
 {
-#define RADIX(n)                                 \
-    case n:                                      \
-        if (p->span > 1)                         \
-            butterflies(p, *s, n, true, false);  \
-        else if (s->streamed)                    \
-            butterflies(p, *s, n, false, true);  \
-        else                                     \
-            butterflies(p, *s, n, false, false); \
+#define RADIX(n)                                        \
+    case n:                                             \
+        if (s->bytes)                                   \
+            butterflies(p, *s, n, true, true, false);   \
+        else if (p->span > 1)                           \
+            butterflies(p, *s, n, false, true, false);  \
+        else if (s->streamed)                           \
+            butterflies(p, *s, n, false, false, true);  \
+        else                                            \
+            butterflies(p, *s, n, false, false, false); \
         break
     switch (p->radix) {
         RADIX(2);
@@ -112,14 +127,14 @@ typedef struct {
 static void transform(const pass *p, const sb_c *in, size_t in_stride, output out, sb_c *work)
 {
     if (p->span == 1) {
-        run_pass(p, &(sweep){in, 0, in_stride, out.lines, 0, out.stride, 1, out.streamed});
+        run_pass(p, &(sweep){in, 0, in_stride, out.lines, 0, out.stride, 1, out.streamed, NULL});
         return;
     }
     /* Parts that lay a power of two apart would crowd the same cache sets as their input. */
     const size_t radix = (size_t)p->radix, pitch = p->span + (in != work);
-    run_pass(p, &(sweep){in, in_stride, p->span * in_stride, work, 1, pitch, p->span, false});
+    run_pass(p, &(sweep){in, in_stride, p->span * in_stride, work, 1, pitch, p->span, false, NULL});
     if (p[1].span == 1)
-        run_pass(p + 1, &(sweep){work, pitch, 1, out.lines, out.stride, radix * out.stride, radix, out.streamed});
+        run_pass(p + 1, &(sweep){work, pitch, 1, out.lines, out.stride, radix * out.stride, radix, out.streamed, NULL});
     else
         for (size_t i = 0; i < radix; i++)
             transform(p + 1, work + i * pitch, 1,
@@ -157,6 +172,49 @@ void sb_fft_lanes(const sb_fft *plan, const sb_c *in, size_t in_stride, sb_c *ou
 void sb_fft_streamed(const sb_fft *plan, const sb_c *in, sb_c *out, sb_c *work)
 {
     any_length(plan, in, 1, (output){out, 1, true}, work);
+}
+
+/* The passes from `p` on, over one part that the pass before left. */
+static void finish_in_place(const pass *p, sb_c *lines)
+{
+    const size_t radix = (size_t)p->radix;
+    run_pass(p, &(sweep){lines, 1, p->span, lines, 1, p->span, p->span, false, NULL});
+    if (p->span > 1 && p[1].span == 1)
+        run_pass(p + 1, &(sweep){lines, p->span, 1, lines, p->span, 1, radix, false, NULL});
+    else if (p->span > 1)
+        for (size_t i = 0; i < radix; i++)
+            finish_in_place(p + 1, lines + i * p->span);
+}
+
+static bool stays_unordered(const sb_fft *plan)
+{
+    return !plan->chirp && plan->pass_count > 2 && plan->passes->radix <= 8;
+}
+
+const uint32_t *sb_fft_unordered(const sb_fft *plan, sb_fft_input in, sb_c *out)
+{
+    const pass *p = plan->passes;
+    if (!stays_unordered(plan)) {
+        for (size_t k = 0; in.bytes && k < plan->length; k++)
+            out[k] = widen(in.bytes + k * in.stride);
+        sb_fft_lanes(plan, in.bytes ? out : in.lines, in.bytes ? 1 : in.stride, out, 1, out + plan->length);
+        return plan->places;
+    }
+    run_pass(p, &(sweep){in.lines, in.stride, p->span * in.stride, out, 1, p->span + 1, p->span, false, in.bytes});
+    for (size_t i = 0; i < (size_t)p->radix; i++)
+        finish_in_place(p + 1, out + i * (p->span + 1));
+    return plan->places;
+}
+
+/* Each pass sends a frequency to the part that its lowest remaining digit names. */
+static void plan_places(sb_fft *plan)
+{
+    for (size_t k = 0; k < plan->length; k++) {
+        size_t place = 0, rest = k;
+        for (int i = 0; i < plan->pass_count; rest /= (size_t)plan->passes[i++].radix)
+            place += rest % (size_t)plan->passes[i].radix * (plan->passes[i].span + (i == 0));
+        plan->places[k] = (uint32_t)(stays_unordered(plan) ? place : k);
+    }
 }
 
 static sb_root root(size_t k, size_t n)
@@ -229,7 +287,9 @@ sb_status sb_fft_plan(sb_device *device, int length, const sb_fft **plan, sb_err
     if (!is_smooth(n, SB_LARGEST_RADIX))
         for (m = sb_round_up(2 * n - 1, 16); !is_smooth(m, 5);)
             m += 16;
-    sb_fft *made = sb_alloc(device->host, 1, sizeof *made + (3 * m + n + 1) * sizeof(sb_root), "the FFT's tables", err);
+    const size_t roots = 3 * m + n + 1;
+    sb_fft *made = sb_alloc(device->host, 1, sizeof *made + roots * sizeof(sb_root) + n * sizeof(uint32_t),
+                            "the FFT's tables", err);
     if (!made)
         return SB_NO_MEMORY;
     made->length = n;
@@ -239,6 +299,8 @@ sb_status sb_fft_plan(sb_device *device, int length, const sb_fft **plan, sb_err
         sb_free(made);
         return SB_NO_MEMORY;
     }
+    made->places = (uint32_t *)(made->tables + roots);
+    plan_places(made);
     *plan = *kept = made;
     return SB_OK;
 }

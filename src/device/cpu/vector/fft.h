@@ -8,6 +8,7 @@
 #define sb_fft_work_count SB_AT_LEVEL(sb_fft_work_count)
 #define sb_fft_lanes SB_AT_LEVEL(sb_fft_lanes)
 #define sb_fft_streamed SB_AT_LEVEL(sb_fft_streamed)
+#define sb_fft_unordered SB_AT_LEVEL(sb_fft_unordered)
 
 typedef struct sb_fft sb_fft;
 
@@ -18,3 +19,14 @@ size_t sb_fft_work_count(const sb_fft *plan);
 void sb_fft_lanes(const sb_fft *plan, const sb_c *in, size_t in_stride, sb_c *out, size_t out_stride, sb_c *work);
 /* The same for consecutive lines, written with sb_stream(). */
 void sb_fft_streamed(const sb_fft *plan, const sb_c *in, sb_c *out, sb_c *work);
+
+/* Lines that lie `stride` apart; or else rows of bytes, with SB_LANES real parts and then as many imaginary ones. */
+typedef struct {
+    const sb_c *lines;
+    const uint8_t *bytes;
+    size_t stride;
+} sb_fft_input;
+
+/* Works within `out`, and so in half of the cache that sb_fft_lanes() needs. Returns where each frequency lies there.
+ * `out` has room for the length and the work, and does not hold the input. */
+const uint32_t *sb_fft_unordered(const sb_fft *plan, sb_fft_input in, sb_c *out);

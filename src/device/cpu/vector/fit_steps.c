@@ -1,7 +1,7 @@
 /* Picking the fit's frequencies out of the spectra, and the table of the fit's steps. */
 #include "device/fit_steps.h"
 
-#include "device/cpu/vector/fft2.h"
+#include "device/cpu/cpu.h"
 #include "device/cpu/vector/layout.h"
 #include "device/cpu/vector/score.h"
 #include "device/cpu/vector/search.h"
@@ -25,27 +25,56 @@ SB_FN const float *values_of(const job *j, size_t plane, size_t first, size_t co
     return room;
 }
 
-static sb_status add_some_power(void *argument, size_t index, int worker, sb_error *err)
+static sb_status add_picked_power(void *argument, size_t index, int worker, sb_error *err)
 {
     const job *j = argument;
     const size_t first = index * POWERS_PER_TASK, count = SB_MIN(POWERS_PER_TASK, j->count - first);
-    float room[2 * POWERS_PER_TASK], *power = j->out + first;
     for (size_t plane = 0; plane < j->spectra->count; plane++) {
-        const float *g = values_of(j, plane, first, count, room);
-        size_t i = 0;
-        for (; i + SB_LANES <= count; i += SB_LANES)
-            sb_put(power + i, sb_load(power + i) + sb_norm(sb_deinterleave(g + 2 * i)));
-        for (; i < count; i++)
-            power[i] += g[2 * i] * g[2 * i] + g[2 * i + 1] * g[2 * i + 1];
+        const float *g = sb_picked_plane(j->spectra, plane);
+        for (size_t i = first; i < first + count; i++)
+            j->out[i] += g[2 * i] * g[2 * i] + g[2 * i + 1] * g[2 * i + 1];
     }
     return SB_OK;
 }
 
+/* `out` is laid out as a plane's real parts are. */
+static sb_status add_strip_power(void *argument, size_t strip, int worker, sb_error *err)
+{
+    const job *j = argument;
+    const size_t columns = (size_t)j->spectra->scan[1];
+    sb_f *power = (sb_f *)j->out + strip * columns;
+    for (size_t plane = 0; plane < j->spectra->count; plane++) {
+        const sb_c *lines = sb_spectra_strip(j->spectra, plane, strip);
+        for (size_t i = 0; i < columns; i++)
+            power[i] += sb_norm(sb_complex(lines[i].re, lines[i].im));
+    }
+    return SB_OK;
+}
+
+SB_FN size_t place_of(sb_frequency q, int columns)
+{
+    return sb_line_of(q, columns) * SB_LANES + (size_t)abs(q.row) % SB_LANES;
+}
+
+/* Picking a long list out of every plane would cost more than its transform, so the sums move to the planes' layout and
+ * back. They go on from what they held, which keeps them the same for batches of any size. */
 static sb_status add_power(sb_device *device, const sb_spectra *spectra, const sb_buffer *frequencies, size_t count,
                            sb_buffer *power, sb_error *err)
 {
     job j = {spectra, frequencies->handle, count, power->handle, 0};
-    return sb_parallel(device->host, sb_div_up(count, POWERS_PER_TASK), add_some_power, &j, err);
+    if (spectra->picks.count)
+        return sb_parallel(device->host, sb_div_up(count, POWERS_PER_TASK), add_picked_power, &j, err);
+    float *listed = power->handle;
+    const size_t bytes = sb_plane_count(spectra->scan) * sizeof(sb_f);
+    if (!(j.out = sb_cpu_scratch(device, bytes, err)))
+        return SB_NO_MEMORY;
+    memset(j.out, 0, bytes);
+    for (size_t i = 0; i < count; i++)
+        j.out[place_of(j.frequencies[i], spectra->scan[1])] = listed[i];
+    SB_TRY(sb_parallel(device->host, sb_strip_count(spectra->scan), add_strip_power, &j, err));
+    for (size_t i = 0; i < count; i++)
+        listed[i] = j.out[place_of(j.frequencies[i], spectra->scan[1])];
+    return SB_OK;
 }
 
 /* Takes a cache line's worth of planes at a time, since each frequency's samples lie far from the next one's. */

@@ -24,14 +24,21 @@ SB_FN sb_c *sb_spectra_strip(const sb_spectra *spectra, size_t plane, size_t str
     return (sb_c *)spectra->planes.handle + plane * sb_plane_count(spectra->scan) + strip * (size_t)spectra->scan[1];
 }
 
+/* The line of a plane that holds a frequency or, if its row is negative, its mirror image. */
+SB_FN size_t sb_line_of(sb_frequency q, int columns)
+{
+    const int column = q.row < 0 ? -q.column : q.column;
+    return (size_t)abs(q.row) / SB_LANES * (size_t)columns + (size_t)(column < 0 ? column + columns : column);
+}
+
 /* Some frequencies of a whole plane, as interleaved complex numbers. */
 SB_FN void sb_pick(const sb_c *plane, int columns, const sb_frequency *frequencies, size_t count, float *g)
 {
     for (size_t i = 0; i < count; i++) {
         const sb_frequency q = frequencies[i];
-        const int sign = q.row < 0 ? -1 : 1, column = sign * q.column;
+        const int sign = q.row < 0 ? -1 : 1;
         const size_t row = (size_t)abs(q.row);
-        const sb_c *line = plane + row / SB_LANES * (size_t)columns + (column < 0 ? column + columns : column);
+        const sb_c *line = plane + sb_line_of(q, columns);
         g[2 * i] = line->re[row % SB_LANES];
         g[2 * i + 1] = (float)sign * line->im[row % SB_LANES];
     }

@@ -78,17 +78,21 @@ static void transform_rows(const job *j, counts image, sb_c *plane, sb_c *packed
     const size_t rows = (size_t)j->region.size[0], columns = (size_t)j->region.size[1];
     static const sb_c nothing;
     for (size_t first = 0; first < columns; first += BLOCK) {
-        if (image.bytes) {
+        sb_fft_input in = {.bytes = image.bytes, .stride = (size_t)j->store->scan[1]};
+        if (!image.bytes) {
+            in = (sb_fft_input){.lines = image.floats + first / BLOCK, .stride = j->image_stride};
+        } else if (first + BLOCK <= columns) {
+            in.bytes += first;
+        } else { /* what lies beyond the last column would leave its rounding errors in the others */
             widen_columns(j, image.bytes + first, columns - first, packed);
-            sb_fft_lanes(j->plans[0], packed, 1, packed, 1, packed + rows);
-        } else {
-            sb_fft_lanes(j->plans[0], image.floats + first / BLOCK, j->image_stride, packed, 1, packed + rows);
+            in = (sb_fft_input){.lines = packed, .stride = 1};
         }
+        const uint32_t *places = sb_fft_unordered(j->plans[0], in, packed + rows);
         for (size_t strip = 0; strip < j->strips; strip++) {
             const sb_c *at[SB_LANES], *mirrors[SB_LANES];
             for (size_t lane = 0, row = strip * SB_LANES; lane < SB_LANES; lane++, row++) {
-                at[lane] = row <= rows / 2 ? &packed[row] : &nothing;
-                mirrors[lane] = row <= rows / 2 ? &packed[row ? rows - row : 0] : &nothing;
+                at[lane] = row <= rows / 2 ? &packed[rows + places[row]] : &nothing;
+                mirrors[lane] = row <= rows / 2 ? &packed[rows + places[row ? rows - row : 0]] : &nothing;
             }
             part_columns(at, mirrors, plane + strip * columns + first, columns - first);
         }
@@ -107,8 +111,7 @@ static counts decode(const job *j, size_t index, sb_c *image)
     const size_t columns = (size_t)j->region.size[1], padding = sb_round_up(columns, BLOCK) - columns;
     for (size_t row = 0; padding && row < (size_t)j->region.size[0]; row++)
         memset((float *)(image + row * j->image_stride) + columns, 0, padding * sizeof(float));
-    for (size_t i = first; i < end; i++)
-        decode_image(j->store, j->planes.pixels[i], j->region, i > first, (float *)image, j->image_stride * BLOCK);
+    decode_image(j->store, j->planes.pixels + first, end - first, j->region, (float *)image, j->image_stride * BLOCK);
     return (counts){.floats = image};
 }
 
@@ -155,7 +158,7 @@ sb_status SB_AT_LEVEL(sb_make_spectra)(sb_device *device, const sb_store *store,
     j.strips = strips_needed(out);
     j.streamed = !out->picks.count && device->host->threads > 1;
     j.image_count = (size_t)region.size[0] * j.image_stride;
-    j.worker_count = j.image_count + j.strips * (size_t)region.size[1] + (size_t)region.size[0] +
+    j.worker_count = j.image_count + j.strips * (size_t)region.size[1] + 2 * (size_t)region.size[0] +
                      SB_MAX(sb_fft_work_count(j.plans[0]), sb_fft_work_count(j.plans[1]));
     if (!(j.scratch = sb_cpu_scratch(device, (size_t)device->host->threads * j.worker_count * sizeof(sb_c), err)))
         return SB_NO_MEMORY;
