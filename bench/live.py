@@ -63,9 +63,13 @@ class Session:
         words = [self.program, "replay", scan, f"--port={self.port}", f"--rate={rate}", f"--times={times}"]
         return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
 
-    def cpu_s(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")")[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    def cpu_s(self) -> tuple[float, float]:
+        """Of the threads that take frames in and answer us, and of those that compute, which are nicer."""
+        ticks = [0, 0]
+        for thread in Path(f"/proc/{self.process.pid}/task").iterdir():
+            fields = (thread / "stat").read_text().rsplit(")")[1].split()
+            ticks[int(fields[16]) > os.nice(0)] += int(fields[11]) + int(fields[12])
+        return ticks[0] / os.sysconf("SC_CLK_TCK"), ticks[1] / os.sysconf("SC_CLK_TCK")
 
     def memory_mib(self) -> float:
         return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
@@ -94,13 +98,14 @@ def listening(program: str, scan: Path, device: str, out: Path) -> Iterator[Sess
 
 def follow(live: Session, scan: Path, rate: float, label: str) -> None:
     """Sends one scan, and prints its row of the table."""
-    number, cpu_s = live.finished() + 1, live.cpu_s()
+    number, before_s, at_end_s, sender_s = live.finished() + 1, live.cpu_s(), None, sum(os.times()[2:4])
     name, arrived_s, delays_s, began_s = f"scan_{number:06d}", [], [], None
     with live.replay(scan, rate) as sender:
         for now_s in live.polls_until_finished(number):
             status = live.ask("live")
             if status["newest"] and status["newest"]["name"] == name:
                 began_s = began_s or now_s
+                at_end_s = at_end_s or (status["newest"]["ended"] and live.cpu_s())
                 arrived_s += [now_s] * (status["newest"]["rows"] - len(arrived_s))
             if status["preview"] and status["preview"]["name"] == name:
                 delays_s += [now_s - at_s for at_s in arrived_s[len(delays_s) : status["preview"]["phase_rows"]]]
@@ -111,15 +116,18 @@ def follow(live: Session, scan: Path, rate: float, label: str) -> None:
         raise SystemExit(f"{name}: {report} {live.scans[name]['reason']}")
     taken_s = max(sent_s, live.scans[name]["arrived_s"] - (began_s or time.time()))
     rows = f"{statistics.median(delays_s):.2f} / {max(delays_s):.2f} s, {len(delays_s)} rows" if delays_s else "none"
-    cpu_us = 1e6 * (live.cpu_s() - cpu_s) / frames
-    cells = (label, f"{frames / taken_s:,.0f}", f"{late_s:.2f} s", rows, f"{result_s:.2f} s", f"{cpu_us:.0f} us")
+    after_s, sender_s = live.cpu_s(), sum(os.times()[2:4]) - sender_s
+    cpu_us = f"{1e6 * sender_s / frames:.0f} / {1e6 * (after_s[0] - before_s[0]) / frames:.0f} us"
+    result = f"{result_s:.2f} s, {after_s[1] - (at_end_s or after_s)[1]:.1f} s of CPU"
+    cells = (label, f"{frames / taken_s:,.0f}", f"{late_s:.2f} s", rows, result, cpu_us)
     print(f"| {' | '.join(cells)} |", flush=True)
     for data in (live.out / name).glob("*_data_*.h5"):
         data.unlink()
 
 
 def measure_rates(program: str, scan: Path, device: str, rate: float, work: Path) -> None:
-    print("| Scan | Frames a second | Sender late | Row to preview: median / most | End to result | CPU a frame |")
+    print("| Scan | Frames a second | Sender late | Row to preview: median / most | Last frame to result |", end="")
+    print(" CPU a frame: sending / keeping |")
     print("|---|---|---|---|---|---|")
     with listening(program, scan, device, work / "rates") as live:
         follow(live, scan, rate, f"First, at {rate:,.0f}")

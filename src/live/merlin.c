@@ -15,7 +15,7 @@ static const uint64_t MOST_LATE_FRAMES = 8;
 
 static bool fits_prefix(size_t place, uint8_t byte)
 {
-    const char wanted = "MPX,0000000000,"[place];
+    const uint8_t wanted = (uint8_t) "MPX,0000000000,"[place];
     return wanted == '0' ? byte >= '0' && byte <= '9' : byte == wanted;
 }
 
