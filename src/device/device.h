@@ -30,11 +30,12 @@ typedef enum { SB_DEVICE_AUTO, SB_DEVICE_CPU, SB_DEVICE_CUDA, SB_DEVICE_OPENCL }
 
 struct sb_device {
     const sb_memory_steps *memory;
-    const struct sb_count_steps *counts;    /* count_steps.h */
-    const struct sb_fit_steps *fit;         /* fit_steps.h */
-    const struct sb_image_steps *image;     /* image_steps.h */
-    const struct sb_preview_steps *preview; /* preview_steps.h */
-    const struct sb_narrow_steps *narrow;   /* narrow_steps.h */
+    const struct sb_count_steps *counts;          /* count_steps.h */
+    const struct sb_fit_steps *fit;               /* fit_steps.h */
+    const struct sb_image_steps *image;           /* image_steps.h */
+    const struct sb_preview_steps *preview;       /* preview_steps.h */
+    const struct sb_narrow_steps *narrow;         /* narrow_steps.h */
+    const struct sb_multislice_steps *multislice; /* multislice_steps.h */
     sb_host *host;
     sb_device_kind kind;
     char name[128]; /* for users: "cpu (avx2, 8 threads)" */

@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "device/cpu/fourier.h"
 #include "device/fit_steps.h"
+#include "device/multislice_steps.h"
 #include "device/narrow_steps.h"
 #include "device/preview_steps.h"
 
@@ -120,23 +121,25 @@ sb_status sb_cpu_stream(sb_device *device, const sb_buffer *buffer, sb_error *er
     return ((cpu *)device->state)->stream(device, buffer, err);
 }
 
-#define DECLARE_LEVEL(level)                                    \
-    fft2_step sb_fft2_##level;                                  \
-    stream_step sb_cpu_stream_##level;                          \
-    extern const sb_count_steps sb_cpu_count_steps_##level;     \
-    extern const sb_fit_steps sb_cpu_fit_steps_##level;         \
-    extern const sb_image_steps sb_cpu_image_steps_##level;     \
-    extern const sb_preview_steps sb_cpu_preview_steps_##level; \
+#define DECLARE_LEVEL(level)                                          \
+    fft2_step sb_fft2_##level;                                        \
+    stream_step sb_cpu_stream_##level;                                \
+    extern const sb_count_steps sb_cpu_count_steps_##level;           \
+    extern const sb_fit_steps sb_cpu_fit_steps_##level;               \
+    extern const sb_image_steps sb_cpu_image_steps_##level;           \
+    extern const sb_preview_steps sb_cpu_preview_steps_##level;       \
+    extern const sb_multislice_steps sb_cpu_multislice_steps_##level; \
     extern const sb_narrow_steps sb_cpu_narrow_steps_##level
-#define LEVEL(level, label)                                      \
-    {                                                            \
-        .device = {.counts = &sb_cpu_count_steps_##level,        \
-                   .fit = &sb_cpu_fit_steps_##level,             \
-                   .image = &sb_cpu_image_steps_##level,         \
-                   .preview = &sb_cpu_preview_steps_##level,     \
-                   .narrow = &sb_cpu_narrow_steps_##level,       \
-                   .name = {label}},                             \
-        .fft2 = sb_fft2_##level, .stream = sb_cpu_stream_##level \
+#define LEVEL(level, label)                                        \
+    {                                                              \
+        .device = {.counts = &sb_cpu_count_steps_##level,          \
+                   .fit = &sb_cpu_fit_steps_##level,               \
+                   .image = &sb_cpu_image_steps_##level,           \
+                   .preview = &sb_cpu_preview_steps_##level,       \
+                   .multislice = &sb_cpu_multislice_steps_##level, \
+                   .narrow = &sb_cpu_narrow_steps_##level,         \
+                   .name = {label}},                               \
+        .fft2 = sb_fft2_##level, .stream = sb_cpu_stream_##level   \
     }
 
 DECLARE_LEVEL(baseline);

@@ -6,6 +6,7 @@
 #include "device/gpu/state.h"
 
 extern const struct sb_narrow_steps sb_gpu_narrow_steps;
+extern const struct sb_multislice_steps sb_gpu_multislice_steps;
 extern const struct sb_preview_steps sb_gpu_preview_steps;
 
 static const sb_device TABLES = {
@@ -15,6 +16,7 @@ static const sb_device TABLES = {
     .image = &sb_gpu_image_steps,
     .preview = &sb_gpu_preview_steps,
     .narrow = &sb_gpu_narrow_steps,
+    .multislice = &sb_gpu_multislice_steps,
 };
 
 static sb_status choose_driver(sb_device_kind kind, const sb_gpu_driver **driver, sb_error *err)
