@@ -1,4 +1,5 @@
 /* The progress bar, and stopping at Ctrl-C. */
+#include <math.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 
 static atomic_bool interrupted;
 static const char *shown_stage;
-static int shown_percent;
+static int shown_percent, shown_left_s;
 
 static void note_interrupt(int signal_number)
 {
@@ -44,12 +45,31 @@ static bool stay_silent(void *user, const char *stage, double fraction)
     return !interrupted;
 }
 
+/* From the pace since the stage began, which need not have been at zero. 0 until that has had time to settle. */
+static int seconds_left(const char *stage, double fraction)
+{
+    static double start_s, start_fraction;
+    const double settling_s = 3, now_s = sb_now_s();
+    if (stage != shown_stage) {
+        start_s = now_s;
+        start_fraction = fraction;
+    }
+    if (now_s - start_s < settling_s || fraction <= start_fraction)
+        return 0;
+    return (int)fmin(1e8, ceil((now_s - start_s) * (1 - fraction) / (fraction - start_fraction)));
+}
+
 static bool draw_bar(void *user, const char *stage, double fraction)
 {
     const int percent = (int)(100 * fraction), filled = percent / 4;
     note_compiling(stage);
-    if (stage != shown_stage || percent != shown_percent)
-        fprintf(stderr, "\r%-12s [%-25.*s] %3d%%\033[K", stage, filled, "#########################", percent);
+    const int left_s = seconds_left(stage, fraction);
+    char left[32] = "";
+    if (left_s > 0)
+        snprintf(left, sizeof left, ", about %d:%02d left", left_s / 60, left_s % 60);
+    if (stage != shown_stage || percent != shown_percent || left_s != shown_left_s)
+        fprintf(stderr, "\r%-12s [%-25.*s] %3d%%%s\033[K", stage, filled, "#########################", percent, left);
+    shown_left_s = left_s;
     shown_stage = stage;
     shown_percent = percent;
     return !interrupted;

@@ -8,7 +8,7 @@ build=$root/build
 out=${GPU_CHECK_OUT:-$build/gpu-check}
 preset=${GPU_CHECK_PRESET:-standard}
 scan=$build/gpu-check-scans/${preset}_master.h5
-all_pieces=(tests commands memcheck racecheck initcheck synccheck large bench narrow live)
+all_pieces=(tests commands memcheck racecheck initcheck synccheck large bench narrow live multislice)
 piece_s=540
 # shellcheck disable=SC2207 # the names have no spaces
 tests=($(cd "$root" && grep -l 'on_every_device\|on_every_gpu' tests/unit/*.c | sed 's|.*/||; s|\.c$||'))
@@ -36,7 +36,7 @@ pack() {
     done
     for program in "${tests[@]/#/test_}"; do ln -s device_tests "$folder/build/$program"; done
     cp "$root/scripts/gpu-check.sh" "$folder/scripts"
-    cp "$root"/bench/{narrow,live}.py "$folder/bench"
+    cp "$root"/bench/{narrow,live,multislice}.py "$folder/bench"
     cp -R "$root"/tests/{command,unit} "$folder/tests"
     tar -czf "$1" --exclude __pycache__ -C "$work" gpu-check
     echo "Unpack $1 on the GPU's machine, and run gpu-check/scripts/gpu-check.sh."
@@ -145,6 +145,9 @@ piece_live() {
     make_scan || return
     step python3 "$root/bench/live.py" "$scan" --program "$build/sideband" --device "$kind" --rate 350000 --soak 25
 }
+
+# The field's benchmark, whose target on an H100 is 0.45 s a pass.
+piece_multislice() { step env SIDEBAND="$build/sideband" python3 "$root/bench/multislice.py" pass --device "$kind"; }
 
 check() {
     "$build/sideband" devices | tee "$work/devices"

@@ -90,6 +90,7 @@ main { flex: 1; min-height: 0; padding: 8px; }
     grid-template: "pattern image" minmax(0, 1.2fr) "transform image" minmax(0, 1fr) / minmax(0, 2fr) minmax(0, 3fr);
 }
 .explore:has(> .transform:not([hidden])) > .image { grid-area: image; }
+.depth { display: grid; grid-template: "slice side" minmax(0, 1fr) / minmax(0, 1fr) 320px; gap: 8px; }
 .work {
     display: grid; gap: 8px; height: 100%;
     grid-template: "phase fft fft side" minmax(0, 2fr) "phase probe plate side" minmax(0, 1fr)

@@ -66,7 +66,7 @@
  * @typedef {{focus: Focus, record: FitRecord}} Fit
  *
  * @typedef {object} Settings
- * @property {"explore" | "focus"} tab
+ * @property {"explore" | "focus" | "depth"} tab
  * @property {Shape} detector
  * @property {Shape} positions
  * @property {{on: string, from: Pair, to: Pair} | null} line Its ends are shares of the picture's sides.
@@ -75,6 +75,7 @@
  * @property {{kind: Signal, fft: boolean}} signal
  * @property {{per_A: Pair, within: number} | null} pick Where the phase's FFT was clicked, and how exactly.
  * @property {"nothing" | "dark"} beside
+ * @property {number | null} depth The slice that is shown, or null for their sum.
  * @property {Record<string, Look>} display
  * @property {{steps: Focus[], at: number}} history
  * @property {{name: string, scores: Scores}[]} pins
@@ -87,6 +88,9 @@
  * @property {{plan: string, rim_rad_per_nm: number[]}} session
  * @property {Fit} fit
  * @property {{region: Region, fit?: Fit, error?: string}[]} regions
+ * @property {{pass: number, unexplained: number | null, slices: number, slice_nm: number,
+ *     record: FitRecord | null}} multislice The record comes when the run has ended.
+ * @property {Picture} slice
  * @property {Picture} pattern
  * @property {Picture} image
  * @property {Picture} phase

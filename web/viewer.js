@@ -1,5 +1,6 @@
 /** The whole viewer, in a shadow root of its own. */
 import { button, iconButton, menu, segments } from "./controls.js";
+import { depthView } from "./depth.js";
 import { download, html, setText } from "./dom.js";
 import { exploreView } from "./explore.js";
 import { focusView } from "./focus.js";
@@ -95,15 +96,16 @@ function shortcut(store, event) {
  */
 export function mount(element, transport) {
     const store = new Store(transport);
-    const views = { explore: exploreView(store), focus: focusView(store) };
-    const tabs = segments("View", [["explore", "Explore"], ["focus", "Focus"]], (tab) => store.set("tab", tab));
+    const views = { explore: exploreView(store), focus: focusView(store), depth: depthView(store) };
+    const tabs = segments("View", [["explore", "Explore"], ["focus", "Focus"], ["depth", "Depth"]],
+        (tab) => store.set("tab", tab));
     const [title, facts] = [html("h1", {}, "sideband"), html("span", { class: "facts" })];
     const app = html("div", {
         class: element === document.body ? "app" : "app embedded",
         tabindex: -1,
         keydown: (event) => shortcut(store, event),
     }, html("header", { class: "top" }, tabs.element, title, facts, statusLine(store), ...fileButtons(store)),
-    views.explore, views.focus, messages(store));
+    views.explore, views.focus, views.depth, messages(store));
     store.watch(["scan"], () => {
         const { scan } = store.state;
         if (!scan) return;

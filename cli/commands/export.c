@@ -35,6 +35,9 @@ static void print_suited_array(const char *exported, bool format_unknown)
     if (array)
         fprintf(stderr, "note: these optics suit the array %s%s\n", array,
                 format_unknown ? ". For an Arina's or a Merlin's files, export from the result's folder" : "");
+    const char *path = NULL;
+    if (json_unpack(json, "{s{s{ss}}}", "init_params", "meas_params", "path", &path) == 0)
+        fprintf(stderr, "note: PtyRAD will read %s; if need be, `sideband convert FILE %s` writes it\n", path, path);
     json_decref(json);
 }
 
@@ -42,7 +45,7 @@ static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *program = cli_value(call, "for"), *given = call->words[0];
     if (!program)
-        return sb_fail(err, SB_BAD_OPTION, "name the program with --for quantem, --for py4dstem or --for abtem");
+        return sb_fail(err, SB_BAD_OPTION, "name the program with --for quantem, py4dstem, abtem or ptyrad");
     char path[PATH_MAX];
     struct stat about;
     snprintf(path, sizeof path, stat(given, &about) == 0 && S_ISDIR(about.st_mode) ? "%s/calibration.json" : "%s",
@@ -65,7 +68,7 @@ static sb_status run(const cli_call *call, sb_error *err)
 }
 
 static const sb_option OWN[] = {
-    {"for", "quantem|py4dstem|abtem", "the program that is to read them", 0},
+    {"for", "quantem|py4dstem|abtem|ptyrad", "the program that is to read them", 0},
     {"as-stored", NULL, "suit the array as sideband read it, not as that program's reader gives it", 0},
     {0},
 };
@@ -75,8 +78,9 @@ const cli_command cli_export = {
     .arguments = "DIR --for PROGRAM",
     .summary = "Print a result's optics in another program's names, units and signs.\n\n"
                "DIR is a result's folder or a calibration.json. The output is JSON: each object in it holds the\n"
-               "keywords of the call that it is named after.",
-    .examples = "  sideband export out --for py4dstem > optics.json\n",
+               "keywords of the call that it is named after. For ptyrad it is a whole parameter file.",
+    .examples = "  sideband export out --for py4dstem > optics.json\n"
+                "  sideband export out --for ptyrad > params.json && ptyrad run params.json\n",
     .least_words = 1,
     .most_words = 1,
     .own = OWN,

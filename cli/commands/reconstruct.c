@@ -65,11 +65,26 @@ static sb_status refuse_stray_words(const cli_call *call, sb_error *err)
     return SB_OK;
 }
 
+/* Beside the folder, since that appears only whole. */
+static sb_status name_checkpoint(const cli_call *call, const char *folder, sb_error *err)
+{
+    char path[PATH_MAX];
+    int length = (int)strlen(folder);
+    if (cli_value(call, "checkpoint"))
+        return sb_options_set(call->options, "checkpoint", cli_value(call, "checkpoint"), err);
+    while (length > 1 && folder[length - 1] == '/')
+        length--;
+    snprintf(path, sizeof path, "%.*s.checkpoint", length, folder);
+    return sb_options_set(call->options, "checkpoint", path, err);
+}
+
 static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *calibration = cli_value(call, "calibration"), *out = cli_value(call, "output");
     if (out && refuse_stray_words(call, err) != SB_OK)
         return SB_BAD_OPTION;
+    if (out)
+        SB_TRY(name_checkpoint(call, out, err));
     if (!out || !is_batch(call))
         return cli_make_result(call, reconstruct, err);
     if (calibration)
@@ -81,6 +96,7 @@ static const sb_option OWN[] = {
     {"output", "DIR", "folder for the result; it is made if need be", 0},
     {"overwrite", NULL, "replace an earlier result in that folder", 0},
     {"calibration", "FILE", "optics to start from: an earlier calibration.json", 0},
+    {"checkpoint", "FILE", "multislice: where Ctrl-C keeps the run (default: DIR.checkpoint)", 0},
     {0},
 };
 

@@ -16,7 +16,8 @@ extern "C" {
     ROW(SB_METHOD_COMPLEX, complex)   \
     ROW(SB_METHOD_PARALLAX, parallax) \
     ROW(SB_METHOD_OBF, obf)           \
-    ROW(SB_METHOD_WDD, wdd)
+    ROW(SB_METHOD_WDD, wdd)           \
+    ROW(SB_METHOD_MULTISLICE, multislice)
 
 #define SB_METHOD_CONSTANT(constant, name) constant,
 typedef enum { SB_METHODS(SB_METHOD_CONSTANT) SB_METHOD_COUNT } sb_method;
@@ -40,6 +41,17 @@ SB_API sb_settings sb_scan_settings(const sb_scan *scan, const sb_options *optio
 /* Replaces what the options said. With `fit` the optics are a starting point, and what the options hold stays held;
  * without, they are used exactly as they are. */
 SB_API void sb_options_set_settings(sb_options *options, const sb_settings *settings, bool fit);
+
+/* A multislice fit after one of its passes over the scan. */
+typedef struct {
+    int number;               /* from 1 */
+    double unexplained_share; /* of the signal in the held-out patterns */
+    sb_image slices;          /* their phase, whose values last until the callback returns */
+} sb_multislice_pass;
+
+typedef void (*sb_pass_callback)(void *user, const sb_multislice_pass *pass);
+/* The callback runs on the thread that called sb_reconstruct(). NULL turns it off. */
+SB_API void sb_context_on_pass(sb_context *context, sb_pass_callback callback, void *user);
 
 /* Measures the bright-field disk, fits the optics and makes the images. An untrusted fit is still SB_OK: see
  * sb_result_trusted(). The caller owns *result, which outlives the scan and the context. */

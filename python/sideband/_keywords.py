@@ -89,6 +89,14 @@ class ImagingKeywords(_Optics, total=False):
     upsample: Whole
     strength: Number
     depths: str | Sequence[float] | None
+    thickness: Number
+    slices: Whole
+    modes: Whole
+    passes: Whole
+    grid: Whole
+    detector_bin: Whole
+    update_step: Number
+    checkpoint: Path | None
     loss: bool | None
 
 

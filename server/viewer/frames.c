@@ -4,10 +4,10 @@
 #include "state.h"
 
 const char *const viewer_channel_names[CHANNELS] = {
-    "tab",    "detector", "positions", "line",    "focus",  "previews", "signal",    "pick",
-    "beside", "display",  "history",   "pins",    "boxes",  "scan",     "disk",      "session",
-    "fit",    "regions",  "pattern",   "image",   "phase",  "fft",      "transform", "dark",
-    "spot",   "probe",    "plate",     "profile", "scores", "problem",  "notice",    "status"};
+    "tab",     "detector",   "positions", "line",    "focus",  "previews", "signal",    "pick",    "beside",
+    "depth",   "display",    "history",   "pins",    "boxes",  "scan",     "disk",      "session", "fit",
+    "regions", "multislice", "pattern",   "image",   "phase",  "fft",      "transform", "dark",    "slice",
+    "spot",    "probe",      "plate",     "profile", "scores", "problem",  "notice",    "status"};
 
 static size_t padded(size_t bytes)
 {

@@ -114,7 +114,8 @@ static sb_status take_other_branch(sb_viewer *viewer, sb_error *err)
 
 static sb_status act(sb_viewer_page *page, json_t *message, const char *attached, size_t attached_bytes, sb_error *err)
 {
-    static const char *const TASKS[] = {[TASK_FIT] = "fit", "fit-boxes", "save-result", "save-calibration"};
+    static const char *const TASKS[] = {[TASK_FIT] = "fit", "fit-boxes",   "multislice",
+                                        "save-multislice",  "save-result", "save-calibration"};
     const char *action = json_string_value(json_object_get(message, "do"));
     if (!action)
         return sb_fail(err, SB_BAD_OPTION, "\"do\" must name an action");

@@ -5,9 +5,9 @@
 #include "state.h"
 
 static const char *const KINDS[] = {"point", "disk", "annulus", "rectangle", "all", NULL};
-static const char *const TABS[] = {"explore", "focus", NULL};
+static const char *const TABS[] = {"explore", "focus", "depth", NULL};
 static const char *const PREVIEWS[] = {"quick", "whole", NULL};
-static const char *const LINED[] = {"pattern", "image", "phase", "fft", "transform", "dark", NULL};
+static const char *const LINED[] = {"pattern", "image", "phase", "fft", "transform", "dark", "slice", NULL};
 static const char *const BESIDE[] = {"nothing", "dark", NULL};
 const char *const viewer_signal_names[] = {"sum", "com", "divergence", "icom", NULL};
 enum { KIND_ALL = SB_SHAPE_RECTANGLE + 1, MOST_UPSAMPLE = 8 };
@@ -195,7 +195,7 @@ static sb_status parse(const sb_viewer *viewer, viewer_channel setting, json_t *
     switch (setting) {
     case SETTING_TAB:
         SB_TRY(choose(json_string_value(value), TABS, &choice, err));
-        inputs->focus_shown = choice;
+        inputs->focus_shown = choice == 1;
         return SB_OK;
     case SETTING_PREVIEWS:
         SB_TRY(choose(json_string_value(value), PREVIEWS, &choice, err));
@@ -209,6 +209,11 @@ static sb_status parse(const sb_viewer *viewer, viewer_channel setting, json_t *
         return parse_signal(value, inputs, err);
     case SETTING_PICK:
         return parse_pick(value, &inputs->pick, err);
+    case SETTING_DEPTH:
+        if (!json_is_null(value) && !(json_is_number(value) && is_whole(json_number_value(value), 0, 1e6)))
+            return sb_fail(err, SB_BAD_OPTION, "a setting is malformed (a slice's number is needed); reload the page");
+        inputs->slice = json_is_null(value) ? -1 : (int)json_number_value(value);
+        return SB_OK;
     case SETTING_DETECTOR:
         return parse_shape(value, viewer->info.detector, &inputs->detector, NULL, err);
     case SETTING_POSITIONS:
@@ -273,6 +278,8 @@ sb_status viewer_set(sb_viewer *viewer, viewer_channel setting, json_t *value, s
     viewer_put(viewer, setting, viewer_pack(viewer_channel_names[setting], json_incref(value), NULL, 0));
     if (setting == SETTING_TAB || setting == SETTING_FOCUS || setting == SETTING_PICK)
         viewer_want_focus(viewer);
+    if (setting == SETTING_DEPTH)
+        viewer->wanted |= 1U << JOB_SLICE;
     if (setting == SETTING_LINE)
         viewer_put_profile(viewer);
     want_counts(viewer, setting);

@@ -20,6 +20,7 @@ typedef enum {
     SETTING_SIGNAL,
     SETTING_PICK,
     SETTING_BESIDE,
+    SETTING_DEPTH,
     SETTING_DISPLAY,
     SETTING_HISTORY,
     SETTING_PINS,
@@ -30,12 +31,14 @@ typedef enum {
     CHANNEL_SESSION,
     CHANNEL_FIT,
     CHANNEL_REGIONS,
+    CHANNEL_MULTISLICE,
     CHANNEL_PATTERN,
     CHANNEL_IMAGE,
     CHANNEL_PHASE,
     CHANNEL_FFT,
     CHANNEL_TRANSFORM,
     CHANNEL_DARK,
+    CHANNEL_SLICE,
     CHANNEL_SPOT,
     CHANNEL_PROBE,
     CHANNEL_PLATE,
@@ -56,6 +59,7 @@ typedef enum {
     JOB_IMAGE,
     JOB_PATTERN,
     JOB_DARK,
+    JOB_SLICE,
     JOB_SESSION,
     JOB_PREVIEW,
     JOB_SPOT,
@@ -64,7 +68,15 @@ typedef enum {
     JOBS
 } viewer_job;
 
-typedef enum { TASK_NONE, TASK_FIT, TASK_FIT_BOXES, TASK_SAVE_RESULT, TASK_SAVE_CALIBRATION } viewer_task;
+typedef enum {
+    TASK_NONE,
+    TASK_FIT,
+    TASK_FIT_BOXES,
+    TASK_MULTISLICE,
+    TASK_SAVE_MULTISLICE,
+    TASK_SAVE_RESULT,
+    TASK_SAVE_CALIBRATION
+} viewer_task;
 
 typedef struct {
     char *bytes; /* as sent */
@@ -95,6 +107,7 @@ typedef struct {
     viewer_channel line_on; /* CHANNELS for no line */
     double line[2][2];
     sb_settings focus;
+    int slice; /* -1 for their sum */
     viewer_task task;
     sb_region boxes[MOST_BOXES];
     int box_count;
@@ -129,6 +142,11 @@ typedef struct {
     sb_optics fit_start;
     json_t *fit_focus;
     sb_optics trusted; /* the whole scan's last trusted fit */
+
+    sb_image stack; /* the slices after the last pass of multislice, in memory of their own */
+    int pass;
+    double unexplained;
+    sb_result *multislice; /* once the run that made them has ended */
 } viewer_worker;
 
 struct sb_viewer_page {
@@ -204,7 +222,7 @@ json_t *viewer_methods_json(void);
 /* Whether the voltage, semiangle and step are known. */
 bool viewer_can_focus(const sb_optics *optics);
 
-/* ---- The jobs: explore.c, focus.c and tasks.c ---- */
+/* ---- The jobs: explore.c, focus.c, tasks.c and depth.c ---- */
 
 sb_status viewer_load(sb_viewer *viewer, sb_error *err);
 sb_status viewer_draw_image(sb_viewer *viewer, sb_error *err);
@@ -217,6 +235,11 @@ sb_status viewer_draw_exact(sb_viewer *viewer, sb_error *err);
 sb_status viewer_score_loss(sb_viewer *viewer, sb_error *err);
 void viewer_close_session(sb_viewer *viewer);
 sb_status viewer_run_task(sb_viewer *viewer, sb_error *err);
+sb_settings viewer_fit_start(const sb_viewer *viewer, const sb_region *region);
+sb_status viewer_reconstruct(sb_viewer *viewer, const sb_settings *settings, bool fit, sb_result **result,
+                             sb_error *err);
+sb_status viewer_run_multislice(sb_viewer *viewer, sb_error *err);
+sb_status viewer_draw_slice(sb_viewer *viewer, sb_error *err);
 
 /* ---- worker.c and pages.c ---- */
 

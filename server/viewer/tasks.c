@@ -6,7 +6,7 @@
 
 #include "state.h"
 
-static sb_status reconstruct(sb_viewer *viewer, const sb_settings *settings, bool fit, sb_result **result,
+sb_status viewer_reconstruct(sb_viewer *viewer, const sb_settings *settings, bool fit, sb_result **result,
                              sb_error *err)
 {
     sb_options *options = NULL;
@@ -23,7 +23,7 @@ static sb_status reconstruct(sb_viewer *viewer, const sb_settings *settings, boo
 
 /* A fit owes nothing to where the sliders were left. A part of the scan starts from the whole's fit, if that was
  * trusted, so that the two are on the same branch. */
-static sb_settings fit_start(const sb_viewer *viewer, const sb_region *region)
+sb_settings viewer_fit_start(const sb_viewer *viewer, const sb_region *region)
 {
     const viewer_worker *worker = &viewer->worker;
     const sb_optics *shown = &worker->inputs.focus.optics;
@@ -52,9 +52,9 @@ static json_t *fit_json(const sb_settings *start, const sb_result *fit)
 static sb_status fit_shown(sb_viewer *viewer, sb_error *err)
 {
     viewer_worker *worker = &viewer->worker;
-    const sb_settings start = fit_start(viewer, &worker->inputs.focus.region);
+    const sb_settings start = viewer_fit_start(viewer, &worker->inputs.focus.region);
     sb_result *fit = NULL;
-    SB_TRY(reconstruct(viewer, &start, true, &fit, err));
+    SB_TRY(viewer_reconstruct(viewer, &start, true, &fit, err));
     const sb_settings focus = fitted_settings(start, fit);
     if (!focus.region.size[0])
         worker->trusted = sb_result_trusted(fit) ? focus.optics : sb_optics_unknown();
@@ -77,9 +77,9 @@ static sb_status fit_boxes(sb_viewer *viewer, sb_error *err)
     json_t *rows = json_array();
     sb_status status = SB_OK;
     for (int box = 0; box < inputs->box_count; box++) {
-        const sb_settings start = fit_start(viewer, &inputs->boxes[box]);
+        const sb_settings start = viewer_fit_start(viewer, &inputs->boxes[box]);
         sb_result *fit = NULL;
-        status = reconstruct(viewer, &start, true, &fit, err);
+        status = viewer_reconstruct(viewer, &start, true, &fit, err);
         if (status == SB_CANCELLED)
             break;
         json_t *outcome = fit ? fit_json(&start, fit) : sb_json_text(err->message);
@@ -106,7 +106,7 @@ static sb_status reconstruct_shown(sb_viewer *viewer, sb_result **result, sb_err
     if (is_same_member(worker->setting, worker->fit_focus, "calibration") &&
         is_same_member(worker->setting, worker->fit_focus, "region")) {
         settings.optics = worker->fit_start;
-        SB_TRY(reconstruct(viewer, &settings, true, result, err));
+        SB_TRY(viewer_reconstruct(viewer, &settings, true, result, err));
         json_t *again = viewer_optics_json(sb_result_optics(*result));
         const bool repeated = json_equal(again, json_object_get(worker->setting, "calibration"));
         json_decref(again);
@@ -115,7 +115,7 @@ static sb_status reconstruct_shown(sb_viewer *viewer, sb_result **result, sb_err
         sb_result_destroy(*result);
     }
     settings.optics = viewer_shown_optics(&worker->inputs.focus.optics);
-    return reconstruct(viewer, &settings, false, result, err);
+    return viewer_reconstruct(viewer, &settings, false, result, err);
 }
 
 /* The first of result-1, result-2 and so on that is free, so that no save replaces another. */
@@ -159,5 +159,11 @@ sb_status viewer_run_task(sb_viewer *viewer, sb_error *err)
     const viewer_task task = viewer->worker.inputs.task;
     if (task == TASK_FIT)
         return fit_shown(viewer, err);
+    if (task == TASK_MULTISLICE)
+        return viewer_run_multislice(viewer, err);
+    if (task == TASK_SAVE_MULTISLICE)
+        return viewer->worker.multislice
+                   ? write_result(viewer, viewer->worker.multislice, true, err)
+                   : sb_fail(err, SB_BAD_OPTION, "there are no slices to save; run multislice to its end first");
     return task == TASK_FIT_BOXES ? fit_boxes(viewer, err) : save(viewer, task == TASK_SAVE_RESULT, err);
 }

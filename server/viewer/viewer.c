@@ -82,6 +82,7 @@ sb_status sb_viewer_open(sb_context *context, sb_scan *scan, const sb_options *o
         .worker =
             {.problem = JOBS, .coarseness = 1, .exact_s = INFINITY, .exact_growth = 16, .trusted = sb_optics_unknown()},
         .inputs.line_on = CHANNELS,
+        .inputs.slice = -1,
         .wanted = 1U << JOB_LOAD,
     };
     if (!sb_method_is_direct(viewer->start.method)) /* the scan may have been opened for any method */
@@ -143,6 +144,8 @@ void sb_viewer_close(sb_viewer *viewer)
     viewer_close_session(viewer);
     json_decref(viewer->worker.exact_of);
     sb_result_destroy(viewer->worker.fit);
+    sb_result_destroy(viewer->worker.multislice);
+    free((void *)viewer->worker.stack.values);
     json_decref(viewer->worker.fit_focus);
     pthread_mutex_lock(&viewer->lock);
     viewer->closed = true;

@@ -12,6 +12,7 @@ static const struct {
     [JOB_IMAGE] = {viewer_draw_image, SETTING_DETECTOR, "Summing", false},
     [JOB_PATTERN] = {viewer_draw_pattern, SETTING_POSITIONS, "Averaging", false},
     [JOB_DARK] = {viewer_draw_dark, SETTING_BESIDE, "Summing the dark field", false},
+    [JOB_SLICE] = {viewer_draw_slice, SETTING_DEPTH, "Drawing a slice", false},
     [JOB_SESSION] = {viewer_prepare_session, SETTING_FOCUS, "Preparing the spectra", true},
     [JOB_PREVIEW] = {viewer_draw_preview, SETTING_FOCUS, "Drawing a preview", false},
     [JOB_SPOT] = {viewer_draw_spot, SETTING_FOCUS, "Reading the spot", true},
@@ -19,7 +20,8 @@ static const struct {
     [JOB_LOSS] = {viewer_score_loss, SETTING_FOCUS, "Computing the loss", true},
 };
 
-static const char *const TASK_LABELS[] = {[TASK_FIT] = "Fitting", "Fitting the boxes", "Saving", "Saving"};
+static const char *const TASK_LABELS[] = {
+    [TASK_FIT] = "Fitting", "Fitting the boxes", "Multislice", "Saving", "Saving", "Saving"};
 
 /* The caller holds the lock. */
 static void put_status(sb_viewer *viewer, const char *stage, double fraction)
@@ -44,7 +46,10 @@ static bool report(void *user, const char *stage, double fraction)
     const bool stop = viewer->stopping || viewer->holds || outdated || (job == JOB_TASK && viewer->cancelled);
     if (!stop && sb_now_s() > viewer->worker.quiet_until_s)
         put_status(viewer, stage, fraction);
+    const bool slice_moved = job == JOB_TASK && viewer->wanted & 1U << JOB_SLICE;
     pthread_mutex_unlock(&viewer->lock);
+    if (slice_moved) /* the slider must not wait minutes for multislice to end */
+        viewer_draw_slice(viewer, NULL);
     return !stop;
 }
 

@@ -1,7 +1,8 @@
 /* The steps of multislice ptychography. math/multislice.h has the layouts and the formulas.
  *
  * For each mode, the probe is shifted, and then multiplied by each slice's transmission, with the propagator between
- * slices. The modes' intensities are added and blurred, with zeros round the grid, to give the expected counts. */
+ * slices. The modes' intensities are added and blurred, with zeros round the grid, and a background makes
+ * up the expected counts. */
 #pragma once
 #include "device/device.h"
 #include "math/multislice_types.h"
@@ -14,7 +15,7 @@ typedef struct {
     sb_buffer usual_illumination;  /* [height][width], of a batch */
     sb_buffer probe, probe_slopes; /* complex [modes][side][side]; the slopes are by the conjugate */
     sb_buffer propagator;          /* complex [side][side], of size 1 / side^2 */
-    sb_buffer cells;               /* the weights, and then the floors, [side][side] */
+    sb_buffer cells;               /* the weights, the floors and the background, each [side][side] */
 } sb_multislice_model;
 
 /* How many waves of each mode are kept for the way back. */

@@ -12,6 +12,7 @@ typedef struct {
     int side, slices, modes;
     int height, width;                 /* of the object; the width is a multiple of 16 */
     float spread[SB_SPREAD_REACH + 1]; /* the detector's point spread along each axis, from its middle outwards */
+    float background;                  /* how much of the background adds to the expected counts */
 } sb_model_shape;
 
 /* Each includes those before it. */
@@ -27,6 +28,7 @@ typedef struct {
 /* Slopes are those of the negative logarithm of the likelihood. */
 typedef struct {
     float error; /* the sum of sb_count_error() */
+    float by_background;
     float by_shift[2];
     /* By a phase of a, b, aa, ab and bb radians in the propagator, where (a, b) is a cell less half the side. */
     float by_gap[SB_GAP_MOMENTS];

@@ -26,6 +26,8 @@ typedef struct sb_job {
     sb_job_warning warnings[SB_MOST_JOB_WARNINGS]; /* see sb_job_warn() */
     size_t warning_count;
     bool trust_withheld; /* the result is then not trusted, whatever the fit says; add a warning that says why */
+    /* The direct fit was only its start, so that fit's warnings, error bars and resolution are not the result's. */
+    bool judged_by_method;
 } sb_job;
 
 typedef struct {

@@ -28,6 +28,8 @@ static void record_provenance(const sb_job *job, sb_result *result)
     json_object_set_new(section, "version", json_string(sb_version()));
     json_object_set_new(section, "device", sb_json_text(sb_context_device_note(job->scan->context)));
     json_object_set_new(section, "input", json_deep_copy(job->scan->reader->about));
+    const int *scan = job->scan->reader->info.scan;
+    json_object_set_new(section, "scan", json_pack("[ii]", scan[0], scan[1]));
     json_object_set_new(section, "sources", sb_settings_sources(job->scan, job->options));
     json_object_set_new(section, "options", sb_options_json(job->options));
     json_object_set(section, "times_s", job->times_s);

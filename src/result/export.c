@@ -6,7 +6,7 @@
 #include "base/option.h"
 #include "optics/detector_map.h"
 #include "optics/optics.h"
-#include "result/record.h"
+#include "result/ptyrad.h"
 
 /* Less than this moves the aperture's rim by a fraction of a pixel. */
 static const double MOST_IGNORED_SHEAR = 0.002;
@@ -127,7 +127,7 @@ static void reverse_detector_rows(sb_optics *o)
     o->flip = !o->flip;
 }
 
-enum { QUANTEM, PY4DSTEM, ABTEM };
+enum { QUANTEM, PY4DSTEM, ABTEM, PTYRAD };
 
 static const struct {
     json_t *(*make)(sb_optics);
@@ -150,15 +150,27 @@ static const struct {
     [ABTEM] = {.make = for_abtem, .versions = "abTEM 1.0.12"},
 };
 
+static sb_status export_for_ptyrad(sb_optics optics, const sb_result *source, sb_bytes *text, sb_error *err)
+{
+    json_t *parameters = NULL;
+    sb_optics_zero_unknown(&optics);
+    SB_TRY(sb_ptyrad_parameters(&optics, source, &parameters, err));
+    const sb_status status = sb_json_format(parameters, text, err);
+    json_decref(parameters);
+    return status;
+}
+
 sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source, const char *program, sb_bytes *text,
                                sb_error *err)
 {
     int index = 0;
-    if (sb_parse_choice(program, "quantem|py4dstem|abtem", &index, NULL) != SB_OK)
-        return sb_fail(err, SB_BAD_OPTION, "--for %s: give quantem, py4dstem or abtem", program);
+    if (sb_parse_choice(program, "quantem|py4dstem|abtem|ptyrad", &index, NULL) != SB_OK)
+        return sb_fail(err, SB_BAD_OPTION, "--for %s: give quantem, py4dstem, abtem or ptyrad", program);
     const char *missing = missing_key(optics, index != ABTEM);
     if (missing)
         return sb_fail(err, SB_BAD_INPUT, "the calibration lacks %s, which %s needs; add it", missing, program);
+    if (index == PTYRAD)
+        return export_for_ptyrad(*optics, source, text, err);
     const char *format = source ? sb_record_of(source)->input_format : NULL, *special = PROGRAMS[index].format;
     const bool reordered = format && special && strncmp(format, special, strlen(special)) == 0;
     sb_optics complete = *optics;

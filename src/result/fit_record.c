@@ -54,6 +54,10 @@ static void record_image(const sb_job *job, json_t *section)
     json_object_set_new(
         section, "region",
         json_pack("[[ii][ii]]", r.first[0], r.first[0] + r.size[0], r.first[1], r.first[1] + r.size[1]));
+    if (job->judged_by_method) {
+        json_object_set(section, "upsample", json_object_get(job->record, "upsample"));
+        return;
+    }
     /* A flickering or trembling beam is the same in both halves, and would pass for detail. */
     const bool empty = job->direct.fit.problems & SB_NO_SIGNAL;
     put(section, "resolution_A", empty ? NAN : rings->resolution_A);
@@ -76,11 +80,14 @@ void sb_record_fit(const sb_job *job, bool trusted, sb_result *result)
                         json_string(job->options->no_fit ? "none"
                                     : fit->warm          ? "calibration"
                                                          : "search"));
-    json_object_set_new(section, "sigma", direct->fitted ? sigmas_of(&fit->total.optics) : json_object());
-    json_object_set_new(section, "noise_sigma", direct->fitted ? sigmas_of(&fit->noise.optics) : json_object());
-    put(section, "branch_sigmas", sb_branch_sigmas(direct));
-    put(section, "skew_sigmas", direct->skew_sigmas);
-    if (direct->fitted)
+    const bool own = direct->fitted && !job->judged_by_method;
+    json_object_set_new(section, "sigma", own ? sigmas_of(&fit->total.optics) : json_object());
+    json_object_set_new(section, "noise_sigma", own ? sigmas_of(&fit->noise.optics) : json_object());
+    if (!job->judged_by_method) {
+        put(section, "branch_sigmas", sb_branch_sigmas(direct));
+        put(section, "skew_sigmas", direct->skew_sigmas);
+    }
+    if (own)
         record_evidence(fit, section);
     record_image(job, sb_result_section(result, "image"));
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "result/multislice_report.h"
 #include "result/record.h"
 #include "result/report.h"
 #include "result/spots.h"
@@ -62,7 +63,8 @@ static void put_top(FILE *page, const sb_result *result)
     fputs(HEAD, page);
     put_between(page, "<title>", name, " · sideband</title></head><body>\n");
     put_between(page, "<header><h1>", name, "</h1>");
-    put_between(page, "<p>Direct ptychography by sideband ", sb_record_of(result)->version, "</p></header>\n");
+    fputs(sb_result_is_multislice(result) ? "<p>Multislice" : "<p>Direct", page);
+    put_between(page, " ptychography by sideband ", sb_record_of(result)->version, "</p></header>\n");
     put_between(page, sb_result_trusted(result) ? "<p class=\"note trusted\">" : "<p class=\"note untrusted\">",
                 sb_result_verdict(result), "</p>\n");
     for (size_t i = 0; sb_result_warning(result, i).code; i++) {
@@ -114,7 +116,9 @@ sb_status sb_write_report(FILE *page, const void *request, sb_error *err)
     put_top(page, result);
     fputs("<div class=\"row\">\n", page);
     SB_TRY(sb_html_phase(page, asked->context, result, err));
-    fputs("</div><div class=\"row\"><section>\n", page);
+    fputs("</div>", page);
+    SB_TRY(sb_html_multislice(page, result, err));
+    fputs("<div class=\"row\"><section>\n", page);
     put_facts(page, result, "Optics <small>(± is one standard deviation; pairs are row, column)</small>",
               sb_add_optics_facts);
     put_facts(page, result, "Job", sb_add_job_facts);

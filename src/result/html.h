@@ -12,6 +12,9 @@ sb_status sb_html_picture(FILE *page, const sb_picture *picture, const char *tit
 /* Colours for phases from -pi at level 1 to pi at level 255. */
 void sb_phase_palette(uint8_t wheel[256][3]);
 
+/* A figure of at most `side` pixels, whose caption gives its levels and then `unit`. Nothing for NULL. */
+sb_status sb_html_image(FILE *page, const sb_image *image, const char *title, int side, const char *unit,
+                        sb_error *err);
 /* Each writes <figure> elements, or nothing if the result lacks what they show. */
 sb_status sb_html_phase(FILE *page, sb_context *context, const sb_result *result, sb_error *err);
 sb_status sb_html_detector(FILE *page, sb_context *context, const sb_result *result, sb_error *err);

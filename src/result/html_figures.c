@@ -98,8 +98,7 @@ static sb_status shrink(const sb_image *image, int most_side, sb_image *small, s
     return SB_OK;
 }
 
-static sb_status show_image(FILE *page, const sb_image *image, const char *title, int side, const char *unit,
-                            sb_error *err)
+sb_status sb_html_image(FILE *page, const sb_image *image, const char *title, int side, const char *unit, sb_error *err)
 {
     if (!image)
         return SB_OK;
@@ -149,8 +148,8 @@ sb_status sb_html_phase(FILE *page, sb_context *context, const sb_result *result
 {
     const sb_image *phase = sb_result_image(result, "phase");
     const bool filtered = !sb_record_of(result)->in_radians;
-    SB_TRY(show_image(page, phase, "Phase", LARGE_SIDE, filtered ? " (band-pass filtered, not true radians)" : " rad",
-                      err));
+    SB_TRY(sb_html_image(page, phase, "Phase", LARGE_SIDE,
+                         filtered ? " (band-pass filtered, not true radians)" : " rad", err));
     return phase ? show_spectrum(page, context, result, phase, err) : SB_OK;
 }
 
@@ -161,7 +160,7 @@ sb_status sb_html_companions(FILE *page, const sb_result *result, sb_error *err)
                                             {"dark_field", "Dark field"},
                                             {"icom", "Integrated centre of mass"}};
     for (size_t i = 0; i < SB_COUNT(IMAGES); i++)
-        SB_TRY(show_image(page, sb_result_image(result, IMAGES[i][0]), IMAGES[i][1], 2 * SMALL_SIDE, "", err));
+        SB_TRY(sb_html_image(page, sb_result_image(result, IMAGES[i][0]), IMAGES[i][1], 2 * SMALL_SIDE, "", err));
     return SB_OK;
 }
 

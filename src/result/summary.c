@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/numbers.h"
+#include "result/multislice_report.h"
 #include "result/record.h"
 #include "result/report.h"
 
@@ -87,7 +88,7 @@ void sb_add_optics_facts(sb_facts *facts, const sb_result *result)
     for (int term = 0; term < SB_LENS_TERMS; term++)
         add_lens_term(facts, result, term);
     if (o->depth_nm > 0) {
-        const bool spread_known = o->focal_spread_nm >= 0;
+        const bool spread_known = o->focal_spread_nm >= 0 || sb_result_is_multislice(result);
         say(add_value(facts, spread_known ? "thickness" : "depth", &o->depth_nm, &sigma->depth_nm, 1, " nm"), "%s",
             spread_known ? "" : ", thickness and focal spread together");
         add_value(facts, "specimen tilt", o->tilt_mrad, sigma->tilt_mrad, 2, " mrad");
@@ -106,6 +107,7 @@ static void add_known(sb_facts *facts, const char *label, double value, int digi
 void sb_add_quality_facts(sb_facts *facts, const sb_result *result)
 {
     const sb_record *record = sb_record_of(result);
+    sb_add_multislice_facts(facts, result);
     add_known(facts, "agreement", record->quality.agreement, 3, "");
     add_known(facts, "signal", record->signal_sigmas, 3, " σ above noise");
     add_known(facts, "mirror", record->mirror_sigmas, 3, " σ over the other");

@@ -134,7 +134,7 @@ static void check_inputs(const sb_job *job, sb_result *result)
 {
     const double step_A = fmax(job->optics.scan_step_A[0], job->optics.scan_step_A[1]);
     const double widest_A = 1 / sb_aperture_per_A(&job->optics); /* beyond it, aliases reach the core of the transfer */
-    if (step_A > widest_A)
+    if (step_A > widest_A && !job->judged_by_method)
         sb_result_warn(result, "undersampled",
                        "Steps of %.3g angstroms undersample this probe, so fine detail folds back as ghosts. Use "
                        "--method phase, which separates them, or scan with steps below %.3g angstroms.",
@@ -148,7 +148,10 @@ static bool check_optics(const sb_job *job, sb_result *result)
 {
     const sb_direct_solution *direct = &job->direct;
     const unsigned problems = direct->fit.problems;
-    warn_of_inputs(&direct->fit, result);
+    if (!job->judged_by_method || job->trust_withheld) /* a wrong input may be why a method failed */
+        warn_of_inputs(&direct->fit, result);
+    if (job->judged_by_method)
+        return !job->trust_withheld;
     warn_of_fit(&direct->fit, result);
     if (job->options->no_fit)
         warn_of_given_optics(direct, result);

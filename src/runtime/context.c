@@ -66,6 +66,12 @@ sb_status sb_context_create(const sb_options *options, sb_context **context, sb_
     return status;
 }
 
+void sb_context_on_pass(sb_context *context, sb_pass_callback callback, void *user)
+{
+    context->on_pass = callback;
+    context->on_pass_user = user;
+}
+
 void sb_context_on_progress(sb_context *context, sb_progress progress, void *user)
 {
     context->host.progress = progress;

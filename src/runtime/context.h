@@ -9,6 +9,8 @@ struct sb_context {
     sb_device *cpu, *gpu;
     const char *no_gpu_reason; /* NULL until "auto" has looked, which it does once */
     double gpu_start_s;
+    sb_pass_callback on_pass;
+    void *on_pass_user;
     char note[256];
     double narrow_crossovers[2][6]; /* narrow/crossover.c's; 0 until measured */
 };

@@ -45,6 +45,28 @@ RANGE_PARSER(parse_semiangle, sb_parse_number, 0.05, 200)
 RANGE_PARSER(parse_rotation, sb_parse_number, -360, 360)
 RANGE_PARSER(parse_factor, sb_parse_number, 0.01, 100)
 RANGE_PARSER(parse_spread, sb_parse_number, 0, 1e6)
+RANGE_PARSER(parse_thickness, sb_parse_number, 0.01, 1e5)
+RANGE_PARSER(parse_slices, sb_parse_whole, 1, 256)
+RANGE_PARSER(parse_modes, sb_parse_whole, 1, 32)
+RANGE_PARSER(parse_passes, sb_parse_whole, 1, 10000)
+RANGE_PARSER(parse_bin, sb_parse_whole, 1, 64)
+RANGE_PARSER(parse_update_step, sb_parse_number, 0.001, 4)
+
+static sb_status parse_grid(void *field, const char *text, sb_error *err)
+{
+    int index = 0;
+    SB_TRY(sb_parse_choice(text, "32|48|64|80|96|128|192|256", &index, err));
+    return sb_parse_whole(text, 1, 256, field, err);
+}
+
+static sb_status parse_checkpoint(void *field, const char *text, sb_error *err)
+{
+    sb_multislice_options *options = field;
+    if (strlen(text) >= sizeof options->checkpoint)
+        return sb_fail(err, SB_BAD_OPTION, "give a path of under %zu bytes", sizeof options->checkpoint);
+    snprintf(options->checkpoint, sizeof options->checkpoint, "%s", text);
+    return SB_OK;
+}
 
 static sb_status parse_flip(void *field, const char *text, sb_error *err)
 {
@@ -247,6 +269,21 @@ static const sb_option_row ROWS[] = {
     ROW("pause", "X", "time between scans over the time of one, for the drift's shear (default 0)", SB_FOR_SERIES,
         parse_pause, pause),
     ROW("keep-all", NULL, "sum the scans that are spoilt or damaged too", SB_FOR_SERIES, sb_parse_switch, keep_all),
+    ROW("thickness", "NM", "multislice: the specimen's thickness (default: fitted)", SB_FOR_RECONSTRUCT,
+        parse_thickness, multislice.thickness_nm),
+    ROW("slices", "N", "multislice: slices (default: from the thickness)", SB_FOR_RECONSTRUCT, parse_slices,
+        multislice.slices),
+    ROW("modes", "N", "multislice: probe modes (default 4)", SB_FOR_RECONSTRUCT, parse_modes, multislice.modes),
+    ROW("passes", "N", "multislice: passes over the scan (default: while they help)", SB_FOR_RECONSTRUCT, parse_passes,
+        multislice.passes),
+    ROW("grid", "N", "multislice: cells along a wave's side, 32 to 256", SB_FOR_RECONSTRUCT, parse_grid,
+        multislice.grid),
+    ROW("detector-bin", "N", "multislice: detector pixels along a cell", SB_FOR_RECONSTRUCT, parse_bin,
+        multislice.detector_bin),
+    ROW("update-step", "X", "multislice: a factor on the slices' steps, usually 1", SB_FOR_RECONSTRUCT,
+        parse_update_step, multislice.update_step),
+    ROW("checkpoint", "FILE", "multislice: where a cancelled run is kept, to go on from", SB_FOR_RECONSTRUCT,
+        parse_checkpoint, multislice),
     ROW("spectra", SPECTRA, "what sliders draw from (default: what fits of float32 and int8)", SB_FOR_SESSION,
         parse_spectra, spectra),
     ROW("bad-pixels", REPAIRS, "what replaces bad pixels (default median)", SB_FOR_COUNTS, parse_repair, bad_pixels),
@@ -328,6 +365,7 @@ json_t *sb_options_json(const sb_options *options)
         const char *value = entry + strlen(entry) + 1;
         json_object_set_new(object, entry, *value ? sb_json_text(value) : json_true());
     }
+    json_object_del(object, "checkpoint"); /* no result depends on it */
     return object;
 }
 

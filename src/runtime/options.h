@@ -21,6 +21,13 @@ typedef struct {
     int count; /* 0 for none */
 } sb_depths;
 
+/* Zero, or empty, for what is chosen from the data. */
+typedef struct {
+    double thickness_nm, update_step;
+    int slices, modes, passes, grid, detector_bin;
+    char checkpoint[4096];
+} sb_multislice_options;
+
 struct sb_options {
     sb_device_kind device;
     sb_cpu_level cpu_level;
@@ -46,6 +53,7 @@ struct sb_options {
     sb_depths depths;
     bool loss;
     sb_cached_format spectra;
+    sb_multislice_options multislice;
 
     double pause; /* between the scans of a series, as a multiple of one's time */
     bool keep_all;

@@ -107,3 +107,12 @@ def test_a_gpu_names_the_file_with_a_damaged_block(sideband, gpu, scan, tmp_path
     message = sideband.refuses(*words, "--device", gpu).splitlines()[-1]
     assert part.name in message
     assert message == sideband.refuses(*words, "--device", "cpu").splitlines()[-1]
+
+
+def test_multislice_gives_the_cpus_slices(sideband, scan, gpu, tmp_path):
+    given = ("--calibration", scan.with_name("scan_truth.json"), "--no-fit", "--region", "0:16,0:24", "--thickness", 3)
+    model = ("--method", "multislice", "--slices", 2, "--modes", 2, "--passes", 2)
+    for device in ("cpu", gpu):
+        sideband("reconstruct", scan, *given, *model, "--device", device, "-o", tmp_path / device, timeout=600)
+    wanted, got = (tifffile.imread(tmp_path / device / "phase_slices.tif") for device in ("cpu", gpu))
+    assert (got - wanted).std() < 1e-2 * wanted.std()

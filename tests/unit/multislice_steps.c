@@ -10,7 +10,7 @@
 #include "base/random.h"
 #include "support/devices.h"
 
-enum { MOST_EXPOSURES = 3, PROBE = 0, OBJECT, SHIFT, GAP = SHIFT + 2, WAYS = GAP + SB_GAP_MOMENTS };
+enum { MOST_EXPOSURES = 3, PROBE = 0, OBJECT, BACKGROUND, SHIFT, GAP = SHIFT + 2, WAYS = GAP + SB_GAP_MOMENTS };
 
 typedef struct {
     sb_model_shape shape;
@@ -47,14 +47,15 @@ static problem make_problem(int side, int slices, int modes, size_t count)
                            .modes = modes,
                            .height = side + 7,
                            .width = side + 16,
-                           .spread = {0.6F, 0.15F, 0.05F}},
+                           .spread = {0.6F, 0.15F, 0.05F},
+                           .background = 0.3F},
                  .cells = (size_t)side * side,
                  .plane = (size_t)(side + 7) * (side + 16),
                  .count = count};
     p.transmission = random_phasors(slices, p.plane, 1, &seed);
     p.probe = random_floats(2 * p.cells * modes, -1, 1, &seed);
     p.propagator = random_phasors(1, p.cells, 1.0 / (double)p.cells, &seed);
-    p.weights = random_floats(2 * p.cells, 0.2, 1, &seed);
+    p.weights = random_floats(3 * p.cells, 0.2, 1, &seed);
     p.weights[5] = 0;
     p.patterns = random_floats(count * p.cells, 0, 2, &seed);
     p.object_way = random_floats(2 * p.plane * slices, -1, 1, &seed);
@@ -162,7 +163,7 @@ static score score_of(const problem *p, const double moves[WAYS], double *illumi
         for (int mode = 0; mode < p->shape.modes; mode++)
             add_mode(p, e, mode, moves, intensity, illumination);
         for (int at = 0; at < side * side; at++) {
-            double expected = 0;
+            double expected = (p->shape.background + moves[BACKGROUND]) * p->weights[2 * p->cells + at];
             for (int i = SB_MAX(-2, -(at / side)); i <= 2 && at / side + i < side; i++)
                 for (int j = SB_MAX(-2, -(at % side)); j <= 2 && at % side + j < side; j++)
                     expected += intensity[at + i * side + j] * p->shape.spread[abs(i)] * p->shape.spread[abs(j)];
@@ -251,12 +252,14 @@ static void check_fits(const sb_exposure_fit *fits, sb_wanted wanted)
     double error = 0, slopes[WAYS] = {0};
     for (size_t i = 0; i < current.problem.count; i++) {
         error += fits[i].error;
+        slopes[BACKGROUND] += fits[i].by_background;
         for (int axis = 0; axis < 2; axis++)
             slopes[SHIFT + axis] += fits[i].by_shift[axis];
         for (int moment = 0; moment < SB_GAP_MOMENTS; moment++)
             slopes[GAP + moment] += fits[i].by_gap[moment];
     }
     assert_near(error, current.error, 2e-5 * current.error);
+    assert_near(slopes[BACKGROUND], current.slopes[BACKGROUND], 1e-5 * side * side);
     for (int way = SHIFT; way < (wanted == SB_FIND_GAPS ? WAYS : wanted == SB_FIND_ERROR ? SHIFT : GAP); way++)
         assert_near(slopes[way], current.slopes[way],
                     1e-4 * side *
@@ -277,7 +280,7 @@ static void check_slopes(sb_device *device)
                                  .probe = buffer_of(device, p->probe, probe_floats),
                                  .probe_slopes = buffer_of(device, NULL, probe_floats),
                                  .propagator = buffer_of(device, p->propagator, 2 * p->cells),
-                                 .cells = buffer_of(device, p->weights, 2 * p->cells)};
+                                 .cells = buffer_of(device, p->weights, 3 * p->cells)};
     for (sb_wanted wanted = SB_FIND_ERROR; wanted <= SB_FIND_GAPS; wanted++) {
         sb_exposure_fit fits[MOST_EXPOSURES];
         const sb_batch batch = {.patterns = &patterns, .exposures = p->exposures, .count = p->count, .wanted = wanted};

@@ -249,8 +249,9 @@ static void blur(const exposing *e, float scale)
     }
 }
 
-/* Returns the error, and leaves in the first plane what the waves at the detector are multiplied by to go back. */
-static float compare(const exposing *e, const float *counts)
+/* Gives the error and its slope by the background, and leaves in the first plane what the waves at the detector are
+ * multiplied by to go back. */
+static sb_exposure_fit compare(const exposing *e, const float *counts)
 {
     const int side = e->side;
     const float cells = (float)(side * side), *weights = e->model->cells.handle, *floors = weights + side * side;
@@ -258,17 +259,20 @@ static float compare(const exposing *e, const float *counts)
         for (int place = 0; place < side; place++)
             sb_put(e->planes[0] + sb_line_at(side, place) * e->pitch + strip * SB_LANES, e->sums[strip * side + place]);
     blur(e, 1 / (cells * cells));
-    sb_f error = sb_splat(0);
+    const float *background = floors + side * side;
+    sb_f error = sb_splat(0), by_background = error;
     for (int line = 0; line < side; line++)
         for (int cell = 0; cell < side; cell += SB_LANES) {
             float *plane = e->planes[0] + line * e->pitch + cell;
             const int at = line * side + cell;
-            const sb_f expected = sb_load(plane), seen = sb_load(counts + at);
+            const sb_f expected = sb_load(plane) + sb_load(background + at) * e->model->shape.background,
+                       seen = sb_load(counts + at);
             error += sb_count_error(expected, seen, sb_load(weights + at), sb_load(floors + at));
             sb_put(plane, sb_count_slope(expected, seen, sb_load(weights + at), sb_load(floors + at)));
+            by_background += sb_load(plane) * sb_load(background + at);
         }
     blur(e, 1 / cells);
-    return sb_lane_sum(error);
+    return (sb_exposure_fit){.error = sb_lane_sum(error), .by_background = sb_lane_sum(by_background)};
 }
 
 static void take_moments(const exposing *e, const sb_f *sums, float moments[SB_GAP_MOMENTS])
@@ -327,7 +331,7 @@ sb_exposure_fit sb_expose(const sb_exposure_job *job, const sb_exposure *exposur
     lay_out(&e, work);
     for (int mode = 0; mode < shape->modes; mode++)
         go_forward(&e, mode);
-    sb_exposure_fit fit = {.error = compare(&e, (const float *)job->batch->patterns->handle + exposure->slot * cells)};
+    sb_exposure_fit fit = compare(&e, (const float *)job->batch->patterns->handle + exposure->slot * cells);
     if (e.wanted == SB_FIND_ERROR)
         return fit;
     memset(e.sums, 0, e.vectors * sizeof(sb_f));

@@ -366,15 +366,18 @@ SB_KERNEL compare(SB_VALUE(sb_wave_launch) launch, SB_IN(sb_exposure) exposures,
         values[at] = sum;
     }
     blur(launch.shape, values, spare, 1.0f / ((float)cells * (float)cells));
-    float error = 0.0f;
+    float error = 0.0f, by_background = 0.0f;
     for (int at = sb_thread(); at < cells; at += THREADS) {
-        error += sb_count_error(values[at], counts[at], weights[at], weights[cells + at]);
-        values[at] = sb_count_slope(values[at], counts[at], weights[at], weights[cells + at]);
+        const float background = weights[2 * cells + at], expected = values[at] + launch.shape.background * background;
+        error += sb_count_error(expected, counts[at], weights[at], weights[cells + at]);
+        values[at] = sb_count_slope(expected, counts[at], weights[at], weights[cells + at]);
+        by_background += values[at] * background;
     }
     blur(launch.shape, values, spare, 1.0f / (float)cells);
     error = group_sum(shared, error);
+    by_background = group_sum(shared, by_background);
     if (sb_thread() == 0) {
-        const sb_exposure_fit fit = {error, {0.0f}, {0.0f}};
+        const sb_exposure_fit fit = {error, by_background, {0.0f}, {0.0f}};
         fits[launch.first + sb_group()] = fit;
     }
 }

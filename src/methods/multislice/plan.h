@@ -1,0 +1,30 @@
+/* What a multislice fit settles before its first pass over the whole scan. */
+#pragma once
+#include "methods/multislice/solver.h"
+
+typedef struct {
+    sb_geometry start;
+    int side, bin, slices, modes;
+    double step;          /* a factor on every step */
+    int starts;           /* how many were tried */
+    double rival_ratio;   /* the other branch's unexplained signal over this one's; NaN if it was not tried */
+    double skewness_lead; /* of this branch's image over the other's */
+} sb_multislice_plan;
+
+/* A ratio that settles the branch by itself. */
+#define SB_CLEAR_RIVAL_RATIO 1.6
+
+/* Tries starts round the direct fit on a small part of the scan, and takes the one that predicts best. */
+sb_status sb_multislice_plan_make(const sb_job *job, sb_multislice_plan *plan, sb_error *err);
+/* Whether the user or the direct image has settled which way round the detector is. */
+bool sb_branch_is_known(const sb_job *job);
+
+/* The held-out patterns' mean errors with no specimen, and with a perfect one. */
+typedef struct {
+    double blank, noise;
+} sb_error_range;
+
+/* The steps for a solver's next batch, at `share` of their full size, which `factor` multiplies. */
+sb_pace sb_pace_of(const sb_solver *solver, const sb_error_range *range, double factor, double share);
+/* The share of the signal that is left in an error. */
+double sb_unexplained(const sb_error_range *range, double error);
