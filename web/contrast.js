@@ -2,6 +2,7 @@
 import { button, press, select } from "./controls.js";
 import { clamp, format, html, setText } from "./dom.js";
 import { BINS, COLOUR_MAPS, QUANTILES, alongAxis, limitsOf } from "./paint.js";
+import { SMOOTHINGS } from "./smooth.js";
 
 /** @typedef {import("./types.js").Look} Look */
 /** @typedef {import("./types.js").Picture} Picture */
@@ -32,7 +33,9 @@ export class Contrast {
         this.log = button("Log", () => change({ ...this.look, log: !this.look.log }), { class: "quiet" });
         this.map = select("Colour map", Object.keys(COLOUR_MAPS).map((name) => [name, name]),
             (map) => change({ ...this.look, map }));
+        this.smoothing = select("Smoothing", SMOOTHINGS, (period) => change({ ...this.look, lowPass: Number(period) }));
         this.elements = [this.histogram, this.limits, this.log, this.map];
+        if (look.lowPass !== undefined) this.elements.push(this.smoothing);
     }
 
     /**
@@ -108,5 +111,6 @@ export class Contrast {
         setText(this.limits, `${look.low}–${look.high}%`);
         press(this.log, look.log);
         if (this.map.value !== look.map) this.map.value = look.map;
+        if (this.smoothing.value !== `${look.lowPass}`) this.smoothing.value = `${look.lowPass ?? -1}`;
     }
 }

@@ -36,7 +36,10 @@ function makePanels(store) {
     const look = { log: false, map: "Grey", low: 0.1, high: 99.9 };
     return {
         phase: new Panel(store, {
-            name: "phase", title: "Phase", look, where: ([row, column]) => `${format(row)}, ${format(column)}`,
+            name: "phase",
+            title: "Phase",
+            look: { ...look, lowPass: 0 },
+            where: ([row, column]) => `${format(row)}, ${format(column)}`,
         }),
         dark: new Panel(store, {
             name: "dark", title: "Dark field", look, where: ([row, column]) => `${row}, ${column}`,

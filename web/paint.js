@@ -1,5 +1,6 @@
 /** From a picture's values to colours. */
 import { clamp } from "./dom.js";
+import { smooth } from "./smooth.js";
 
 /** @typedef {import("./types.js").Picture} Picture */
 /** @typedef {import("./types.js").Look} Look */
@@ -99,16 +100,24 @@ export class Painter {
         this.image = new ImageData(1, 1);
         this.map = "Grey";
         this.colours = palette();
+        /** @type {{of?: Picture, lowPass?: number, values: Float32Array, factor: number}} */
+        this.smoothed = { values: new Float32Array(), factor: 0 };
     }
 
     /**
      * @param {Picture} picture
      * @param {Look} look
      * @param {[number, number]} limits
-     * @param {Float32Array} values
+     * @param {Float32Array} pixels
+     * @returns {number} The canvas's pixels for each of the picture's, or 0 if it was not smoothed.
      */
-    paint(picture, look, limits, values = pixelsOf(picture)) {
-        const [height, width] = picture.size;
+    paint(picture, look, limits, pixels = pixelsOf(picture)) {
+        const { lowPass = -1 } = look;
+        if (lowPass >= 0 && (picture !== this.smoothed.of || lowPass !== this.smoothed.lowPass)) {
+            this.smoothed = { of: picture, lowPass, ...smooth(pixels, picture, lowPass) };
+        }
+        const { values, factor } = lowPass < 0 ? { values: pixels, factor: 0 } : this.smoothed;
+        const [height, width] = picture.size.map((side) => side * (factor || 1));
         if (this.canvas.width !== width || this.canvas.height !== height || this.image.width !== width) {
             Object.assign(this.canvas, { width, height });
             this.image = new ImageData(width, height);
@@ -127,5 +136,6 @@ export class Painter {
         }
         if (isVector(picture)) tint(picture, this.image.data);
         this.context.putImageData(this.image, 0, 0);
+        return factor;
     }
 }

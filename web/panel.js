@@ -112,7 +112,9 @@ export class Panel {
     paint() {
         if (!this.picture) return;
         this.look = this.chosenLook();
-        this.painter.paint(this.picture, this.look, this.plan.limits || limitsOf(this.picture, this.look));
+        const limits = this.plan.limits || limitsOf(this.picture, this.look);
+        this.stage.smoothing = this.painter.paint(this.picture, this.look, limits);
+        this.stage.layOut();
         if (!this.plan.plain) this.contrast.show(this.picture, this.look);
     }
 
@@ -142,7 +144,7 @@ export class Panel {
         const [height, width] = pair((axis) => Math.round(picture.size[axis] * pixel[axis] * enlarge));
         const canvas = html("canvas", { width, height });
         const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-        context.imageSmoothingEnabled = false;
+        context.imageSmoothingEnabled = this.stage.smoothing > 0;
         context.drawImage(this.stage.canvas, 0, 0, width, height);
         const cellPx = geometry.step[1] * enlarge;
         const bar = scaleBar(geometry, width / 4 / cellPx);

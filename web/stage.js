@@ -32,7 +32,7 @@ export const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1],
  */
 export function scaleBar({ step, unit }, cells) {
     const length = roundDown(cells * step[1]);
-    const label = unit === "Å" && length >= 10 ? `${format(length / 10)} nm` : `${format(length)} ${unit}`;
+    const label = unit === "Å" ? `${format(length / 10)} nm` : `${format(length)} ${unit}`;
     return { cells: length / step[1], label };
 }
 
@@ -46,6 +46,8 @@ export class Stage {
         this.geometry = undefined;
         /** @type {Layer[]} */
         this.layers = [];
+        /** The canvas's pixels for each of the picture's, or 0 if those are shown as blocks. */
+        this.smoothing = 0;
         /** @type {WeakMap<EventTarget, (place: Pair) => Drag>} */
         this.grips = new WeakMap();
         /** @type {Drag | undefined} */
@@ -203,18 +205,19 @@ export class Stage {
     /** Places the canvas, the scale bar and the layers, if anything has moved. */
     layOut() {
         const { geometry, canvas } = this;
-        const placed = JSON.stringify([geometry, this.sizePx, this.middle, this.zoom, canvas.width, canvas.height]);
+        const placed = JSON.stringify([geometry, this.sizePx, this.middle, this.zoom, canvas.width, canvas.height,
+            this.smoothing]);
         if (!geometry || !this.sizePx[0] || placed === this.placed) return;
         this.placed = placed;
         const scale = this.scale();
         const [top, left] = this.toScreen(pair((axis) => geometry.first[axis] - geometry.pitch[axis] / 2));
-        const pixelPx = pair((axis) => geometry.pitch[axis] * scale[axis]);
+        const pixelPx = pair((axis) => (geometry.pitch[axis] * scale[axis]) / (this.smoothing || 1));
         Object.assign(canvas.style, {
             top: `${top}px`,
             left: `${left}px`,
             height: `${canvas.height * pixelPx[0]}px`,
             width: `${canvas.width * pixelPx[1]}px`,
-            imageRendering: pixelPx[1] > 2 ? "pixelated" : "auto",
+            imageRendering: pixelPx[1] > 2 && !this.smoothing ? "pixelated" : "auto",
         });
         const seenPx = Math.min(this.sizePx[1], geometry.field.span[1] * scale[1]);
         const bar = scaleBar(geometry, Math.max(seenPx / 4, 100) / scale[1]);

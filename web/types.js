@@ -61,7 +61,8 @@
  *
  * @typedef {"sum" | "com" | "divergence" | "icom"} Signal
  * @typedef {Picture & {picked: Pair, per_A: Pair, explained: number, bin: number}} Spot The maps of sb_spot_map.
- * @typedef {{log: boolean, map: string, low: number, high: number}} Look The limits are percentiles.
+ * @typedef {{log: boolean, map: string, low: number, high: number, lowPass?: number}} Look The limits are percentiles.
+ *     For `lowPass`, see smooth.js.
  * @typedef {{of: Focus, agreement: number | null, loss: number | null}} Scores
  * @typedef {{focus: Focus, record: FitRecord}} Fit
  *

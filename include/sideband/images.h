@@ -40,7 +40,8 @@ SB_API sb_status sb_encode_npy(const sb_array *array, sb_bytes *bytes, sb_error 
 /* float32, with the pixel size as ImageJ reads it. A stack has a page for each slice. */
 SB_API sb_status sb_save_tiff(const sb_image *image, const sb_target *target, sb_error *err);
 SB_API sb_status sb_encode_tiff(const sb_image *image, sb_bytes *bytes, sb_error *err);
-/* 8-bit grey with square pixels, enlarged if it is small, and with a scale bar if it is in real space. */
+/* 8-bit grey with square pixels, enlarged if it is small. One in real space is enlarged as by
+ * sb_figure_smooth(), and gets a scale bar. */
 SB_API sb_status sb_save_png(const sb_image *image, const sb_target *target, sb_error *err);
 SB_API sb_status sb_encode_png(const sb_image *image, sb_bytes *bytes, sb_error *err);
 
@@ -60,6 +61,14 @@ SB_API sb_status sb_figure_probe_in(sb_context *context, const sb_optics *optics
                                     sb_error *err);
 /* The lens phase in radians, not wrapped, over an aperture that fills the figure; NaN outside it. */
 SB_API sb_status sb_figure_phase_plate(const sb_optics *optics, int side, sb_image *figure, sb_error *err);
+/* The image enlarged by Fourier interpolation, by the least whole factor that gives its longer side `least_side`
+ * pixels. Each old pixel becomes a square of new ones. A Gaussian low-pass halves detail of the period `low_pass_A`,
+ * unless that is 0. */
+SB_API sb_status sb_figure_smooth(const sb_image *image, int least_side, double low_pass_A, sb_image *figure,
+                                  sb_error *err);
+/* The probe's wave, as a stack of its real and its imaginary part, whose intensity is that of sb_figure_probe(). Fails
+ * if the probe has finer fringes than `side` pixels can hold. */
+SB_API sb_status sb_figure_probe_wave(const sb_optics *optics, int side, sb_image *figure, sb_error *err);
 SB_API void sb_figure_free(sb_image *figure);
 
 #ifdef __cplusplus

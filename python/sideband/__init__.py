@@ -22,7 +22,7 @@ from ._errors import (
     SidebandWarning,
     StateError,
 )
-from ._images import other_branch, phase_plate, probe, save_image, spectrum
+from ._images import other_branch, phase_plate, probe, save_image, smooth, spectrum
 from ._native import lib as _lib
 from ._result import Result, export, load
 from ._scan import Scan, open
@@ -65,6 +65,7 @@ __all__ = [
     "save_image",
     "series",
     "simulate",
+    "smooth",
     "spectrum",
     "subscribe",
 ]

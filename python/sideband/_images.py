@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,9 +48,9 @@ def png(values: ArrayLike, pixel_A: Pair) -> bytes:
     return data
 
 
-def _figure(function: Callable[..., int], subject: object, side: int) -> tuple[Floats, Pair]:
+def _figure(function: Callable[..., int], subject: object, side: int, *more: float) -> tuple[Floats, Pair]:
     figure = sb_image()
-    call(function, subject, whole(side), figure)
+    call(function, subject, whole(side), *more, figure)
     try:
         return copy_of(figure), (figure.pixel_A[0], figure.pixel_A[1])
     finally:
@@ -63,9 +63,27 @@ def spectrum(values: ArrayLike, side: int = 512) -> Floats:
     return figure
 
 
-def probe(calibration: Calibration, side: int = 256) -> tuple[Floats, Pair]:
-    """The probe's intensity at the specimen's mid-depth, and its pixel size in Å."""
-    return _figure(lib.sb_figure_probe, to_optics(calibration), side)
+def smooth(values: ArrayLike, pixel_A: float | Pair, side: int = 512, *, low_pass: float = 0) -> tuple[Floats, Pair]:
+    """An image for display, and its pixel size in Å: enlarged by Fourier interpolation to at least `side` pixels.
+
+    A Gaussian `low_pass` halves detail of that period, in Å.
+    """
+    figure: tuple[Floats, Pair] = _with_image(
+        values, pixel_A, lambda image: _figure(lib.sb_figure_smooth, image, side, low_pass)
+    )
+    return figure
+
+
+@overload
+def probe(calibration: Calibration, side: int = 256, *, wave: Literal[False] = False) -> tuple[Floats, Pair]: ...
+@overload
+def probe(calibration: Calibration, side: int = 256, *, wave: Literal[True]) -> tuple[NDArray[np.complex64], Pair]: ...
+def probe(calibration: Calibration, side: int = 256, *, wave: bool = False) -> tuple[NDArray[Any], Pair]:
+    """The probe's intensity at the specimen's mid-depth, or its complex `wave`, and its pixel size in Å."""
+    if not wave:
+        return _figure(lib.sb_figure_probe, to_optics(calibration), side)
+    (real, imaginary), pixel_A = _figure(lib.sb_figure_probe_wave, to_optics(calibration), side)
+    return real + 1j * imaginary, pixel_A
 
 
 def phase_plate(calibration: Calibration, side: int = 256) -> Floats:

@@ -97,6 +97,7 @@ class ImagingKeywords(_Optics, total=False):
     detector_bin: Whole
     update_step: Number
     checkpoint: Path | None
+    low_pass: Number
     loss: bool | None
 
 

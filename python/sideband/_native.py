@@ -65,6 +65,8 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "sb_encode_png": (_image, _bytes),
     "sb_figure_spectrum": (_image, c_int, _image),
     "sb_figure_probe": (_optics, c_int, _image),
+    "sb_figure_probe_wave": (_optics, c_int, _image),
+    "sb_figure_smooth": (_image, c_int, c_double, _image),
     "sb_figure_phase_plate": (_optics, c_int, _image),
     "sb_simulation_preset": (text, _simulation),
     "sb_simulation_set": (_simulation, text, text),

@@ -4,6 +4,7 @@ import base64
 import ctypes
 import functools
 import html
+import importlib
 import itertools
 import json
 import os
@@ -14,8 +15,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ._context import kept_context
-from ._errors import warn
-from ._images import Floats, Pair, copy_of
+from ._errors import OptionError, warn
+from ._images import Floats, Pair, copy_of, png, smooth
 from ._native import Path, call, call_for_bytes, encode, lib, switch
 from ._options import Calibration, to_optics
 from ._structs import sb_fact
@@ -89,6 +90,27 @@ class Result:
             warn("these optics are not trusted; see the result's warnings")
         return export(self, program, as_stored=as_stored)
 
+    def to_hyperspy(self, image: str = "phase") -> Any:
+        """A copy of one of `images` as a HyperSpy signal in nm, with the record as its original metadata."""
+        if image not in self._images:
+            raise OptionError(f"this result has no image {image!r}; it has {', '.join(self._images)}")
+        stored, optics = self._images[image], self.calibration
+        microscope = {"beam_energy": optics["voltage_kV"], "convergence_angle": optics["semiangle_mrad"]}
+        steps_A = {"z": stored.slice_A} if stored.slices else {}
+        steps_A |= dict(zip("yx", stored.pixel_A, strict=True))
+        values = copy_of(stored)
+        axes = [
+            {"name": name, "size": size, "navigate": name == "z"}
+            | ({"scale": step / 10, "units": "nm"} if step > 0 else {})
+            for (name, step), size in zip(steps_A.items(), values.shape, strict=True)
+        ]
+        return importlib.import_module("hyperspy.api").signals.Signal2D(
+            values,
+            axes=axes,
+            metadata={"General": {"title": image}, "Acquisition_instrument": {"TEM": microscope}},
+            original_metadata={"sideband": self.record},
+        )
+
     def report(self) -> str:
         """The text of report.html."""
         return call_for_bytes(lib.sb_result_report, self._handle).decode()
@@ -104,7 +126,10 @@ class Result:
             yield fact.label.decode(errors="replace"), fact.text.decode(errors="replace")
 
     def _repr_html_(self) -> str:
-        picture = base64.b64encode(call_for_bytes(lib.sb_encode_png, self._images["phase"])).decode()
+        shown = copy_of(self._images["phase"]), self.pixel_A
+        if low_pass := self.record.get("image", {}).get("low_pass_A"):
+            shown = smooth(*shown, low_pass=low_pass)
+        picture = base64.b64encode(png(*shown)).decode()
         verdict = lib.sb_result_verdict(self._handle).decode()
         facts = [(warning["code"], warning["message"]) for warning in self.warnings]
         facts += self._facts()

@@ -16,6 +16,7 @@ typedef struct {
     sb_device *cpu;
     sb_image *figure;
     float *values;
+    float *waves; /* the probe's, interleaved */
 } canvas;
 
 typedef sb_status (*painter)(canvas *, const void *subject, sb_error *);
@@ -190,11 +191,17 @@ static void count_rays(canvas *c, const sb_probe *probe, double width)
     }
 }
 
+static bool holds_fringes(int side, double width)
+{
+    return width < side / 2.0 - 2;
+}
+
+/* Leaves the intensity on the canvas. */
 static sb_status add_waves(canvas *c, const sb_probe *probe, double width, sb_error *err)
 {
     const int side = c->figure->size[0], middle = side / 2, reach = (int)width + 1;
-    float *waves = NULL;
-    SB_NEW_IN(waves, &c->scope, 2 * sb_area(c->figure->size), "the probe", err);
+    SB_NEW_IN(c->waves, &c->scope, 2 * sb_area(c->figure->size), "the probe", err);
+    float *waves = c->waves;
     for (int row = -reach; row <= reach; row++)
         for (int column = -reach; column <= reach; column++) {
             const double open = fmin(1, fmax(0, width + 0.5 - hypot(row, column)));
@@ -216,7 +223,7 @@ static sb_status draw_probe(canvas *c, const void *subject, sb_error *err)
     const int side = c->figure->size[0];
     const double width = view_width(&l->probe);
     c->figure->pixel_A[0] = c->figure->pixel_A[1] = width * l->unit_A / side;
-    if (width < side / 2.0 - 2)
+    if (holds_fringes(side, width))
         SB_TRY(add_waves(c, &l->probe, width, err));
     else
         count_rays(c, &l->probe, width);
@@ -248,6 +255,33 @@ sb_status sb_figure_probe_in(sb_context *context, const sb_optics *optics, int s
 sb_status sb_figure_probe(const sb_optics *optics, int side, sb_image *figure, sb_error *err)
 {
     return sb_figure_probe_in(NULL, optics, side, figure, err);
+}
+
+/* The canvas has room for both parts, one below the other. */
+static sb_status draw_wave(canvas *c, const void *subject, sb_error *err)
+{
+    const int side = c->figure->size[0] = c->figure->size[1];
+    const size_t pixels = sb_area(c->figure->size);
+    const double width = view_width(&((const lens *)subject)->probe);
+    if (!holds_fringes(side, width))
+        return sb_fail(err, SB_BAD_OPTION,
+                       "this probe's wave has finer fringes than %d pixels can hold; give a side of at least %.0f",
+                       side, ceil(2 * width + 5));
+    SB_TRY(draw_probe(c, subject, err));
+    float peak = 0;
+    for (size_t i = 0; i < pixels; i++)
+        peak = fmaxf(peak, hypotf(c->waves[2 * i], c->waves[2 * i + 1]));
+    for (size_t i = 0; i < 2 * pixels; i++)
+        c->values[i % 2 * pixels + i / 2] = c->waves[i] / peak;
+    c->figure->slices = 2;
+    return SB_OK;
+}
+
+sb_status sb_figure_probe_wave(const sb_optics *optics, int side, sb_image *figure, sb_error *err)
+{
+    lens l;
+    SB_TRY(lens_from(optics, side, &l, err));
+    return paint(NULL, "probe_wave", 2 * side, side, draw_wave, &l, figure, err);
 }
 
 sb_status sb_figure_phase_plate(const sb_optics *optics, int side, sb_image *figure, sb_error *err)

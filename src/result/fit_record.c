@@ -51,6 +51,7 @@ static void record_image(const sb_job *job, json_t *section)
     json_object_set_new(section, "method", json_string(sb_method_name(job->options->method)));
     json_object_set_new(section, "upsample", json_integer(image->sums.upsample));
     put(section, "strength", image->strength);
+    put(section, "low_pass_A", job->options->low_pass_A);
     json_object_set_new(
         section, "region",
         json_pack("[[ii][ii]]", r.first[0], r.first[0] + r.size[0], r.first[1], r.first[1] + r.size[1]));

@@ -1,8 +1,10 @@
 /* report.html: one page with no script, which loads nothing. */
 #include "result/html.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "base/input.h"
 #include "result/multislice_report.h"
 #include "result/record.h"
 #include "result/report.h"
@@ -24,6 +26,8 @@ static const char HEAD[] =
     ".row{display:grid;gap:20px 28px;margin-top:18px;align-items:start;"
     "grid-template-columns:repeat(auto-fit,minmax(min(100%,400px),1fr))}\n"
     ".small{grid-template-columns:repeat(auto-fit,minmax(230px,1fr))}\n"
+    ".tiny{grid-template-columns:repeat(auto-fill,minmax(128px,1fr));gap:12px}.out img{outline:3px solid #d0302a}\n"
+    ".dot{fill:var(--curve);stroke:var(--curve);stroke-width:2}\n"
     "figure{margin:0;break-inside:avoid}figure>div{position:relative}img{display:block;width:100%}\n"
     ".square img{aspect-ratio:1}.blocky img{image-rendering:pixelated}\n"
     "figure>div>svg{position:absolute;inset:0;width:100%;height:100%}figcaption{font-size:13px;margin-top:6px}\n"
@@ -62,7 +66,8 @@ static void put_top(FILE *page, const sb_result *result)
     const char *name = !path ? "A scan in memory" : strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     fputs(HEAD, page);
     put_between(page, "<title>", name, " · sideband</title></head><body>\n");
-    put_between(page, "<header><h1>", name, "</h1>");
+    put_between(page, "<header><h1>", name,
+                sb_record_at(result, "series") ? " and the rest of its series</h1>" : "</h1>");
     fputs(sb_result_is_multislice(result) ? "<p>Multislice" : "<p>Direct", page);
     put_between(page, " ptychography by sideband ", sb_record_of(result)->version, "</p></header>\n");
     put_between(page, sb_result_trusted(result) ? "<p class=\"note trusted\">" : "<p class=\"note untrusted\">",
@@ -86,24 +91,65 @@ static void put_facts(FILE *page, const sb_result *result, const char *title,
     fputs("</table>\n", page);
 }
 
-static void put_value(FILE *page, const json_t *value)
+/* Writes a key of the record as words, and returns the unit that it ends in. */
+static const char *put_key(FILE *page, const char *key)
 {
-    char text[400];
-    const size_t size = json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(4));
-    text[size < sizeof text ? size : 0] = '\0';
-    sb_html_text(page, json_is_string(value) ? json_string_value(value) : *text ? text : "(see the whole record)");
+    static const char *const UNITS[][2] = {{"_e_per_A2", " electrons per Å²"},
+                                           {"_per_A", " Å⁻¹"},
+                                           {"_A", " Å"},
+                                           {"_nm", " nm"},
+                                           {"_px", " px"},
+                                           {"_deg", "°"},
+                                           {"_mrad", " mrad"},
+                                           {"_kV", " kV"},
+                                           {"", ""}};
+    size_t unit = 0;
+    while (*UNITS[unit][0] && !sb_path_ends(key, UNITS[unit][0]))
+        unit++;
+    for (size_t at = 0; at + strlen(UNITS[unit][0]) < strlen(key); at++)
+        sb_html_text(page, key[at] == '_' ? " " : (char[]){key[at], '\0'});
+    return UNITS[unit][1];
+}
+
+static void put_plain(FILE *page, const json_t *value, const char *unit)
+{
+    const double number = json_number_value(value);
+    if (json_is_number(value))
+        fprintf(page, "%.*g%s", fabs(number) < 1000 ? 4 : 9, fabs(number) < 1000 ? number : round(number), unit);
+    else if (json_is_string(value))
+        sb_html_text(page, json_string_value(value));
+    else
+        fputs(json_is_true(value) ? "yes" : json_is_false(value) ? "no" : "unknown", page);
+}
+
+static void put_values(FILE *page, const json_t *value, const char *unit)
+{
+    if (!json_is_array(value))
+        put_plain(page, value, unit);
+    for (size_t i = 0, count = json_array_size(value); i < count; i++)
+        put_plain(page, json_array_get(value, i), i + 1 < count ? ", " : unit);
 }
 
 static void put_members(FILE *page, const char *title, const json_t *object)
 {
-    const char *key = NULL;
-    json_t *value = NULL;
+    const char *key = NULL, *inner_key = NULL;
+    json_t *value = NULL, *inner = NULL;
     if (json_object_size(object) == 0)
         return;
     fprintf(page, "<section><h2>%s</h2><table>\n", title);
     json_object_foreach ((json_t *)object, key, value) {
-        put_between(page, "<tr><th>", key, "</th><td>");
-        put_value(page, value);
+        fputs("<tr><th>", page);
+        const char *unit = put_key(page, key), *separator = "";
+        fputs("</th><td>", page);
+        if (!json_is_object(value))
+            put_values(page, value, unit);
+        json_object_foreach (value, inner_key, inner) {
+            fputs(separator, page);
+            unit = put_key(page, inner_key);
+            fputs(": ", page);
+            put_values(page, inner, unit);
+            separator = "; ";
+        }
         fputs("</td></tr>\n", page);
     }
     fputs("</table></section>\n", page);
@@ -118,6 +164,7 @@ sb_status sb_write_report(FILE *page, const void *request, sb_error *err)
     SB_TRY(sb_html_phase(page, asked->context, result, err));
     fputs("</div>", page);
     SB_TRY(sb_html_multislice(page, result, err));
+    SB_TRY(sb_html_series(page, result, err));
     fputs("<div class=\"row\"><section>\n", page);
     put_facts(page, result, "Optics <small>(± is one standard deviation; pairs are row, column)</small>",
               sb_add_optics_facts);
@@ -132,15 +179,16 @@ sb_status sb_write_report(FILE *page, const void *request, sb_error *err)
     fputs("<h2>For comparison</h2><div class=\"row small\">\n", page);
     SB_TRY(sb_html_companions(page, result, err));
     fputs("</div><div class=\"row\">\n", page);
+    fputs("<div>", page);
     put_members(page, "Where each input came from", sb_record_at(result, "provenance.sources"));
     put_members(page, "Read from the file", sb_record_at(result, "provenance.input.from"));
+    fputs("</div>", page);
     put_members(page, "Measured on the detector", sb_record_at(result, "beam"));
     sb_bytes command;
     SB_TRY(sb_write_to_memory(sb_write_command, result, &command, err));
     put_between(page, "</div><h2>To repeat it</h2><pre id=\"command\">", command.data, "</pre>\n");
     sb_bytes_free(&command);
-    put_between(page, "<details><summary>The whole record</summary><pre>", sb_result_record(result),
-                "</pre></details>\n</body></html>\n");
+    fputs("</body></html>\n", page);
     return SB_OK;
 }
 

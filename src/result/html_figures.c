@@ -7,6 +7,7 @@
 #include "optics/detector_map.h"
 #include "optics/optics.h"
 #include "result/html.h"
+#include "result/plot.h"
 #include "result/record.h"
 #include "write/picture.h"
 
@@ -49,17 +50,22 @@ sb_status sb_html_picture(FILE *page, const sb_picture *picture, const char *tit
     return SB_OK;
 }
 
-/* Opens a figure. What follows lies over the picture, until caption(). */
-static sb_status show(FILE *page, const sb_image *image, const look *l, sb_error *err)
+/* Opens a figure, and frees the picture. What follows lies over it, until caption(). */
+static sb_status show_picture(FILE *page, sb_picture picture, const look *l, sb_error *err)
 {
-    sb_picture picture;
-    SB_TRY(sb_picture_from(image, l->black, l->white, l->least_side, &picture, err));
     picture.palette = l->palette;
     sb_draw_scale_bar(&picture);
     fprintf(page, "<figure><div class=\"%s\">", l->style ? l->style : "");
     const sb_status status = sb_html_picture(page, &picture, l->title, err);
     free(picture.grey);
     return status;
+}
+
+static sb_status show(FILE *page, const sb_image *image, const look *l, sb_error *err)
+{
+    sb_picture picture;
+    SB_TRY(sb_picture_from(image, l->black, l->white, l->least_side, &picture, err));
+    return show_picture(page, picture, l, err);
 }
 
 static void caption(FILE *page, const look *l)
@@ -72,8 +78,7 @@ static void close_figure(FILE *page)
     fputs("</figcaption></figure>\n", page);
 }
 
-/* The means of blocks of pixels, as few to a block as bring the image within `most_side`. */
-static sb_status shrink(const sb_image *image, int most_side, sb_image *small, sb_error *err)
+sb_status sb_shrink(const sb_image *image, int most_side, sb_image *small, sb_error *err)
 {
     size_t block[2];
     *small = *image;
@@ -98,23 +103,35 @@ static sb_status shrink(const sb_image *image, int most_side, sb_image *small, s
     return SB_OK;
 }
 
-sb_status sb_html_image(FILE *page, const sb_image *image, const char *title, int side, const char *unit, sb_error *err)
+static sb_status show_image(FILE *page, const sb_image *image, const char *title, int side, double low_pass_A,
+                            const char *unit, sb_error *err)
 {
     if (!image)
         return SB_OK;
     sb_image small;
-    look l = {.title = title, .least_side = SB_MAX(side / 2, SMALL_SIDE)};
-    SB_TRY(shrink(image, side, &small, err));
-    sb_image_contrast(&small, &l.black, &l.white);
-    const sb_status status = show(page, &small, &l, err);
-    const int digits = fabsf(l.white) < 1000 ? 4 : 6;
+    sb_picture picture;
+    float levels[2];
+    const look l = {.title = title};
+    SB_TRY(sb_shrink(image, side, &small, err));
+    const bool shrunk = small.size[0] != image->size[0] || small.size[1] != image->size[1];
+    const sb_status status = sb_smooth_picture(&small, SB_MAX(side / 2, SMALL_SIDE), low_pass_A, levels, &picture, err);
+    sb_figure_free(&small);
+    SB_TRY(status);
+    SB_TRY(show_picture(page, picture, &l, err));
+    const int digits = fabsf(levels[1]) < 1000 ? 4 : 6;
     caption(page, &l);
-    fprintf(page, "Black to white is %.*g to %.*g%s.", digits, l.black, digits, l.white, unit);
-    if (small.size[0] != image->size[0] || small.size[1] != image->size[1])
+    fprintf(page, "Black to white is %.*g to %.*g%s.", digits, levels[0], digits, levels[1], unit);
+    if (low_pass_A > 0)
+        fprintf(page, " Shown through a low-pass of %.3g Å.", low_pass_A);
+    if (shrunk)
         fprintf(page, " %s.tif has all %d × %d pixels.", image->name, image->size[0], image->size[1]);
     close_figure(page);
-    sb_figure_free(&small);
-    return status;
+    return SB_OK;
+}
+
+sb_status sb_html_image(FILE *page, const sb_image *image, const char *title, int side, const char *unit, sb_error *err)
+{
+    return show_image(page, image, title, side, 0, unit, err);
 }
 
 static sb_status show_spectrum(FILE *page, sb_context *context, const sb_result *result, const sb_image *phase,
@@ -148,8 +165,9 @@ sb_status sb_html_phase(FILE *page, sb_context *context, const sb_result *result
 {
     const sb_image *phase = sb_result_image(result, "phase");
     const bool filtered = !sb_record_of(result)->in_radians;
-    SB_TRY(sb_html_image(page, phase, "Phase", LARGE_SIDE,
-                         filtered ? " (band-pass filtered, not true radians)" : " rad", err));
+    SB_TRY(show_image(page, phase, sb_record_at(result, "series") ? "Mean phase of the aligned scans" : "Phase",
+                      LARGE_SIDE, sb_record_of(result)->low_pass_A,
+                      filtered ? " (band-pass filtered, not true radians)" : " rad", err));
     return phase ? show_spectrum(page, context, result, phase, err) : SB_OK;
 }
 
@@ -160,7 +178,7 @@ sb_status sb_html_companions(FILE *page, const sb_result *result, sb_error *err)
                                             {"dark_field", "Dark field"},
                                             {"icom", "Integrated centre of mass"}};
     for (size_t i = 0; i < SB_COUNT(IMAGES); i++)
-        SB_TRY(sb_html_image(page, sb_result_image(result, IMAGES[i][0]), IMAGES[i][1], 2 * SMALL_SIDE, "", err));
+        SB_TRY(show_image(page, sb_result_image(result, IMAGES[i][0]), IMAGES[i][1], 2 * SMALL_SIDE, 0, "", err));
     return SB_OK;
 }
 
@@ -189,7 +207,7 @@ static sb_status show_pattern(FILE *page, const sb_result *result, sb_error *err
         return SB_OK;
     sb_image roots;
     look l = {.title = "Mean pattern", .least_side = 1, .style = "blocky"};
-    SB_TRY(shrink(mean, 2 * SMALL_SIDE, &roots, err));
+    SB_TRY(sb_shrink(mean, 2 * SMALL_SIDE, &roots, err));
     for (size_t i = 0; i < sb_area(roots.size); i++)
         ((float *)roots.values)[i] = sqrtf(SB_MAX(roots.values[i], 0));
     sb_image_contrast(&roots, &l.black, &l.white);
@@ -272,28 +290,6 @@ sb_status sb_html_detector(FILE *page, sb_context *context, const sb_result *res
     return show_phase_plate(page, sb_result_optics(result), err);
 }
 
-/* ---- The ring correlation, on a plot of 1000 by 600 units ---- */
-
-static long plot_y(double correlation)
-{
-    return lround(500 * (1 - fmin(1, fmax(-0.2, correlation))));
-}
-
-static void draw_axes(FILE *page, double most_per_A)
-{
-    const double decade = pow(10, floor(log10(most_per_A / 4))), rough = most_per_A / 4 / decade;
-    const double tick_per_A = decade * (rough >= 5 ? 5 : rough >= 2 ? 2 : 1);
-    for (int tick = 0; tick * tick_per_A <= most_per_A; tick++) {
-        const long x = lround(1000 * tick * tick_per_A / most_per_A);
-        fprintf(page, "<path class=\"grid\" d=\"M%ld 0V600\"/><text x=\"%ld\" y=\"640\">%g</text>", x, x,
-                tick * tick_per_A);
-    }
-    for (int tick = 0; tick <= 4; tick++)
-        fprintf(page, "<path class=\"grid\" d=\"M0 %ldH1000\"/><text x=\"-45\" y=\"%ld\">%g</text>", plot_y(tick / 4.0),
-                plot_y(tick / 4.0) + 10, tick / 4.0);
-    fputs("<text x=\"500\" y=\"690\">spatial frequency (Å⁻¹)</text>", page);
-}
-
 void sb_html_ring_correlation(FILE *page, const sb_result *result)
 {
     const json_t *per_A = sb_record_at(result, "image.frc.per_A"),
@@ -303,20 +299,23 @@ void sb_html_ring_correlation(FILE *page, const sb_result *result)
     const double resolution_A = sb_result_quality(result)->resolution_A;
     if (!(most_per_A > 1e-12))
         return;
-    fputs("<figure><svg class=\"plot\" role=\"img\" aria-label=\"Ring correlation\" viewBox=\"-90 -20 1130 730\">",
-          page);
-    draw_axes(page, most_per_A);
-    fprintf(page, "<path class=\"mark dashed\" d=\"M0 %ldH1000\"/>", plot_y(threshold));
+    const sb_plot plot = {.title = "Ring correlation",
+                          .x_label = "spatial frequency (Å⁻¹)",
+                          .y_label = "correlation",
+                          .right = most_per_A,
+                          .bottom = -0.2,
+                          .top = 1};
+    sb_plot_open(page, &plot);
+    fprintf(page, "<path class=\"mark dashed\" d=\"M0 %ldH1000\"/>", sb_plot_y(&plot, threshold));
     if (resolution_A > 0)
-        fprintf(page, "<path class=\"mark\" d=\"M%ld 0V600\"/>", lround(fmin(1000, 1000 / resolution_A / most_per_A)));
+        fprintf(page, "<path class=\"mark\" d=\"M%ld 0V600\"/>", sb_plot_x(&plot, 1 / resolution_A));
     fputs("<polyline points=\"", page);
     for (size_t ring = 0; ring < json_array_size(per_A); ring++)
         if (json_is_number(json_array_get(curve, ring)))
-            fprintf(page, "%ld,%ld ", lround(1000 * json_number_value(json_array_get(per_A, ring)) / most_per_A),
-                    plot_y(json_number_value(json_array_get(curve, ring))));
-    fprintf(page,
-            "\"/></svg><figcaption><b>Ring correlation</b> between two independent halves of the counts. Dashed: "
-            "the threshold, %.3g.",
+            fprintf(page, "%ld,%ld ", sb_plot_x(&plot, json_number_value(json_array_get(per_A, ring))),
+                    sb_plot_y(&plot, json_number_value(json_array_get(curve, ring))));
+    fprintf(page, "\"/></svg><figcaption><b>Ring correlation</b> between %s. Dashed: the threshold, %.3g.",
+            sb_record_at(result, "series") ? "the even and the odd scans" : "two independent halves of the counts",
             threshold);
     if (resolution_A > 0)
         fprintf(page, " Solid: the resolution, %.3g Å.", resolution_A);

@@ -123,6 +123,10 @@ bool sb_record_read(const json_t *json, sb_record *record)
                           .method = method,
                           .in_radians = method && is_in_radians(method),
                           .resolution_limit = text_at(json, "image.resolution_limit"),
+                          .low_pass_A = number_at(json, "image.low_pass_A"),
+                          .dose_e_per_A2 = number_at(json, json_object_get(json, "series") ? "series.dose_e_per_A2"
+                                                                                           : "beam.dose_e_per_A2"),
+                          .counts_per_electron = number_at(json, "beam.counts_per_electron"),
                           .ring_threshold = number_at(json, "image.frc.threshold"),
                           .version = text_at(json, "provenance.version"),
                           .device = text_at(json, "provenance.device"),

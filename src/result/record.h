@@ -11,6 +11,8 @@ typedef struct {
     bool in_radians; /* false for a band-pass filtered phase */
     const char *resolution_limit;
     double ring_threshold;
+    double low_pass_A; /* for pictures of the phase */
+    double dose_e_per_A2, counts_per_electron;
     const char *version, *device, *input_path, *input_format;
     const char **inputs; /* the scan's files and the calibration, ending with NULL */
     sb_warning *warnings;

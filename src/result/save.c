@@ -9,6 +9,7 @@
 #include "result/report.h"
 #include "result/series_files.h"
 #include "runtime/context.h"
+#include "write/picture.h"
 #include "write/writers.h"
 
 enum { MOST_FILES = 32, NAME_BYTES = 48 };
@@ -112,6 +113,11 @@ static sb_status write_text(FILE *stream, const void *text, sb_error *err)
     return SB_OK;
 }
 
+static sb_status write_phase_png(FILE *stream, const void *result, sb_error *err)
+{
+    return sb_write_smooth_png(stream, sb_result_image(result, "phase"), sb_record_of(result)->low_pass_A, err);
+}
+
 static sb_status save_file(void *job, size_t index, int worker, sb_error *err)
 {
     const saving *s = job;
@@ -123,12 +129,13 @@ static sb_status save_file(void *job, size_t index, int worker, sb_error *err)
     if (strcmp(kind, ".html") == 0)
         return sb_output_folder_write(&s->folder, name, sb_write_report,
                                       &(sb_report_request){.result = s->result, .context = s->context}, err);
+    if (strcmp(kind, ".png") == 0)
+        return sb_output_folder_write(&s->folder, name, write_phase_png, s->result, err);
     if (strcmp(kind, ".h5") == 0)
         return sb_output_folder_write(&s->folder, name, sb_write_result_h5, s->result, err);
     char stem[NAME_BYTES];
     const sb_image *image = sb_result_image(s->result, stem_of(name, stem));
-    const sb_writer write = strcmp(kind, ".png") == 0 ? sb_write_png : sb_write_tiff;
-    return image ? sb_output_folder_write(&s->folder, name, write, image, err) : SB_OK;
+    return image ? sb_output_folder_write(&s->folder, name, sb_write_tiff, image, err) : SB_OK;
 }
 
 static sb_status save_files(sb_context *context, const sb_result *result, const sb_target *target, sb_error *err)

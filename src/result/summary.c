@@ -122,6 +122,29 @@ void sb_add_quality_facts(sb_facts *facts, const sb_result *result)
         limit ? limit : "noise", record->ring_threshold);
 }
 
+static void add_dose(sb_facts *facts, const sb_record *record)
+{
+    if (!(record->dose_e_per_A2 > 0))
+        return;
+    const double last = pow(10, floor(log10(record->dose_e_per_A2)) - 2);
+    sb_fact *fact = start(facts, "dose");
+    say(fact, "%.9g electrons per Å²", round(record->dose_e_per_A2 / last) * last);
+    if (record->counts_per_electron != 1)
+        say(fact, ", at %.3g counts an electron by the noise", record->counts_per_electron);
+}
+
+static void add_series(sb_facts *facts, const sb_result *result)
+{
+    const json_t *series = sb_record_at(result, "series");
+    const char *source = json_string_value(json_object_get(series, "drift_from"));
+    if (!source)
+        return;
+    say(start(facts, "series"), "%.0f of %zu scans summed, with the shear from the %s",
+        sb_json_double(json_object_get(series, "used")), json_array_size(json_object_get(series, "scans")), source);
+    add_known(facts, "closure", sb_json_double(json_object_get(series, "closure_A")), 2,
+              " Å rms, round triples of scans");
+}
+
 void sb_add_job_facts(sb_facts *facts, const sb_result *result)
 {
     const sb_image *phase = sb_result_image(result, "phase");
@@ -135,6 +158,8 @@ void sb_add_job_facts(sb_facts *facts, const sb_result *result)
             say(fact, " x %.4g", phase->pixel_A[1]);
         say(fact, " Å");
     }
+    add_series(facts, result);
+    add_dose(facts, sb_record_of(result));
     if (device) /* without the reason for its choice */
         say(start(facts, "device"), "%.*s", (int)strcspn(device, ";"), device);
     const char *stage = NULL;
@@ -201,12 +226,23 @@ static void put_word(FILE *stream, const char *word)
     fputc('\'', stream);
 }
 
+static void put_path(FILE *stream, const char *path)
+{
+    fputs(path && *path == '-' ? " ./" : " ", stream);
+    put_word(stream, path ? path : "SCAN.npy");
+}
+
 sb_status sb_write_command(FILE *stream, const void *result, sb_error *err)
 {
     const char *path = sb_record_of(result)->input_path, *name = NULL;
     json_t *value = NULL;
-    fprintf(stream, "sideband reconstruct %s", path && *path == '-' ? "./" : "");
-    put_word(stream, path ? path : "SCAN.npy");
+    const json_t *scans = sb_record_at(result, "series.scans");
+    fputs(scans ? "sideband series" : "sideband reconstruct", stream);
+    if (!scans)
+        put_path(stream, path);
+    for (size_t i = 0; i < json_array_size(scans); i++)
+        if (!(sb_json_double(json_object_get(json_array_get(scans, i), "index")) > 0))
+            put_path(stream, json_string_value(json_object_get(json_array_get(scans, i), "path")));
     json_object_foreach ((json_t *)sb_record_at(result, "provenance.options"), name, value) {
         const char *text = json_is_false(value) ? "false" : json_string_value(value);
         fputs(" --", stream);

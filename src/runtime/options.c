@@ -85,7 +85,7 @@ static sb_status parse_upsample(void *field, const char *text, sb_error *err)
     return SB_OK;
 }
 
-static sb_status parse_pause(void *field, const char *text, sb_error *err)
+static sb_status parse_not_negative(void *field, const char *text, sb_error *err)
 {
     return sb_parse_number(text, 0, 1e6, field, err);
 }
@@ -264,10 +264,12 @@ static const sb_option_row ROWS[] = {
         parse_strength, strength),
     ROW("depths", "FROM:TO:STEP", "also make sections, so many nm below the specimen's middle", SB_FOR_RECONSTRUCT,
         parse_depths, depths),
+    ROW("low-pass", "ANGSTROM", "in phase.png and the report, halve detail of this period; the data stay as they are",
+        SB_FOR_RECONSTRUCT, parse_not_negative, low_pass_A),
     ROW("loss", NULL, "also report the variance of the phase over detector pixels", SB_FOR_RECONSTRUCT, sb_parse_switch,
         loss),
     ROW("pause", "X", "time between scans over the time of one, for the drift's shear (default 0)", SB_FOR_SERIES,
-        parse_pause, pause),
+        parse_not_negative, pause),
     ROW("keep-all", NULL, "sum the scans that are spoilt or damaged too", SB_FOR_SERIES, sb_parse_switch, keep_all),
     ROW("thickness", "NM", "multislice: the specimen's thickness (default: fitted)", SB_FOR_RECONSTRUCT,
         parse_thickness, multislice.thickness_nm),

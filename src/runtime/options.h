@@ -52,6 +52,7 @@ struct sb_options {
     double strength; /* 0 for auto */
     sb_depths depths;
     bool loss;
+    double low_pass_A; /* 0 for none */
     sb_cached_format spectra;
     sb_multislice_options multislice;
 

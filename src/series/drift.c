@@ -65,12 +65,25 @@ static double slope_at(const float *at, ptrdiff_t stride, double pixel_A)
     return (8 * (at[stride] - at[-stride]) - (at[2 * stride] - at[-2 * stride])) / (12 * pixel_A);
 }
 
+/* A faded scan's residual would otherwise hold the specimen, and pull it at the edges. */
+static double contrast_share(const sb_aligner *a)
+{
+    double own = 0, reference = 0;
+    for (size_t i = 0; i < a->pixels; i++) {
+        const double weight = a->own.cover[i] * a->reference.cover[i] * a->filtered[i];
+        own += weight * a->own.values[i];
+        reference += weight * a->reference.values[i];
+    }
+    return reference > 0 ? own / reference : 1;
+}
+
 /* The curvature takes one slope from the scan and one from the reference, so that their noise drops out of it. Returns
  * the variance of a slope of the score, over the curvature. */
 static double sum_equations(const sb_aligner *a, const sb_placement *placement, sb_regression *equations)
 {
     const sb_image_grid *g = &a->job->grid;
     const ptrdiff_t strides[2] = {g->size[1], 1};
+    const double share = contrast_share(a);
     double time[3], bands[SB_BANDS][2] = {{0}}, squares = 0;
     sb_scan_time(g, placement, time);
     for (int row = 2; row < g->size[0] - 2; row++)
@@ -80,7 +93,7 @@ static double sum_equations(const sb_aligner *a, const sb_placement *placement, 
                          when = time[0] * row + time[1] * column + time[2];
             if (!(weight > 0))
                 continue;
-            const double residual = a->own.values[i] - a->reference.values[i];
+            const double residual = a->own.values[i] - share * a->reference.values[i];
             double matched[TERMS], own[TERMS];
             for (int axis = 0; axis < 2; axis++) {
                 matched[axis] = weight * slope_at(a->filtered + i, strides[axis], g->pixel_A[axis]);

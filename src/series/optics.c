@@ -110,6 +110,15 @@ static sb_status open_loaded(void *user, size_t index, sb_bright_field **bright,
     return SB_OK;
 }
 
+/* The shared focus is then nobody's, and no better a guess than a scan's own. */
+static bool focus_varies(const sb_series *s)
+{
+    size_t changed = 0;
+    for (size_t i = 0; i < s->set.count; i++)
+        changed += s->set.changes[i].focus_nm != 0;
+    return 2 * changed >= s->set.count;
+}
+
 static sb_status find_focus(sb_series *s, const sb_optics *fitted, sb_scan_focus *focus, sb_error *err)
 {
     const sb_options *options = s->list.options;
@@ -122,6 +131,8 @@ static sb_status find_focus(sb_series *s, const sb_optics *fitted, sb_scan_focus
         return SB_OK;
     }
     SB_TRY(sb_find_focus(&s->pixels, &own, &s->ranking, s->solution.fit.band, fitted, square, focus, err));
+    if (focus_varies(s) && focus->focus_sigma_nm * sb_rim_rad_per_nm(fitted, 0) < REFIT_RAD)
+        focus->change.focus_nm = focus->focus_nm;
     if (options->no_fit || !isnan(options->given.lens_nm[0]))
         focus->change.focus_nm = 0;
     focus->twin_fits &= focus->change.quarter_turns != 0;

@@ -134,16 +134,33 @@ sb_status sb_write_picture(FILE *stream, const void *picture, sb_error *err)
     return written ? SB_OK : sb_fail(err, SB_NO_MEMORY, "no memory is left for a PNG file; close other programs");
 }
 
-sb_status sb_write_png(FILE *stream, const void *image, sb_error *err)
+sb_status sb_smooth_picture(const sb_image *image, int least_side, double low_pass_A, float levels[2],
+                            sb_picture *picture, sb_error *err)
+{
+    sb_image smooth = {0};
+    if ((low_pass_A > 0 || SB_MAX(image->size[0], image->size[1]) < least_side) && sb_can_smooth(image))
+        SB_TRY(sb_figure_smooth(image, least_side, fmax(0, low_pass_A), &smooth, err));
+    const sb_image *shown = smooth.values ? &smooth : image;
+    sb_image_contrast(low_pass_A > 0 ? shown : image, &levels[0], &levels[1]);
+    const sb_status status = sb_picture_from(shown, levels[0], levels[1], least_side, picture, err);
+    free((void *)smooth.values);
+    return status;
+}
+
+sb_status sb_write_smooth_png(FILE *stream, const sb_image *image, double low_pass_A, sb_error *err)
 {
     sb_picture picture;
-    float black = 0, white = 0;
-    sb_image_contrast(image, &black, &white);
-    SB_TRY(sb_picture_from(image, black, white, 512, &picture, err));
+    float levels[2];
+    SB_TRY(sb_smooth_picture(image, 512, low_pass_A, levels, &picture, err));
     sb_draw_scale_bar(&picture);
     const sb_status status = sb_write_picture(stream, &picture, err);
     free(picture.grey);
     return status;
+}
+
+sb_status sb_write_png(FILE *stream, const void *image, sb_error *err)
+{
+    return sb_write_smooth_png(stream, image, 0, err);
 }
 
 sb_status sb_save_png(const sb_image *image, const sb_target *target, sb_error *err)

@@ -6,7 +6,7 @@
 #include "write/picture.h"
 
 /* A glyph is points "xy", in twelfths of a digit's height, with 'a' for 0 and y = 3 on the baseline. A space lifts the
- * pen. 'u' draws the micro sign. */
+ * pen. */
 static const struct {
     char letter;
     int advance;
@@ -18,8 +18,7 @@ static const struct {
     {'5', 10, "gpbpajckekgjhhhggeedcdae"},
     {'n', 9, "alad aiblelfkgigd"},
     {'m', 13, "alad aibldlekfifd figliljkkikd"},
-    {'p', 10, "alaa aibkdlelgkhihggeedddbeag"},
-    {'u', 9, "alaa agbecdedfegg glgd"},
+    {'.', 5, "bdbe"},
     {' ', 5, ""},
 };
 
@@ -78,15 +77,19 @@ static void draw_text(pen *p, const char *text)
     }
 }
 
-/* The longest round length within `most_A`, and its label. */
+/* The longest length of 1, 2 or 5 times a power of ten within `most_A`, and its label. Every bar is in nanometres, as
+ * the TIFF files' pixels are. */
 static double round_length_A(double most_A, char *label, size_t label_bytes)
 {
-    static const char *const UNITS[] = {"pm", "nm", "um", "mm"};
-    const int decade = (int)fmin(11, fmax(0, floor(log10(100 * most_A)))); /* of picometres */
-    const double leading = 100 * most_A / pow(10, decade);
+    static const char ZEROS[] = "00000000";
+    const int decade = (int)fmin(8, fmax(-3, floor(log10(most_A / 10))));
+    const double leading = most_A / 10 / pow(10, decade);
     const int digit = leading >= 5 ? 5 : leading >= 2 ? 2 : 1;
-    snprintf(label, label_bytes, "%d%.*s %s", digit, decade % 3, "00", UNITS[decade / 3]);
-    return digit * pow(10, decade) / 100;
+    if (decade < 0)
+        snprintf(label, label_bytes, "0.%.*s%d nm", -decade - 1, ZEROS, digit);
+    else
+        snprintf(label, label_bytes, "%d%.*s nm", digit, decade, ZEROS);
+    return 10 * digit * pow(10, decade);
 }
 
 void sb_draw_scale_bar(sb_picture *picture)

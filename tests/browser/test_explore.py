@@ -84,21 +84,21 @@ def test_scale_bars_zoom_and_profile(page, serve, scan):
         pixel = spot(picture, 0, 1)[0] - spot(picture, 0, 0)[0]
         return picture.locator(".scale-bar").bounding_box()["width"] / pixel
 
-    expect(image.locator(".scale-bar")).to_have_text("5 Å")
+    expect(image.locator(".scale-bar")).to_have_text("0.5 nm")
     assert bar_in_pixels(image) == pytest.approx(5 / 0.4, rel=0.01)
     expect(pattern.locator(".scale-bar")).to_have_text("20 mrad")
     assert bar_in_pixels(pattern) == pytest.approx(20 / 25 * 0.276 * 48, rel=0.02)
     fixed = spot(image, 20, 30)
     page.mouse.move(*fixed)
     page.mouse.wheel(0, -600)
-    expect(image.locator(".scale-bar")).to_have_text("2 Å")
+    expect(image.locator(".scale-bar")).to_have_text("0.2 nm")
     assert spot(image, 20, 30) == pytest.approx(fixed, abs=3)
     page.keyboard.down("Shift")
     drag(page, fixed, (fixed[0] + 60, fixed[1] + 40))
     page.keyboard.up("Shift")
     assert spot(image, 20, 30) == pytest.approx((fixed[0] + 60, fixed[1] + 40), abs=3)
     page.keyboard.press("0")
-    expect(image.locator(".scale-bar")).to_have_text("5 Å")
+    expect(image.locator(".scale-bar")).to_have_text("0.5 nm")
 
     button(image, "Line profile").click()
     drag(page, middle(image.locator(".knob.to")), spot(image, 31.5, 36.5))

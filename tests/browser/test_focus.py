@@ -145,6 +145,7 @@ def test_boxes_are_fitted_and_cropped_to(page, serve, scan, reconstruct, tmp_pat
     before = values(phase)
     save(page, "Calibration only", "calibration-1.json")
     page.get_by_text("Regions").click()
+    phase.get_by_label("Smoothing").select_option("Pixels")
     drag(page, spot(phase, 7.5, 11.5), spot(phase, 55.5, 63.5))
     expect(field(page, "Rows and columns of box 1")).to_have_value("8:56,12:64")
     button(page, "Add box").click()

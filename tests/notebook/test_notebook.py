@@ -1,5 +1,6 @@
 """The example notebook, and the widget in a real JupyterLab."""
 
+import importlib.util
 import os
 import secrets
 import shutil
@@ -21,7 +22,8 @@ expect.set_options(timeout=90_000)
 def test_the_example_runs(tmp_path):
     notebook = nbformat.read(EXAMPLE, 4)
     assert not any(cell.get("outputs") for cell in notebook.cells), "commit it without outputs"
-    nbclient.execute(notebook, cwd=tmp_path)
+    skipped = "" if importlib.util.find_spec("atomap") else "needs-atomap"  # it takes minutes to install and start
+    nbclient.execute(notebook, cwd=tmp_path, skip_cells_with_tag=skipped)
     shown = [output.data for cell in notebook.cells for output in cell.get("outputs", ()) if "data" in output]
     assert "The fit is trusted." in shown[1]["text/html"]
     assert float(shown[3]["text/plain"]) == pytest.approx(-8, abs=0.2)
@@ -31,7 +33,9 @@ def test_the_example_runs(tmp_path):
 @pytest.fixture
 def lab(tmp_path):
     """The address of the example, in a JupyterLab with a home of its own."""
-    shutil.copy(EXAMPLE, tmp_path)
+    notebook = nbformat.read(EXAMPLE, 4)
+    notebook.cells = [cell for cell in notebook.cells if "needs-atomap" not in cell.metadata.get("tags", ())]
+    nbformat.write(notebook, tmp_path / EXAMPLE.name)
     home = {f"JUPYTER_{name}_DIR": str(tmp_path / ".jupyter") for name in ("CONFIG", "DATA", "RUNTIME")}
     words = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--LabApp.extension_manager=readonly"]
     words += ["--LabApp.news_url=", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]

@@ -78,3 +78,16 @@ def test_quantem(counts, per_A, check):
     check(kind.from_array(counts, **axes), kv=KV, semiangle=SEMIANGLE)
     tensor = pytest.importorskip("torch").from_numpy(counts.astype(np.float32))
     check(kind.from_tensor(tensor, **axes), kv=KV, semiangle=SEMIANGLE)
+
+
+def test_atomap_finds_the_atoms_in_a_results_signal():
+    atomap = pytest.importorskip("atomap.api")
+    microscope = {"kv": 300, "semiangle": 30, "step": (0.4, 0.3)}
+    crystal = sideband.simulate(scan=(48, 72), specimen="crystal", **microscope)
+    signal = sideband.open(crystal.counts(), **microscope).reconstruct(method="phase", upsample=4).to_hyperspy()
+    axes = [(axis.name, axis.size, axis.scale, axis.units) for axis in signal.axes_manager.signal_axes]
+    assert axes == [("x", 288, pytest.approx(0.0075), "nm"), ("y", 192, pytest.approx(0.01), "nm")]
+    columns, rows = atomap.get_atom_positions(signal, separation=10).T
+    truth = crystal.phase(upsample=4)
+    assert len(rows) > 20
+    assert np.mean(truth[rows, columns] > np.quantile(truth, 0.9)) > 0.95

@@ -220,7 +220,7 @@ static sb_status list_strongest(const double band[2], size_t most, sb_scope *sco
         if (is_in_band(ranking->frequencies[i], ranking->step, band))
             order[s->band_count++] = (ranked){ranking->power[i], ranking->frequencies[i]};
     qsort(order, s->band_count, sizeof *order, strongest_first);
-    s->samples.count = SB_MIN(s->band_count, most);
+    s->samples.count = SB_MIN(sb_frequencies_per_scan(s, s->band_count), most);
     SB_NEW(s->frequencies, scope->host, s->samples.count, "the fit's frequencies", err);
     SB_NEW(s->fine, scope->host, s->samples.count, "the fit's frequencies", err);
     SB_NEW(s->power, scope->host, s->samples.count, "the fit's frequencies", err);
