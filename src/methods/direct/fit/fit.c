@@ -25,6 +25,10 @@ static const double NOTICEABLE_SIGMA_RAD = 0.02;
 static const double SAME_TURN_DEG = 3;
 /* The symmetry's orientation is given up if it explains less than this share of what the fit's own did. */
 static const double LEAST_SYMMETRIC_SHARE = 0.5;
+/* A thinned sampling is tried if its pixels hold this many times the noise of one G as signal, which fixes a usual
+ * probe to about 0.005 radians. It stands if the noise is at most this share of the total error, and so adds 3% to it.
+ */
+static const double LEAST_THINNED_SIGNAL = 2e5, MOST_THINNED_NOISE_SHARE = 0.25;
 
 bool sb_holds_tell_branch(const sb_optics *given)
 {
@@ -355,9 +359,31 @@ static sb_status try_unbinned(course *c, sb_fit *fit, sb_error *err)
     return try_more_frequencies(c, fit, err);
 }
 
+/* Where the model's error far outweighs the noise, a share of the pixels gives the same optics. Only a fit that leaves
+ * no doubt at all stands. */
+static sb_status try_thinned(const course *c, sb_fit *fit, bool *stands, sb_error *err)
+{
+    const sb_ranking *ranking = &c->ranking;
+    const double cell_px = ranking->bin * ranking->bin, noise = ranking->floor_power * cell_px / c->bright->area_px;
+    if (ranking->bin == 1 || c->plan.set ||
+        sb_ranked_signal(ranking, c->plan.band) / cell_px < LEAST_THINNED_SIGNAL * noise)
+        return SB_OK;
+    course thinned = *c;
+    thinned.plan.thinned = true;
+    thinned.searches = SB_SEARCH_USUAL;
+    SB_TRY(attempt(&thinned, fit, err));
+    *stands = !sb_fit_is_loose(fit) && !sb_explains_poorly(&fit->misfit) &&
+              fit->noise.probe_rad <= MOST_THINNED_NOISE_SHARE * fit->total.probe_rad;
+    return SB_OK;
+}
+
 static sb_status run(course *c, sb_fit *fit, sb_error *err)
 {
     SB_TRY(rank(c, coarse_bin(c->bright), err));
+    bool stands = false;
+    SB_TRY(try_thinned(c, fit, &stands, err));
+    if (stands)
+        return SB_OK;
     SB_TRY(attempt(c, fit, err));
     if (fit->problems & (SB_WRONG_STEP | SB_TINY_STEP | SB_WRONG_ORIENTATION))
         return SB_OK;

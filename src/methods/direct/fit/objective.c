@@ -215,7 +215,7 @@ sb_status sb_split_power(const sb_objective *objective, const sb_model *model, s
     const sb_objective *o = objective;
     const sb_sampling *s = o->sampling;
     sb_value value;
-    const double scans = (double)s->scans;
+    const double scans = (double)s->scans, pixel_share = o->bin == 1 ? s->pixel_share : 1;
     double *residuals = NULL, excess = 0;
     SB_TRY(sb_evaluate(o, model, 1, 0, &value, err));
     SB_NEW(residuals, s->bright->device->host, o->count, "the fit's residuals", err);
@@ -223,7 +223,7 @@ sb_status sb_split_power(const sb_objective *objective, const sb_model *model, s
         residuals[i] = o->scores[i].power - o->scores[i].explained;
     *split =
         (sb_explained_power){.noise = sb_quantile(residuals, o->count, 0.5) * o->bin * o->bin / s->bright->area_px};
-    split->noise *= sb_noise_excess(&s->bright->noise, o->bin) / scans;
+    split->noise *= sb_noise_excess(&s->bright->noise, o->bin) / (scans * pixel_share);
     sb_free(residuals);
     for (size_t i = 0; i < o->count; i++) {
         const double row = s->fine[i].row * (double)s->fine_step[0];
@@ -231,7 +231,7 @@ sb_status sb_split_power(const sb_objective *objective, const sb_model *model, s
         split->signal += o->scores[i].explained - scans * split->noise;
         split->leverage += q2 * (o->scores[i].explained - scans * split->noise);
         split->gross_leverage += q2 * o->scores[i].explained;
-        excess += o->scores[i].power - scans * s->floor_power;
+        excess += o->scores[i].power - scans * pixel_share * s->floor_power;
     }
     split->share = excess > 0 ? split->signal / excess : 0;
     return SB_OK;

@@ -103,11 +103,12 @@ static void claim_frequencies(sb_sampling *s, size_t peak, const double offsets[
 static sb_status place(const job *j, sb_error *err)
 {
     sb_sampling *s = j->sampling;
+    const double floor_power = s->pixel_share * s->floor_power;
     /* Six deviations of the noise's power. */
-    const double least_signal = 6 * s->floor_power / sqrt(s->bright->area_px * (double)s->scans);
+    const double least_signal = 6 * floor_power / sqrt(s->pixel_share * s->bright->area_px * (double)s->scans);
     for (size_t peak = 0; peak < SB_MIN(MOST_PEAKS, s->samples.count); peak++) {
         SB_TRY(fetch(j, peak, j->rows[0], err));
-        const double signal = creal(overlap(s, j->rows[0], 1, j->rows[0])) - s->floor_power;
+        const double signal = creal(overlap(s, j->rows[0], 1, j->rows[0])) - floor_power;
         double offsets[2] = {NAN, NAN};
         for (int axis = 0; axis < 2 && signal > least_signal; axis++)
             SB_TRY(find_offset(j, peak, axis, signal, &offsets[axis], err));

@@ -41,8 +41,27 @@ size_t sb_list_band(const int scan[2], const float frequency_step[2], const doub
 typedef struct {
     int bin, side;
     float corner_px[2]; /* the offset of the first pixel of the first cell */
+    float center_px[2]; /* the disk's, in cells */
     uint32_t *cell_of;  /* each of the bright field's pixels */
+    /* The cells that hold any pixel. Number n holds those from starts[n] on, in a list ordered by cell. */
+    uint32_t *cells, *starts;
+    size_t used;
 } grid;
+
+static sb_status number_cells(const sb_bright_field *bright, sb_scope *scope, grid *g, sb_error *err)
+{
+    const size_t squares = (size_t)g->side * (size_t)g->side;
+    SB_NEW_IN(g->cells, scope, squares, "the binned detector", err);
+    SB_NEW_IN(g->starts, scope, squares + 1, "the binned detector", err);
+    for (size_t i = 0; i < bright->count; i++)
+        g->cells[g->cell_of[i]]++;
+    for (uint32_t cell = 0; cell < squares; cell++)
+        if (g->cells[cell]) {
+            g->starts[g->used + 1] = g->starts[g->used] + g->cells[cell];
+            g->cells[g->used++] = cell;
+        }
+    return SB_OK;
+}
 
 static sb_status lay_grid(const sb_bright_field *bright, int bin, sb_scope *scope, grid *g, sb_error *err)
 {
@@ -60,42 +79,22 @@ static sb_status lay_grid(const sb_bright_field *bright, int bin, sb_scope *scop
     for (size_t i = 0; i < bright->count; i++)
         g->cell_of[i] = (uint32_t)(lroundf(bright->offsets[i].row_px - g->corner_px[0]) / bin * g->side +
                                    lroundf(bright->offsets[i].column_px - g->corner_px[1]) / bin);
-    return SB_OK;
+    for (int axis = 0; axis < 2; axis++)
+        g->center_px[axis] = -(g->corner_px[axis] + (float)(bin - 1) / 2) / (float)bin;
+    return number_cells(bright, scope, g, err);
 }
 
-/* Numbers the cells that hold any pixel. Cell n holds the pixels from (*starts)[n] on, in a list ordered by cell. */
-static sb_status number_cells(const sb_bright_field *bright, const grid *g, sb_scope *scope, uint32_t **cells,
-                              uint32_t **starts, size_t *count, sb_error *err)
-{
-    const size_t squares = (size_t)g->side * (size_t)g->side;
-    SB_NEW_IN(*cells, scope, squares, "the binned detector", err);
-    SB_NEW_IN(*starts, scope, squares + 1, "the binned detector", err);
-    for (size_t i = 0; i < bright->count; i++)
-        (*cells)[g->cell_of[i]]++;
-    *count = 0;
-    for (uint32_t cell = 0; cell < squares; cell++)
-        if ((*cells)[cell]) {
-            (*starts)[*count + 1] = (*starts)[*count] + (*cells)[cell];
-            (*cells)[(*count)++] = cell;
-        }
-    return SB_OK;
-}
-
-static sb_status binned_planes(const sb_bright_field *bright, int bin, sb_scope *scope, sb_plane_list *planes,
+static sb_status binned_planes(const sb_bright_field *bright, const grid *g, sb_scope *scope, sb_plane_list *planes,
                                sb_error *err)
 {
-    grid g;
-    uint32_t *cells = NULL, *starts = NULL, *pixels = NULL, *next = NULL;
-    SB_TRY(lay_grid(bright, bin, scope, &g, err));
-    SB_TRY(number_cells(bright, &g, scope, &cells, &starts, &planes->count, err));
+    uint32_t *pixels = NULL, *next = NULL;
     SB_NEW_IN(pixels, scope, bright->count, "the binned detector", err);
-    SB_NEW_IN(next, scope, (size_t)g.side * (size_t)g.side, "the binned detector", err);
-    for (size_t n = 0; n < planes->count; n++)
-        next[cells[n]] = starts[n];
+    SB_NEW_IN(next, scope, (size_t)g->side * (size_t)g->side, "the binned detector", err);
+    for (size_t n = 0; n < g->used; n++)
+        next[g->cells[n]] = g->starts[n];
     for (size_t i = 0; i < bright->count; i++)
-        pixels[next[g.cell_of[i]]++] = bright->pixels[i];
-    planes->pixels = pixels;
-    planes->starts = starts;
+        pixels[next[g->cell_of[i]]++] = bright->pixels[i];
+    *planes = (sb_plane_list){pixels, g->starts, g->used};
     return SB_OK;
 }
 
@@ -151,7 +150,9 @@ sb_status sb_ranking_find_floor(sb_host *host, sb_ranking *ranking, sb_error *er
 static sb_status rank(const sb_bright_field *bright, sb_scope *scope, power_sums *r, sb_ranking *ranking, sb_error *err)
 {
     sb_plane_list planes;
-    SB_TRY(binned_planes(bright, ranking->bin, scope, &planes, err));
+    grid g;
+    SB_TRY(lay_grid(bright, ranking->bin, scope, &g, err));
+    SB_TRY(binned_planes(bright, &g, scope, &planes, err));
     SB_TRY(buffer_of(r->device, ranking->frequencies, r->count * sizeof(sb_frequency), &r->frequencies, err));
     SB_TRY(buffer_of(r->device, NULL, r->count * sizeof(float), &r->power, err));
     SB_TRY(sb_bright_field_pass_planes(bright, planes, (sb_pass){.stage = "frequencies", .take = add_power, .user = r},
@@ -280,6 +281,20 @@ static sb_status open_pixel_samples(const sb_bright_field *bright, size_t scans,
     return status;
 }
 
+static sb_status open_cell_samples(const sb_sampling *s, const grid *g, sb_scope *scope, sb_samples *samples,
+                                   sb_error *err)
+{
+    const size_t stride = samples->stride = sb_round_up(g->used, SB_SAMPLE_ALIGNMENT);
+    float *offsets = NULL;
+    SB_NEW_IN(offsets, scope, 2 * stride, "the binned detector", err);
+    for (size_t n = 0; n < g->used; n++) {
+        const div_t at = div((int)g->cells[n], g->side);
+        offsets[n] = (float)at.quot - g->center_px[0];
+        offsets[stride + n] = (float)at.rem - g->center_px[1];
+    }
+    return open_samples(s->bright->device, s->scans, offsets, g->used, s->bright->radius_px / g->bin, samples, err);
+}
+
 void sb_samples_release(sb_device *device, sb_samples *samples)
 {
     device->memory->release(device, &samples->frequencies);
@@ -309,6 +324,37 @@ sb_status sb_gather(sb_bright_field *bright, const sb_frequency *frequencies, si
         err);
 }
 
+static sb_status gather_cells(sb_sampling *s, sb_scope *scope, sb_error *err)
+{
+    sb_device *device = s->bright->device;
+    sb_samples *samples = &s->cells;
+    samples->count = s->samples.count;
+    grid g;
+    sb_plane_list planes;
+    double total = 0;
+    SB_TRY(lay_grid(s->bright, s->ranking->bin, scope, &g, err));
+    SB_TRY(binned_planes(s->bright, &g, scope, &planes, err));
+    SB_TRY(open_cell_samples(s, &g, scope, samples, err));
+    SB_TRY(put_frequencies(device, s->frequencies, 1, samples, err));
+    const sb_pass pass = {"spectra", gather, &(gathering){device, samples}, {&samples->frequencies, samples->count}};
+    return sb_bright_field_pass_planes(s->bright, planes, pass, &total, err);
+}
+
+/* Cells on the edge of a sideband are lit off their centres, so cells alone would put the defocus up to 1% too low. */
+static sb_status gather_thinned(sb_sampling *s, sb_scope *scope, sb_error *err)
+{
+    SB_TRY(gather_cells(s, scope, err));
+    sb_bright_field streamed = *s->bright, thin;
+    streamed.kept = NULL; /* a subset of kept spectra would still list every pixel */
+    streamed.kept_count = 0;
+    sb_status status = sb_bright_field_subset(&streamed, s->ranking->bin * s->ranking->bin, &thin, err);
+    s->pixel_share = thin.area_px / streamed.area_px;
+    if (status == SB_OK)
+        status = sb_gather(&thin, s->frequencies, s->samples.count, &s->samples, err);
+    sb_bright_field_release(&thin);
+    return status;
+}
+
 static sb_status take_samples(sb_bright_field *bright, const sb_sampling_plan *plan, sb_sampling *s, sb_scope *scope,
                               sb_error *err)
 {
@@ -317,6 +363,8 @@ static sb_status take_samples(sb_bright_field *bright, const sb_sampling_plan *p
     if (s->set) {
         SB_TRY(open_pixel_samples(bright, s->scans, &s->samples, err));
         SB_TRY(sb_gather_set(s, err));
+    } else if (plan->thinned) {
+        SB_TRY(gather_thinned(s, scope, err));
     } else {
         SB_TRY(sb_gather(bright, s->frequencies, s->samples.count, &s->samples, err));
     }
@@ -334,15 +382,18 @@ sb_status sb_sample(sb_bright_field *bright, const sb_ranking *ranking, const sb
                               .scans = plan->set ? plan->set->count : 1,
                               .fine_step = {ranking->step[0] / SB_FINE, ranking->step[1] / SB_FINE},
                               .floor_power = ranking->floor_power * sb_noise_excess(noise, ranking->bin) /
-                                             sb_noise_excess(noise, 1)};
+                                             sb_noise_excess(noise, 1),
+                              .pixel_share = 1};
     sb_scope scope = {.host = bright->device->host};
     return sb_scope_end(&scope, take_samples(bright, plan, sampling, &scope, err));
 }
 
 void sb_sampling_release(sb_sampling *sampling)
 {
-    if (sampling->bright)
+    if (sampling->bright) {
         sb_samples_release(sampling->bright->device, &sampling->samples);
+        sb_samples_release(sampling->bright->device, &sampling->cells);
+    }
     sb_free(sampling->frequencies);
     sb_free(sampling->fine);
     sb_free(sampling->power);
@@ -351,20 +402,24 @@ void sb_sampling_release(sb_sampling *sampling)
 
 static sb_status fill_cells(const sb_sampling *s, const grid *g, sb_scope *scope, sb_binned *b, sb_error *err)
 {
-    const size_t stride = s->samples.stride, at_once = 32, row_bytes = 2 * stride * sizeof(float);
+    const bool has_cells = s->cells.count > 0;
+    const sb_samples *from = has_cells ? &s->cells : &s->samples;
+    const size_t stride = from->stride, at_once = 32, row_bytes = 2 * stride * sizeof(float);
     const size_t count = b->samples.count, floats = 2 * (size_t)g->side * (size_t)g->side;
+    const size_t planes = has_cells ? g->used : s->bright->count;
+    const uint32_t *cell_of = has_cells ? g->cells : g->cell_of;
     float *rows = NULL;
     SB_NEW_IN(rows, scope, at_once * 2 * stride, "the binned detector", err);
     for (size_t n = 0; n < s->scans * count; n++) {
         const size_t scan = n / count, i = n % count;
         float *cells = b->cells + (i * s->scans + scan) * floats;
         if (i % at_once == 0)
-            SB_TRY(b->device->memory->download(b->device, &s->samples.values, (scan * s->samples.count + i) * row_bytes,
-                                               rows, SB_MIN(at_once, count - i) * row_bytes, err));
+            SB_TRY(b->device->memory->download(b->device, &from->values, (scan * from->count + i) * row_bytes, rows,
+                                               SB_MIN(at_once, count - i) * row_bytes, err));
         const float *re = rows + i % at_once * 2 * stride, *im = re + stride;
-        for (size_t pixel = 0; pixel < s->bright->count; pixel++) {
-            cells[2 * (size_t)g->cell_of[pixel]] += re[pixel];
-            cells[2 * (size_t)g->cell_of[pixel] + 1] += im[pixel];
+        for (size_t plane = 0; plane < planes; plane++) {
+            cells[2 * (size_t)cell_of[plane]] += re[plane];
+            cells[2 * (size_t)cell_of[plane] + 1] += im[plane];
         }
     }
     return SB_OK;
@@ -373,33 +428,22 @@ static sb_status fill_cells(const sb_sampling *s, const grid *g, sb_scope *scope
 static sb_status bin_samples(const sb_sampling *s, sb_scope *scope, sb_binned *b, sb_error *err)
 {
     grid g;
-    uint32_t *cells = NULL, *starts = NULL;
-    size_t used = 0;
     SB_TRY(lay_grid(s->bright, b->bin, scope, &g, err));
-    SB_TRY(number_cells(s->bright, &g, scope, &cells, &starts, &used, err));
-    const size_t side = (size_t)g.side, stride = sb_round_up(used, SB_SAMPLE_ALIGNMENT),
-                 count = s->scans * b->samples.count;
+    SB_TRY(open_cell_samples(s, &g, scope, &b->samples, err));
+    const size_t side = (size_t)g.side, stride = b->samples.stride, count = s->scans * b->samples.count;
     b->side = g.side;
-    b->samples.stride = stride;
     for (int axis = 0; axis < 2; axis++)
-        b->center_px[axis] = -(g.corner_px[axis] + (float)(b->bin - 1) / 2) / (float)b->bin;
+        b->center_px[axis] = g.center_px[axis];
     SB_NEW(b->cells, scope->host, 2 * count * side * side, "the binned detector", err);
     SB_TRY(fill_cells(s, &g, scope, b, err));
 
-    float *offsets = NULL, *values = NULL;
-    SB_NEW_IN(offsets, scope, 2 * stride, "the binned detector", err);
+    float *values = NULL;
     SB_NEW_IN(values, scope, 2 * count * stride, "the binned detector", err);
-    for (size_t n = 0; n < used; n++) {
-        const div_t at = div((int)cells[n], g.side);
-        offsets[n] = (float)at.quot - b->center_px[0];
-        offsets[stride + n] = (float)at.rem - b->center_px[1];
-    }
     for (size_t i = 0; i < 2 * count; i++) {
         const size_t scan = i / 2 / b->samples.count, row = i / 2 % b->samples.count * s->scans + scan;
-        for (size_t n = 0; n < used; n++)
-            values[i * stride + n] = b->cells[2 * (row * side * side + cells[n]) + i % 2];
+        for (size_t n = 0; n < g.used; n++)
+            values[i * stride + n] = b->cells[2 * (row * side * side + g.cells[n]) + i % 2];
     }
-    SB_TRY(open_samples(b->device, s->scans, offsets, used, s->bright->radius_px / b->bin, &b->samples, err));
     SB_TRY(put_frequencies(b->device, s->fine, s->scans, &b->samples, err));
     return b->device->memory->upload(b->device, &b->samples.values, 0, values, 2 * count * stride * sizeof *values,
                                      err);

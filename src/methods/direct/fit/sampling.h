@@ -32,6 +32,9 @@ typedef struct {
     double band[2];         /* in aperture radii */
     size_t most_terms;      /* frequencies times pixels, times scans */
     const sb_scan_set *set; /* whose scans stand in for the bright field's counts; or NULL */
+    /* To sample the ranking's cells and as many single pixels, which takes far fewer transforms than all pixels do. Not
+     * for a set, or a ranking without binning. */
+    bool thinned;
 } sb_sampling_plan;
 
 /* Fine frequencies count in these parts of a grid step. */
@@ -49,6 +52,8 @@ typedef struct {
     const sb_scan_set *set;
     size_t scans;       /* 1 without a set */
     sb_samples samples; /* its count is each scan's, and its buffers hold one scan after another */
+    double pixel_share; /* of the bright field, what the samples hold: 1 unless they are thinned */
+    sb_samples cells;   /* with thinned samples, all pixels at the ranking's bin */
 } sb_sampling;
 
 /* How many frequencies of each scan to take where a single scan would give `count`. */
@@ -78,6 +83,6 @@ typedef struct {
     sb_samples samples;
 } sb_binned;
 
-/* Release it whether or not this fails. */
+/* A thinned sampling serves only for its ranking's bin. Release the result whether or not this fails. */
 sb_status sb_bin(const sb_sampling *sampling, int bin, size_t count, sb_binned *binned, sb_error *err);
 void sb_binned_release(sb_binned *binned);

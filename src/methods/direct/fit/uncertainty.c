@@ -200,7 +200,8 @@ sb_status sb_find_errors(sb_attempt *attempt, sb_error *err)
 static sb_status list_shares(const sb_objective *o, sb_model model, double *shares, sb_error *err)
 {
     const sb_bright_field *bright = o->sampling->bright;
-    const double scale = (double)o->sampling->scans * bright->area_px / sb_noise_excess(&bright->noise, 1);
+    const double scale =
+        (double)o->sampling->scans * o->sampling->pixel_share * bright->area_px / sb_noise_excess(&bright->noise, 1);
     SB_TRY(sb_rate(o, &model, 1, err));
     for (size_t i = 0; i < o->count; i++)
         shares[i] = o->scores[i].power > 0 ? scale * o->scores[i].explained / o->scores[i].power : 0;
