@@ -160,6 +160,20 @@ SB_FN void sb_b_interleave(sb_b *rows, int count)
     }
 }
 
+/* Turns the first to the fourth bytes of SB_BYTES values into those values, in order. */
+SB_FN void sb_b_join_4(sb_b rows[4])
+{
+    SB_UNROLL
+    for (int i = 0; i < 4; i++) {
+#if SB_BYTES == 64
+        rows[i] = (sb_b)SB_SHUFFLE((sb_i)rows[i], (sb_i)rows[i], 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+#elif SB_BYTES == 32
+        rows[i] = (sb_b)SB_SHUFFLE((sb_i)rows[i], (sb_i)rows[i], 0, 2, 4, 6, 1, 3, 5, 7);
+#endif
+    }
+    sb_b_interleave(rows, 4);
+}
+
 /* Writes each 16 bytes of x, `stride` apart. */
 SB_FN void sb_b_scatter(uint8_t *to, size_t stride, sb_b x)
 {

@@ -15,6 +15,12 @@ static bool sums_by_plane(const sb_store *store)
     return !is_real(store) && !sb_type_is_signed(store->type);
 }
 
+/* sb_decode_words() fetches ahead by itself for views and float32. */
+static bool needs_fetching(const sb_store *store)
+{
+    return !store->spans && store->type != SB_FLOAT32;
+}
+
 typedef struct {
     const sb_store *store;
     sb_pixel_sum sum;
@@ -88,7 +94,7 @@ static void add_pixel(const pixel_job *job, size_t block, size_t k, block_sums *
     const sb_store *store = job->store;
     const uint32_t pixel = job->sum.pixels[k];
     const uint32_t weights[3] = {1, pixel / store->detector[1], pixel % store->detector[1]};
-    if (!store->spans && k + 1 < job->sum.count)
+    if (needs_fetching(store) && k + 1 < job->sum.count)
         sb_prefetch_group(store, store->slots[job->sum.pixels[k + 1]], block, false);
     _Alignas(64) sb_word words[SB_GROUP_VALUES];
     SB_AT_LEVEL(sb_decode_words)(store, pixel, block, SB_ALL_LINES, words);
@@ -209,7 +215,7 @@ static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error 
     _Alignas(64) uint8_t values[2][SB_GROUP_VALUES] = {{0}};
     for (const signed_block *by = job->blocks; by < end && !sums_by_plane(store); by++) {
         for (size_t k = 0; k < count; k++) {
-            if (k + 1 < count && !store->spans)
+            if (k + 1 < count && needs_fetching(store))
                 sb_prefetch_group(store, store->slots[pixels[k + 1]], by->block, false);
             weigh_words(store, pixels[k], by, &sums[k]);
         }

@@ -112,6 +112,52 @@ void SB_AT_LEVEL(sb_decode_slot)(const sb_store *store, uint32_t slot, size_t bl
     out->narrow = false;
 }
 
+/* A plane's values less a base. */
+typedef struct {
+    const uint8_t *bytes;
+    uint8_t base;
+} plane_view;
+
+/* The bytes of noisy floats are mostly stored as they are, and those are read where they lie. */
+SB_FN plane_view view_plane(const uint8_t *strip, uint32_t slot, uint8_t *room)
+{
+    if (!strip)
+        return (plane_view){memset(room, 0, SB_GROUP_VALUES), 0};
+    const uint8_t *group = sb_group_in(strip, slot);
+    if (sb_read_16(group) == SB_KIND_RAW)
+        return (plane_view){group + 3, group[2]};
+    for (int at = 0; at < SB_GROUP_VALUES / 2; at += SB_LINE_BYTES)
+        __builtin_prefetch((const void *)((uintptr_t)group + SB_GROUP_VALUES + at));
+    SB_AT_LEVEL(sb_decode_group)(group, room);
+    return (plane_view){room, 0};
+}
+
+static void decode_float32(const uint8_t **strips, uint32_t slot, unsigned lines, sb_word *words)
+{
+    enum { PLANES = 4, AHEAD_BYTES = 2 * SB_GROUP_MOST_BYTES }; /* the same line, two pixels on */
+    _Alignas(64) uint8_t room[PLANES][SB_GROUP_VALUES];
+    plane_view planes[PLANES];
+    SB_UNROLL
+    for (int plane = 0; plane < PLANES; plane++)
+        planes[plane] = view_plane(strips[plane], slot, room[plane]);
+    for (; lines; lines &= lines - 1) {
+        const int first = __builtin_ctz(lines) * SB_LINE_BYTES;
+        for (int at = first; at < first + SB_LINE_BYTES; at += SB_BYTES) {
+            sb_b rows[PLANES];
+            SB_UNROLL
+            for (int plane = 0; plane < PLANES; plane++) {
+                if (at == first)
+                    __builtin_prefetch((const void *)((uintptr_t)planes[plane].bytes + at + AHEAD_BYTES));
+                rows[plane] = sb_b_load(planes[plane].bytes + at) + planes[plane].base;
+            }
+            sb_b_join_4(rows);
+            SB_UNROLL
+            for (int i = 0; i < PLANES; i++)
+                sb_put_doubles(&words[at + i * SB_LANES].real, (sb_f)rows[i]);
+        }
+    }
+}
+
 void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t block, unsigned lines, sb_word *words)
 {
     if (store->spans) {
@@ -119,6 +165,8 @@ void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t 
         SB_AT_LEVEL(sb_decode_shifted)(store, pixel, block, &group);
         for (int i = 0; i < SB_GROUP_VALUES; i++)
             words[i].real = group.narrow ? (float)group.bytes[i] : group.floats[i];
+    } else if (store->type == SB_FLOAT32) {
+        decode_float32(sb_strips_at(store, store->slots[pixel], block), store->slots[pixel], lines, words);
     } else {
         _Alignas(64) uint8_t planes[SB_MOST_PLANES * SB_GROUP_VALUES];
         const sb_type type = decode_planes(store, store->slots[pixel], block, planes);
