@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
@@ -56,10 +57,35 @@ void sb_keep_warm(sb_host *host, bool on)
     take_spare(host, 0);
 }
 
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
+#ifdef MADV_HUGEPAGE
+static double thread_time_s(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* A huge page usually arrives in a tenth of the time of its small ones. But a virtual machine may have returned its
+ * free huge pages to its host, and waits milliseconds for each, while it still holds scattered small ones. So the first
+ * page decides for the rest of a block, unless the block is so large that it would use the small ones up. */
+static void choose_pages(char *block, size_t bytes)
+{
+    const double small_pages_s = 1e-3;
+    const size_t most_small_bytes = (size_t)64 << 20;
+    madvise(block, bytes, MADV_HUGEPAGE);
+    const double start_s = thread_time_s();
+    *(volatile char *)block = 0;
+    if (thread_time_s() - start_s > small_pages_s && bytes > HUGE_PAGE_BYTES && bytes <= most_small_bytes)
+        madvise(block + HUGE_PAGE_BYTES, bytes - HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
+}
+#endif
+
 /* Only whole, aligned huge pages can be had, so this maps one more and keeps the part that starts on a boundary. */
 static header *map(size_t bytes)
 {
-    const size_t huge_bytes = (size_t)2 << 20, length = sb_round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
+    const size_t huge_bytes = HUGE_PAGE_BYTES, length = sb_round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
     char *wide = mmap(NULL, length + huge_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (wide == MAP_FAILED)
         return NULL;
@@ -68,7 +94,7 @@ static header *map(size_t bytes)
         munmap(wide, before);
     munmap(wide + before + length, huge_bytes - before);
 #ifdef MADV_HUGEPAGE
-    madvise(wide + before, length, MADV_HUGEPAGE);
+    choose_pages(wide + before, length);
 #endif
     return (header *)(wide + before);
 }
