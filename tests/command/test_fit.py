@@ -142,3 +142,18 @@ def test_a_scan_too_small_to_fit_is_refused(plain):
     assert "--no-fit" in plain.sideband.refuses(
         "reconstruct", plain.master, "--region", "0:3,0:3", "-o", plain.folder / "x"
     )
+
+
+def test_a_bright_wide_disk_is_fitted_on_a_share_of_its_pixels(sideband, tmp_path):
+    options = "--detector 96x96 --depth 10 --tilt 4,-3 --specimen particles --electrons "
+    (tmp_path / "faint").mkdir()
+    faint = Scan(sideband, tmp_path / "faint", options + "40000").fit("--upsample", 1)
+    scan = Scan(sideband, tmp_path, options + "4000000")
+    fit = scan.fit("--upsample", 1, "--threads", 1)
+    noise_rad = faint["fit"]["probe_noise_sigma_rad"]
+    assert fit["fit"]["trusted"]
+    assert probe_error(fit, faint) < 3 * noise_rad
+    # A hundred times the dose would divide the noise by 10, and a quarter of the pixels doubles it.
+    assert noise_rad / fit["fit"]["probe_noise_sigma_rad"] == pytest.approx(5, rel=0.25)
+    assert scan.fit("--upsample", 1, "--threads", 2)["aberrations"] == fit["aberrations"]
+    assert "wrong_step" in codes(scan.fit("--upsample", 1, "--step", 0.8))
