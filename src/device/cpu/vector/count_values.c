@@ -256,6 +256,10 @@ const uint8_t *SB_AT_LEVEL(sb_decode_byte_image)(const sb_store *store, uint32_t
     for (size_t block = first; block < end; block++)
         if (narrowest_type(store, slot, block) != SB_UINT8 || (store->spans && !store->still[block]))
             return NULL;
+    for (size_t block = first; block < SB_MIN(first + 2 * (size_t)AHEAD, end); block++)
+        sb_prefetch_group(store, slot, block, true);
+    for (size_t block = first; block < SB_MIN(first + AHEAD, end); block++)
+        sb_prefetch_group(store, slot, block, false);
     for (size_t block = first; block < end; block++) {
         sb_prefetch_group(store, slot, SB_MIN(block + 2 * (size_t)AHEAD, end - 1), true);
         sb_prefetch_group(store, slot, SB_MIN(block + AHEAD, end - 1), false);
