@@ -34,6 +34,19 @@ static void fill_kernel(const axis_filter *f, double low_pass_px, double *gains)
     }
 }
 
+/* In steps of a fixed length, which the compiler turns into vectors. */
+static void add_weighted(const float *restrict from, float weight, size_t count, float *restrict to)
+{
+    enum { STEP = 16 };
+    for (; count >= STEP; count -= STEP, from += STEP, to += STEP) {
+#pragma GCC unroll 16
+        for (int i = 0; i < STEP; i++)
+            to[i] += weight * from[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        to[i] += weight * from[i];
+}
+
 /* Filters each column, and writes it as a row, so that twice does both axes. */
 static void filter_columns(const axis_filter *f, const float *from, size_t width, float *line, float *to)
 {
@@ -45,8 +58,7 @@ static void filter_columns(const axis_filter *f, const float *from, size_t width
         for (int source = SB_MAX(0, near - f->reach); source <= SB_MIN(f->count - 1, near + f->reach); source++) {
             const int place = 2 * row + 1, other = f->factor * (2 * source + 1);
             const float weight = f->kernel[abs(place - other)] + f->kernel[place + other];
-            for (size_t column = 0; column < width; column++)
-                line[column] += weight * from[(size_t)source * width + column];
+            add_weighted(from + (size_t)source * width, weight, width, line);
             total += weight;
         }
         for (size_t column = 0; column < width; column++)
