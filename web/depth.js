@@ -22,11 +22,11 @@ function runCard(store) {
         setText(run, busy() ? "Cancel" : "Run multislice");
         run.toggleAttribute("disabled", !canFocus(store));
         save.toggleAttribute("disabled", busy() || !record);
-        const left = last && `Pass ${last.pass} left ${format(100 * clamp(last.unexplained || 0, 0, 1), 2)}% unexplained.`;
+        const percent = format(100 * clamp((last && last.unexplained) || 0, 0, 1), 2);
         const judged = !record ? "" : record.fit.trusted ? "The slices are trusted. " : "The slices are not trusted. ";
         const advice = canFocus(store) ? "This finds the optics and the thickness by itself. It may take minutes."
             : "Give the voltage, semiangle and scan step first, under Focus.";
-        setText(verdict, last ? `${judged}${left}` : advice);
+        setText(verdict, last ? `${judged}Pass ${last.pass} left ${percent}% unexplained.` : advice);
         verdict.className = `verdict ${record ? (record.fit.trusted ? "good" : "bad") : ""}`;
     });
     store.watch(["multislice"], () => {

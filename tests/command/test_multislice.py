@@ -177,3 +177,18 @@ def test_ptyrads_parameters_describe_the_scan(sideband, tmp_path):
     steps = start["pos_scan_step_size"] * np.array([1 + asymmetry / 2, 1 - asymmetry / 2])
     np.testing.assert_allclose(steps, [0.35, 0.4])
     assert turn_deg == pytest.approx(130, abs=2)
+
+
+@pytest.mark.plain_build
+def test_a_large_detector_with_a_cut_out_gap_and_a_beam_stop_is_binned(sideband, tmp_path):
+    scan = Scan(sideband, tmp_path, "--scan 32x32 --detector 112 --specimen amorphous --peak 0.5 --electrons 1e5")
+    sideband("convert", scan.master, tmp_path / "scan.npy")
+    counts = np.load(tmp_path / "scan.npy")
+    counts[:, :, 40:48, :52] = 0
+    scan.master = tmp_path / "scan.npy"
+    np.save(scan.master, np.delete(counts, np.s_[60:63], axis=3))
+    step = scan.truth["scan_step_A"][0]
+    optics = ("--kv", scan.truth["voltage_kV"], "--semiangle", scan.truth["semiangle_mrad"], "--step", step)
+    record = scan.run(tmp_path / "out", *optics, "--upsample", 1, "--detector-bin", 2)
+    assert record["fit"]["trusted"]
+    assert scan.likeness(tmp_path / "out")[0] > 0.9

@@ -22,17 +22,22 @@ bool sb_direct_fit_serves(const sb_job *job)
     return job->direct.vouched && !(job->direct.fit.problems & ~SB_IMPRECISE);
 }
 
+static double longest_radius_px(const sb_optics *optics)
+{
+    return optics->semiangle_mrad / optics->detector_step_mrad * sb_stretch_longest(sb_stretch_of(optics));
+}
+
 int sb_wave_bin(const sb_optics *optics, double defocus_nm)
 {
     const double radius_px = optics->semiangle_mrad / optics->detector_step_mrad;
     const double shadow = 2 * fabs(defocus_nm) * sb_depth_per_nm(optics);
-    const int least = (int)ceil(radius_px / (0.4 * SB_MOST_WAVE_SIDE));
+    const int least = (int)ceil(longest_radius_px(optics) / (0.4 * SB_MOST_WAVE_SIDE));
     return SB_MAX(least, (int)(radius_px / fmax(LEAST_RADIUS_CELLS, ROOM_PER_SHADOW * shadow)));
 }
 
 int sb_wave_side(const sb_optics *optics, int bin, double reach)
 {
-    const double wanted = 2 * reach * optics->semiangle_mrad / optics->detector_step_mrad / bin;
+    const double wanted = 2 * reach * longest_radius_px(optics) / bin;
 #define ENOUGH(a, b)             \
     if (8 * (a) * (b) >= wanted) \
         return 8 * (a) * (b);
@@ -128,18 +133,40 @@ static void bin_mean(const sb_job *job, sb_wave_grid *grid)
     for (int row = 0; row < b->cells[0]; row++)
         for (int column = 0; column < b->cells[1]; column++) {
             double sum = 0, bad = 0;
+            bool hole = false;
             for (int i = 0; i < bin * bin; i++) {
                 bool missing = false;
                 const size_t pixel = sb_box_pixel(job, grid, row * bin + i / bin, column * bin + i % bin, &missing);
                 sum += job->measured.pattern[pixel];
-                bad += missing || job->scan->bad[pixel] != SB_PIXEL_GOOD;
+                bad += job->scan->bad[pixel] != SB_PIXEL_GOOD;
+                hole |= missing || job->measured.holes[pixel] != SB_HOLE_NONE;
             }
             const int at[2] = {b->first[0] + row, b->first[1] + column}, cell = at[0] * grid->side + at[1];
             const bool rim =
                 SB_MIN(at[0], at[1]) < 1 || SB_MAX(at[0], at[1]) > grid->side - 2; /* the blur is cut there */
             grid->mean[cell] = isfinite(sum) ? (float)fmax(0, sum - b->pedestal) : 0;
-            grid->cells[cell] = isfinite(sum) && !rim && bad <= MOST_BAD_SHARE * bin * bin;
+            grid->cells[cell] = isfinite(sum) && !rim && !hole && bad <= MOST_BAD_SHARE * bin * bin;
             grid->total += grid->mean[cell];
+        }
+}
+
+/* The probe's power is the mean pattern's sum, so what the disk lacks is made up with the level of the rest. */
+static void fill_disk(sb_wave_grid *grid)
+{
+    double sum = 0, count = 0;
+    for (int filling = 0; filling < 2; filling++)
+        for (int cell = 0; cell < grid->side * grid->side; cell++) {
+            double u[2];
+            sb_cell_frequency(grid, cell, u);
+            if (hypot(u[0], u[1]) >= 1)
+                continue;
+            if (!filling && grid->cells[cell] > 0) {
+                sum += grid->mean[cell];
+                count++;
+            } else if (filling && grid->cells[cell] == 0 && count > 0) {
+                grid->total += sum / count - grid->mean[cell];
+                grid->mean[cell] = (float)(sum / count);
+            }
         }
 }
 
@@ -154,8 +181,9 @@ static sb_status scale_counts(const sb_noise *noise, sb_wave_grid *grid, sb_erro
         double u[2];
         sb_cell_frequency(grid, cell, u);
         grid->mean[cell] *= (float)scale;
-        level += hypot(u[0], u[1]) < 0.9 ? grid->mean[cell] : 0;
-        inside += hypot(u[0], u[1]) < 0.9;
+        const bool bright = grid->cells[cell] > 0 && hypot(u[0], u[1]) < 0.9;
+        level += bright ? grid->mean[cell] : 0;
+        inside += bright;
     }
     grid->binning.scale = (float)scale;
     grid->total *= scale;
@@ -196,15 +224,17 @@ sb_status sb_wave_grid_make(sb_scope *scope, const sb_job *job, const sb_optics 
                            .weak = sb_direct_fit_serves(job),
                            .binning = {.side = side, .bin = bin, .pedestal = (float)(noise->pedestal * bin * bin)}};
     sb_wave_grid_orient(grid, optics);
-    if (2 * grid->radius + 4 > side)
+    const double across = 2 * longest_radius_px(optics) / bin;
+    if (across + 4 > side)
         return sb_fail(err, SB_BAD_OPTION,
                        "a grid of %d cells cannot hold a disk %.0f cells across; raise --grid or --detector-bin", side,
-                       2 * grid->radius);
+                       across);
     SB_NEW_IN(grid->mean, scope, (size_t)side * side, "the mean pattern", err);
     SB_NEW_IN(grid->cells, scope, 3 * (size_t)side * side, "the detector's weights", err);
     place_box(job, grid);
     find_spread(noise, grid);
     bin_mean(job, grid);
+    fill_disk(grid);
     SB_TRY(scale_counts(noise, grid, err));
     find_background(grid);
     return SB_OK;
