@@ -1,9 +1,9 @@
 """Times multislice: the field's benchmark pass, and beside PtyRAD the way to an image of the same quality.
 
-    multislice.py pass [--device cuda] [--scan 128] [--modes 12] [--ptyrad PROGRAM]
-    multislice.py image --ptyrad PROGRAM [--scan 48]
+    multislice.py pass [--device cuda] [--scan 128] [--modes 12] [--ptyrad PYTHON]
+    multislice.py image --ptyrad PYTHON [--scan 48]
 
-PROGRAM is the `ptyrad` of an environment with `pip install ptyrad==1.0.0`. It runs on the CPU, from the parameter file
+PYTHON is that of an environment with `pip install ptyrad==1.0.0`, 3.12 or later. PtyRAD runs on the CPU, from the file
 that `sideband export` writes, so it is given our optics, thickness, slices and modes. `pass` alone needs no module.
 """
 
@@ -24,6 +24,13 @@ SIDEBAND = os.environ.get("SIDEBAND", str(Path(__file__).resolve().parents[1] / 
 OXIDE = "--specimen oxide --depth 10 --kv 300 --semiangle 21 --step 0.3 --source 0.4 --hold C10=5nm --electrons 3e4"
 # PtyRAD's learning rates for the object: its default, and two that are quicker on these scans.
 RATES = (5e-4, 3e-3, 1e-2)
+# `ptyrad run` refuses a machine with no GPU.
+RUN_PTYRAD = """
+import torch
+from ptyrad.params import load_params
+from ptyrad.solver import PtyRADSolver
+PtyRADSolver(load_params("params.json"), device=torch.device("cpu")).run()
+"""
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,7 @@ def theirs(folder: Path, options: argparse.Namespace, passes: int, rate: float, 
     }
     (folder / "params.json").write_text(json.dumps(parameters))
     threads = f"OMP_NUM_THREADS={options.threads}"
-    return run("env", threads, options.ptyrad, "run", "params.json", "--gpuid", "cpu", folder=folder)
+    return run("env", threads, options.ptyrad, "-c", RUN_PTYRAD, folder=folder)
 
 
 def time_a_pass(folder: Path, options: argparse.Namespace) -> None:
@@ -138,7 +145,7 @@ def main() -> None:
     parser.add_argument("--modes", type=int, default=12, help="for pass")
     parser.add_argument("--passes", type=int, default=50, help="PtyRAD's, for image")
     parser.add_argument("--rates", type=float, nargs="+", default=RATES, help="PtyRAD's, for image")
-    parser.add_argument("--ptyrad", metavar="PROGRAM")
+    parser.add_argument("--ptyrad", metavar="PYTHON")
     options = parser.parse_args()
     options.scan = options.scan or (128 if options.what == "pass" else 48)
     with tempfile.TemporaryDirectory() as folder:

@@ -24,6 +24,9 @@ static const double WORTH_SLICING = 0.02, WORTH_SLICING_OF_NOISE = 0.003;
 static const double LEAST_SIGNAL = 0.03, LEAST_REST = 0.03;
 /* The optics move by this much in a batch, once so many batches have made an object. */
 static const double GLOBAL_STEP_RAD = 0.1, WARMING_BATCHES = 30;
+/* Drift strains a raster by about the first share. The second raises the error well above its scatter between fits. */
+static const double USUAL_STRAIN = 0.015, STRAIN_STEP = 0.06, MOST_STRAIN = 0.03;
+enum { STRIP_ROWS = 96, STRIP_COLUMNS = 16, STRIP_PASSES = 2, JITTER_PASSES = 4 };
 /* On faint patterns, smaller steps are tried for as long as they predict better. */
 static const double SMALLER_STEP = 0.4, FAINT_SIGNAL = 1;
 enum { MOST_SMALLER_STEPS = 3, STEP_TRIAL_PASSES = 3 };
@@ -68,6 +71,7 @@ typedef struct {
     bool turned;              /* onto the other branch than the direct fit's */
     double unexplained, cost; /* the second with a penalty for slices */
     double skewness;
+    double fitted_error; /* the mean over its last pass */
 } start;
 
 typedef struct {
@@ -78,6 +82,8 @@ typedef struct {
     start starts[MOST_STARTS];
     int count;
     double step;
+    float (*offsets)[2]; /* of the positions, for trials on the strip, which hold the optics; else NULL */
+    bool refines_offsets;
     double done, total; /* passes */
 } search;
 
@@ -187,14 +193,14 @@ static double contrast_of(const sb_job *job, const sb_raster *r)
 }
 
 /* The part with the most contrast, clear of the flyback at the start of each row. */
-static sb_raster trial_raster(const sb_job *job)
+static sb_raster trial_raster(const sb_job *job, int rows, int columns)
 {
     const sb_region *region = &job->measured.region;
     sb_raster best = {0}, r = {0};
     int room[2];
     for (int axis = 0; axis < 2; axis++) {
         const double stride = TRIAL_STEP / (job->optics.scan_step_A[axis] * sb_aperture_per_A(&job->optics));
-        r.size[axis] = SB_MIN(TRIAL_SIDE, region->size[axis]);
+        r.size[axis] = SB_MIN(axis ? columns : rows, region->size[axis]);
         const int most = region->size[axis] / r.size[axis];
         r.stride[axis] = (int)fmax(1, fmin(stride, most));
         room[axis] = region->size[axis] - r.size[axis] * r.stride[axis];
@@ -248,19 +254,31 @@ static sb_status fit_start(search *s, sb_solver *solver, start *tried, int passe
     SB_TRY(sb_solver_open(&s->patterns, &tried->geometry, slices, modes, solver, err));
     if (s->range.blank == 0)
         SB_TRY(sb_solver_blank_error(solver, &s->range.blank, err));
+    const size_t offset_bytes = solver->positions.offset_count * sizeof *s->offsets;
+    if (s->offsets)
+        memcpy(solver->positions.offsets, s->offsets, offset_bytes);
     const int batches = passes * SB_PASS_BATCHES;
     double error = 0;
     sb_pace pace = {0};
     for (int batch = 0; batch < batches; batch++) {
         pace = sb_pace_of(solver, &s->range, s->step, fmin(1, 3.0 * (batches - batch) / batches));
-        pace.position_step = 0;
+        pace.position_step *= s->refines_offsets;
+        if (s->offsets && !s->refines_offsets)
+            pace.global_step_rad = pace.probe_step = 0;
+        if (s->refines_offsets && batch % SB_PASS_BATCHES == SB_PASS_BATCHES / 2)
+            SB_TRY(sb_solver_judge(solver, &pace, &error, err)); /* for the curvature */
+        if (batch == batches - SB_PASS_BATCHES)
+            solver->state.error = solver->state.count = 0;
         SB_TRY(sb_report(solver->device->host, "searching",
                          fmin(1, (s->done + (double)batch / SB_PASS_BATCHES) / s->total), err));
         SB_TRY(sb_solver_step(solver, &pace, err));
     }
     SB_TRY(sb_solver_judge(solver, &pace, &error, err));
     SB_TRY(measure_skewness(solver, &tried->skewness, err));
+    if (s->offsets)
+        memcpy(s->offsets, solver->positions.offsets, offset_bytes);
     s->done += passes;
+    tried->fitted_error = solver->state.error / fmax(1, solver->state.count);
     tried->geometry = sb_solver_geometry(solver);
     tried->unexplained = isfinite(error) ? sb_unexplained(&s->range, error) : INFINITY;
     tried->cost = tried->unexplained;
@@ -352,6 +370,53 @@ static void choose_start(const search *s, sb_multislice_plan *plan)
     plan->start = best->geometry;
 }
 
+/* A stretched raster out of focus looks like astigmatism, so that changes with it. */
+static void stretch(const sb_job *job, sb_geometry *geometry, double strain)
+{
+    double rim_rad[SB_LENS_VALUES];
+    geometry->distortion[0] += strain / 2;
+    geometry->distortion[3] -= strain / 2;
+    sb_lens_to_rim(&geometry->optics, rim_rad);
+    rim_rad[1] += strain / 2 * rim_rad[0];
+    if (isnan(job->options->given.lens_nm[1]))
+        sb_lens_from_rim(rim_rad, &geometry->optics);
+}
+
+/* Drift stretches the raster. An object that has formed on a wrong raster holds it there, so slopes cannot mend that.
+ * Instead, three fits from nothing on a strip down the scan give a parabola. A shear found this way is not reliable. */
+static sb_status measure_drift(sb_scope *scope, search *s, sb_geometry *geometry, sb_error *err)
+{
+    sb_patterns_release(&s->patterns);
+    SB_TRY(sb_patterns_open(s->job, &s->grid, trial_raster(s->job, STRIP_ROWS, STRIP_COLUMNS), &s->patterns, err));
+    sb_positions positions;
+    SB_TRY(sb_positions_make(scope, s->patterns.raster, &geometry->optics, &positions, err));
+    start middle = {.geometry = *geometry};
+    s->offsets = positions.offsets;
+    s->refines_offsets = true; /* jitter would otherwise swamp the strain */
+    SB_TRY(try_start(s, &middle, JITTER_PASSES, err));
+    s->refines_offsets = false;
+    *geometry = middle.geometry;
+    SB_TRY(try_start(s, &middle, STRIP_PASSES, err));
+    const double cells = s->grid.total * (double)sb_area(s->patterns.raster.size);
+    const double prior = 2 * s->range.noise / cells * pow(STRAIN_STEP / USUAL_STRAIN, 2);
+    start sides[2] = {{.geometry = *geometry}, {.geometry = *geometry}};
+    for (int side = 0; side < 2; side++) {
+        stretch(s->job, &sides[side].geometry, side ? STRAIN_STEP : -STRAIN_STEP);
+        SB_TRY(try_start(s, &sides[side], STRIP_PASSES, err));
+    }
+    const double slope = (sides[1].fitted_error - sides[0].fitted_error) / 2;
+    const double curvature = sides[0].fitted_error + sides[1].fitted_error - 2 * middle.fitted_error;
+    if (curvature > 0)
+        stretch(s->job, geometry, fmax(-MOST_STRAIN, fmin(MOST_STRAIN, -STRAIN_STEP * slope / (curvature + prior))));
+    return SB_OK;
+}
+
+/* In a short scan, a strain moves nothing by much. */
+static bool measures_drift(const sb_job *job)
+{
+    return job->measured.region.size[0] > 2 * TRIAL_SIDE;
+}
+
 static sb_status run_search(sb_scope *scope, search *s, sb_multislice_plan *plan, sb_error *err)
 {
     static const struct {
@@ -368,17 +433,18 @@ static sb_status run_search(sb_scope *scope, search *s, sb_multislice_plan *plan
         defocus_nm = fmax(defocus_nm, farthest_nm(&s->starts[i].geometry.optics));
     for (size_t i = first; i < end; i++)
         s->total += SB_MIN(s->count, ROUNDS[i].most_a_branch * branches) * ROUNDS[i].passes;
+    s->total += measures_drift(job) * (JITTER_PASSES + 3 * STRIP_PASSES);
     int side = 0, bin = 0;
     choose_grid(job, defocus_nm, LEAST_REACH, &side, &bin);
     SB_TRY(sb_wave_grid_make(scope, job, &job->optics, side, bin, &s->grid, err));
-    SB_TRY(sb_patterns_open(job, &s->grid, trial_raster(job), &s->patterns, err));
+    SB_TRY(sb_patterns_open(job, &s->grid, trial_raster(job, TRIAL_SIDE, TRIAL_SIDE), &s->patterns, err));
     s->range.noise = s->grid.noise_error;
     if (sb_direct_fit_serves(job) && job->options->multislice.update_step == 0)
         SB_TRY(choose_step(s, STEP_TRIAL_PASSES, err));
     for (size_t i = first; i < end; i++)
         SB_TRY(run_round(s, ROUNDS[i].most_a_branch, ROUNDS[i].passes, err));
     choose_start(s, plan);
-    return SB_OK;
+    return measures_drift(job) ? measure_drift(scope, s, &plan->start, err) : SB_OK;
 }
 
 sb_status sb_multislice_plan_make(const sb_job *job, sb_multislice_plan *plan, sb_error *err)

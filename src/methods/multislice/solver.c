@@ -303,9 +303,10 @@ static void add_travel_slopes(const sb_solver *s, size_t count, const sb_probe_s
     slopes[SB_AT_THICKNESS] -= SB_PI * by_square;
 }
 
-static bool needs_settling(int at)
+static bool may_move(const sb_pace *pace, int at)
 {
-    return at == SB_AT_DISTORTION || at == SB_AT_DISTORTION + 3 || at == SB_AT_WIDENING;
+    const bool stretches = at == SB_AT_DISTORTION || at == SB_AT_DISTORTION + 3;
+    return pace->settled || !(stretches || at == SB_AT_WIDENING);
 }
 
 /* Adam. */
@@ -339,7 +340,7 @@ static void learn(sb_solver *s, const sb_pace *pace, size_t count, bool gaps)
     slopes[SB_AT_THICKNESS] += lens_per_thickness * slopes[SB_AT_LENS];
     for (int at = 0; at < SB_GLOBALS; at++)
         if (gaps || at < SB_AT_THICKNESS || at >= SB_AT_DISTORTION)
-            move_global(s, at, slopes[at], pace->settled || !needs_settling(at) ? pace->global_step_rad : 0);
+            move_global(s, at, slopes[at], may_move(pace, at) ? pace->global_step_rad : 0);
     globals[SB_AT_THICKNESS] = fmax(fmin(thickness, LEAST_THICKNESS), globals[SB_AT_THICKNESS]);
     globals[SB_AT_LENS] += lens_per_thickness * (globals[SB_AT_THICKNESS] - thickness);
     globals[SB_AT_WIDENING] = fmax(LEAST_WIDENING, fmin(MOST_WIDENING, globals[SB_AT_WIDENING]));
