@@ -1,7 +1,7 @@
 """Measures `sideband live`, with `sideband replay` as the detector on the same machine. It needs Linux and no module.
 
 It prints the highest rate at which frames are taken in and kept; the delays of a row and of the result at a chosen
-rate; and whether a soak of small scans loses a frame or grows in memory. docs/live.md says how to read them.
+rate; and whether a soak of small scans loses a frame or grows in memory. docs/internals/rates.md has figures.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     pip install -r bench/peers/requirements.txt
     python3 bench/peers.py [MASTER.h5] [--large MASTER.h5] [--only h5py,quantem] [--kv 300 --semiangle 30 --step 0.4]
 
-The scans are square, in an Arina's files; with none, it simulates the medium scan. docs/peers.md names each
+The scans are square, in an Arina's files; with none, it simulates the medium scan. docs/internals/peers.md names each
 difference in the work.
 """
 

@@ -1,8 +1,8 @@
 /* sideband: direct ptychography for 4D-STEM scans.
  *
- * Pairs are (row, column) and arrays are row-major. The library never prints or exits, and keeps no global state.
- * A call that fails returns a status other than SB_OK, fills *err, and leaves nothing for the caller to free. Calls
- * that release something accept NULL. */
+ * Pairs are (row, column) and arrays are row-major. The library never prints or exits. A call that fails returns a
+ * status other than SB_OK, fills *err, and leaves nothing to free. Calls that release something accept NULL.
+ * All contexts share one lock around HDF5. Opening a TIFF silences a libtiff before 4.5 for the whole process. */
 #ifndef SIDEBAND_H
 #define SIDEBAND_H
 

@@ -41,7 +41,7 @@ SB_API void sb_live_destroy(sb_live *live);
 
 /* The queue of its scans, which it owns and works on. */
 SB_API sb_queue *sb_live_queue(sb_live *live);
-/* The connection, the newest scan and the latest notices, as JSON that docs/live.md describes. */
+/* The connection, the newest scan and the latest notices, as JSON that docs/internals/protocols.md describes. */
 SB_API sb_status sb_live_json(sb_live *live, sb_bytes *text, sb_error *err);
 /* The PNG of "phase" or "dark_field", as far as they have grown, or of the latest "pattern". SB_INCOMPLETE if there is
  * none yet. */

@@ -72,7 +72,7 @@ SB_API void sb_queue_destroy(sb_queue *queue);
 
 /* Any thread may make the calls below, at any time. */
 
-/* The queue's state, and the scans that changed after revision `since`, as JSON that docs/watch.md describes. */
+/* The queue's state, and the scans changed after revision `since`, as JSON: see docs/internals/protocols.md. */
 SB_API sb_status sb_queue_json(sb_queue *queue, uint64_t since, sb_bytes *text, sb_error *err);
 /* Scans are numbered from 0; false past the last. */
 SB_API bool sb_queue_item_at(sb_queue *queue, size_t id, sb_queue_item *item);

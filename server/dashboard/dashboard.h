@@ -1,4 +1,4 @@
-/* The dashboard of a queue, and its HTTP API, which docs/watch.md describes. */
+/* The dashboard of a queue, and its HTTP API, which docs/internals/protocols.md describes. */
 #pragma once
 #include "http/server.h"
 

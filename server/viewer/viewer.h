@@ -1,4 +1,4 @@
-/* The viewer without a socket: messages from pages go in, and frames for them come out. docs/viewer-protocol.md
+/* The viewer without a socket: messages from pages go in, and frames for them come out. docs/internals/protocols.md
  * describes both. Any thread may make these calls, and only sb_viewer_next() and sb_viewer_hold() wait. */
 #pragma once
 #include <sideband.h>

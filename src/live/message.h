@@ -2,7 +2,7 @@
 #pragma once
 #include "read/formats/merlin.h"
 
-/* Past these a message is refused. docs/live.md states them. */
+/* Past these a message is refused. docs/guide/live.md states them. */
 enum {
     SB_MOST_MESSAGE_BYTES = 256 << 20,
     SB_MOST_FRAME_BYTES = 128 << 20, /* decoded */

@@ -3,7 +3,7 @@
 #include "live/message.h"
 #include "live/recording.h"
 
-/* A series of more frames than this counts as having no stated length. docs/live.md states it. */
+/* A series of more frames than this counts as having no stated length. docs/guide/live.md states it. */
 enum { SB_MOST_LIVE_FRAMES = 1 << 24 };
 
 /* Start with zeros. */

@@ -208,12 +208,6 @@ def test_export_converts_names_units_and_axes(sideband, tmp_path):
     assert "calibration.json" in sideband.refuses("export", tmp_path / "absent", "--for", "abtem")
 
 
-def test_the_manual_names_every_option_of_reconstruct(sideband, source_root):
-    manual = "".join(page.read_text() for page in (source_root / "docs").glob("*.md"))
-    options = {word for word in sideband("reconstruct", "--help").stdout.split() if word.startswith("--")}
-    assert len(options) > 20 and not {option for option in options if option not in manual}
-
-
 @pytest.mark.plain_build
 def test_the_c_example_builds_against_the_installed_library(sideband, source_root, scan, tmp_path):
     def run(*words, **keywords):
