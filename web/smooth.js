@@ -8,9 +8,12 @@ const LOBES = 6;
 /** The standard deviation, over the period that it halves, of the Gaussian that the library's low-pass is too. */
 const SIGMA_PER_PERIOD = Math.sqrt(2 * Math.LN2) / (2 * Math.PI);
 
-/** The choices for a look's `lowPass`, in Å. -1 shows the pixels as they are. @type {[string, string][]} */
-export const SMOOTHINGS = [["-1", "Pixels"], ["0", "Smooth"], ...[0.5, 0.7, 1, 1.5, 2, 3, 5, 10, 20].map(
-    (period) => /** @type {[string, string]} */ ([`${period}`, `${period} Å blur`]))];
+/**
+ * The choices for a look's `lowPass`, in Å. -1 shows the pixels as they are.
+ * @type {[string, string][]}
+ */
+export const SMOOTHINGS = [["-1", "Pixels"], ["0", "Smooth"]];
+for (const period of [0.5, 0.7, 1, 1.5, 2, 3, 5, 10, 20]) SMOOTHINGS.push([`${period}`, `${period} Å blur`]);
 
 /** @type {(x: number) => number} */
 const sinc = (x) => (x ? Math.sin(Math.PI * x) / (Math.PI * x) : 1);

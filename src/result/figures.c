@@ -262,12 +262,14 @@ static sb_status draw_wave(canvas *c, const void *subject, sb_error *err)
 {
     const int side = c->figure->size[0] = c->figure->size[1];
     const size_t pixels = sb_area(c->figure->size);
-    const double width = view_width(&((const lens *)subject)->probe);
+    const lens *l = subject;
+    const double width = view_width(&l->probe);
     if (!holds_fringes(side, width))
         return sb_fail(err, SB_BAD_OPTION,
                        "this probe's wave has finer fringes than %d pixels can hold; give a side of at least %.0f",
                        side, ceil(2 * width + 5));
-    SB_TRY(draw_probe(c, subject, err));
+    c->figure->pixel_A[0] = c->figure->pixel_A[1] = width * l->unit_A / side;
+    SB_TRY(add_waves(c, &l->probe, width, err));
     float peak = 0;
     for (size_t i = 0; i < pixels; i++)
         peak = fmaxf(peak, hypotf(c->waves[2 * i], c->waves[2 * i + 1]));

@@ -160,7 +160,8 @@ static sb_status add_file(sb_scan_list *list, const char *path, const sb_frame_s
 
 static sb_status add_folder(sb_scan_list *list, const char *folder, sb_listing *listing, sb_error *err)
 {
-    SB_TRY(sb_listing_add(listing, folder, "", &(atomic_bool){false}, err));
+    const atomic_bool never = false;
+    SB_TRY(sb_listing_add(listing, folder, "", &never, err));
     sb_listing_sort_naturally(listing);
     for (const sb_listed *file = listing->files.items; file < listing->files.items + listing->files.count; file++) {
         SB_TRY(sb_poll(&list->context->host, err));

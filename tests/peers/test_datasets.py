@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sideband
+from scipy import ndimage
 
 KV, SEMIANGLE, STEP_A = 200, 25, 0.4
 WAVELENGTH_A = 0.025079
@@ -83,11 +84,15 @@ def test_quantem(counts, per_A, check):
 def test_atomap_finds_the_atoms_in_a_results_signal():
     atomap = pytest.importorskip("atomap.api")
     microscope = {"kv": 300, "semiangle": 30, "step": (0.4, 0.3)}
-    crystal = sideband.simulate(scan=(48, 72), specimen="crystal", **microscope)
+    crystal = sideband.simulate(scan=(48, 72), specimen="crystal", electrons=2e5, **microscope)
     signal = sideband.open(crystal.counts(), **microscope).reconstruct(method="phase", upsample=4).to_hyperspy()
     axes = [(axis.name, axis.size, axis.scale, axis.units) for axis in signal.axes_manager.signal_axes]
     assert axes == [("x", 288, pytest.approx(0.0075), "nm"), ("y", 192, pytest.approx(0.01), "nm")]
-    columns, rows = atomap.get_atom_positions(signal, separation=10).T
+    found = atomap.get_atom_positions(signal, separation=10, threshold_rel=0.15)[:, ::-1]
     truth = crystal.phase(upsample=4)
-    assert len(rows) > 20
-    assert np.mean(truth[rows, columns] > np.quantile(truth, 0.9)) > 0.95
+    atoms = np.argwhere((truth == ndimage.maximum_filter(truth, 9)) & (truth > 0.1 * truth.max()))
+    apart_px = np.linalg.norm(found[:, None] - atoms, axis=2)
+    assert len(found) > 20
+    for places, nearest_px in ((found, apart_px.min(1)), (atoms, apart_px.min(0))):
+        inside = ((places > 16) & (places < np.subtract(truth.shape, 16))).all(1)
+        assert nearest_px[inside].max() < 3

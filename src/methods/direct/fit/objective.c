@@ -114,7 +114,7 @@ sb_status sb_evaluate(const sb_objective *objective, const sb_model *models, siz
     const sb_objective *o = objective;
     const size_t at_once = SB_MIN(PROBES_AT_ONCE, o->capacity / o->count);
     for (size_t first = 0; first < count; first += at_once) {
-        sb_probe probes[PROBES_AT_ONCE];
+        sb_probe probes[PROBES_AT_ONCE] = {0};
         const size_t now = SB_MIN(at_once, count - first);
         SB_TRY(score_scans(o, models + first, now, free_mask, probes, err));
         for (size_t i = 0; i < now; i++)
