@@ -61,24 +61,33 @@ static sb_status settle_twins(sb_aligner *a, sb_error *err)
     return SB_OK;
 }
 
-/* The sum's two arrays are free for the sums of the two maps. */
+/* Adds what a pair of scans, so many apart, says of each step to the sum's two arrays, which are free for that. */
+static void add_maps(sb_aligner *a, size_t apart)
+{
+    const size_t rows = (size_t)a->job->grid.size[0], columns = (size_t)a->job->grid.size[1];
+    const float *maps = a->correlator.maps;
+    for (size_t i = 0; i < a->pixels; i++) {
+        a->sum.values[i] += apart == 1 ? maps[2 * i] : 0;
+        a->sum.cover[i] += maps[2 * (i / columns * apart % rows * columns + i % columns * apart % columns) + 1];
+    }
+}
+
+/* Defects are faint, so scans two apart count for the second map too. */
 static sb_status find_usual_step(sb_aligner *a, sb_match *usual, sb_error *err)
 {
-    float *maps = a->correlator.maps, pairs = 0;
+    float *maps = a->correlator.maps, pairs[2] = {0, 0};
     SB_TRY(sb_sum_used(a, 0, err));
-    for (size_t index = 1; index < a->count; index++) {
-        if (!is_used(a, index - 1) || !is_used(a, index))
-            continue;
-        SB_TRY(correlate_pair(a, index - 1, index, err));
-        for (size_t i = 0; i < a->pixels; i++) {
-            a->sum.values[i] += maps[2 * i];
-            a->sum.cover[i] += maps[2 * i + 1];
+    for (size_t apart = 1; apart <= 2; apart++)
+        for (size_t index = apart; index < a->count; index++) {
+            if (!is_used(a, index - apart) || !is_used(a, index))
+                continue;
+            SB_TRY(correlate_pair(a, index - apart, index, err));
+            add_maps(a, apart);
+            pairs[apart - 1]++;
         }
-        pairs++;
-    }
     for (size_t i = 0; i < a->pixels; i++) {
-        maps[2 * i] = a->sum.values[i] / sqrtf(SB_MAX(pairs, 1));
-        maps[2 * i + 1] = a->sum.cover[i] / sqrtf(SB_MAX(pairs, 1));
+        maps[2 * i] = a->sum.values[i] / sqrtf(SB_MAX(pairs[0], 1));
+        maps[2 * i + 1] = a->sum.cover[i] / sqrtf(SB_MAX(pairs[0] + pairs[1], 1));
     }
     *usual = sb_best_match(&a->correlator, NO_MOVE);
     if (usual->sigmas < SB_MATCH_SIGMAS)

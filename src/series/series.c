@@ -14,8 +14,9 @@
 
 /* Each round fits the optics with what the last one learnt of the scans. */
 enum { MOST_ROUNDS = 5 };
-/* An image's rim, in wavelengths over the semiangle, and at most as a share of its side. */
-static const double RIM_PROBES = 1.5, MOST_RIM_SHARE = 0.15;
+/* An image's rim, in wavelengths over the semiangle, and at most as a share of its side. With a narrower one, the
+ * edges of two scans match each other, and pass for a defect that tells the lattice vector. */
+static const double RIM_PROBES = 4, MOST_RIM_SHARE = 0.2;
 
 static void lap(sb_series *s, double *stage_s)
 {

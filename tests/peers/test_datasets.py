@@ -91,8 +91,8 @@ def test_atomap_finds_the_atoms_in_a_results_signal():
     found = atomap.get_atom_positions(signal, separation=10, threshold_rel=0.15)[:, ::-1]
     truth = crystal.phase(upsample=4)
     atoms = np.argwhere((truth == ndimage.maximum_filter(truth, 9)) & (truth > 0.1 * truth.max()))
-    apart_px = np.linalg.norm(found[:, None] - atoms, axis=2)
+    apart_A = np.linalg.norm((found[:, None] - atoms) * (0.1, 0.075), axis=2)
     assert len(found) > 20
-    for places, nearest_px in ((found, apart_px.min(1)), (atoms, apart_px.min(0))):
+    for places, nearest_A in ((found, apart_A.min(1)), (atoms, apart_A.min(0))):
         inside = ((places > 16) & (places < np.subtract(truth.shape, 16))).all(1)
-        assert nearest_px[inside].max() < 3
+        assert nearest_A[inside].max() < 0.33, "the finest detail that this aperture passes"
