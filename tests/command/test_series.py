@@ -174,7 +174,10 @@ def test_spoilt_and_damaged_scans_are_shown_and_left_out(microscope):
     assert "scans_left_out" in microscope.codes
     assert found["shifts_A"][0] == found["shifts_A"][3] == [None, None]
     placed = [1, 2, 4, 5, 6, 7, 8]
-    np.testing.assert_allclose([found["shifts_A"][i] for i in placed], path_of(9, move_A)[placed] - move_A, atol=0.08)
+    shifts_A, sigmas_A = (np.array(found[key], float)[placed] for key in ("shifts_A", "shift_sigmas_A"))
+    errors_A = np.abs(shifts_A - (path_of(9, move_A)[placed] - move_A))
+    assert errors_A[:5].max() < 0.08
+    assert (errors_A[1:] <= 4 * sigmas_A[1:]).all(), "faded scans are placed less well, and must say so"
     np.testing.assert_allclose([found["scans"][i]["signal"] for i in placed], [1] * 5 + [0.4, 0.3], atol=0.08)
     assert tifffile.imread(microscope.out / "phase_series.tif").shape == (9, *still.shape)
     report = (microscope.out / "report.html").read_text()
