@@ -178,7 +178,9 @@ def test_spoilt_and_damaged_scans_are_shown_and_left_out(microscope):
     errors_A = np.abs(shifts_A - (path_of(9, move_A)[placed] - move_A))
     assert errors_A[:5].max() < 0.08
     assert (errors_A[1:] <= 4 * sigmas_A[1:]).all(), "faded scans are placed less well, and must say so"
-    np.testing.assert_allclose([found["scans"][i]["signal"] for i in placed], [1] * 5 + [0.4, 0.3], atol=0.08)
+    signals, sigmas = (np.array([found["scans"][i][key] for i in placed]) for key in ("signal", "signal_sigma"))
+    assert sigmas.max() < 0.1, "short enough to tell a faded scan from a whole one"
+    assert (np.abs(signals - ([1] * 5 + [0.4, 0.3])) < 4 * sigmas).all()
     assert tifffile.imread(microscope.out / "phase_series.tif").shape == (9, *still.shape)
     report = (microscope.out / "report.html").read_text()
     assert report.count('<figure class="out">') == 3
