@@ -8,7 +8,8 @@ CC=clang cmake -S . -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYP
 cmake --build build/fuzz -j "${JOBS:-2}" --target fuzzers -- --quiet
 python3 tests/fuzz/seeds.py build/fuzz/corpus
 cd build/fuzz
-for name in ${FUZZERS:-$(ls corpus)}; do
+# One that has no seeds fails.
+for name in ${FUZZERS:-$(printf '%s\n' fuzz_* | cut -c6-)}; do
     if ! "./fuzz_$name" -timeout=20 -rss_limit_mb=1024 -artifact_prefix="$name-" "$@" "corpus/$name" 2>"$name.log"; then
         tail -40 "$name.log"
         exit 1
