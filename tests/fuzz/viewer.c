@@ -1,4 +1,5 @@
 /* Reads the input as a page's messages, with a zero byte between them, to a viewer that has pictures but no thread. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "fuzz.h"
@@ -16,6 +17,23 @@ void viewer_unlock_or_free(sb_viewer *viewer)
 bool sb_method_is_direct(sb_method method)
 {
     return method == SB_METHOD_SSB || method == SB_METHOD_PHASE || method == SB_METHOD_COMPLEX;
+}
+
+bool sb_method_is_in_radians(sb_method method)
+{
+    return method != SB_METHOD_SSB;
+}
+
+/* Only the worker makes figures, never a message. */
+sb_status sb_figure_spectrum_in(sb_context *context, const sb_image *image, int most_side, sb_image *figure,
+                                sb_error *err)
+{
+    abort();
+}
+
+void sb_figure_free(sb_image *figure)
+{
+    abort();
 }
 
 /* The worker indexes the scan by what has been accepted. */

@@ -222,7 +222,7 @@ sb_status sb_signal_sigmas(const sb_attempt *attempt, const sb_model *model, dou
     const sb_objective *o = &attempt->exact;
     sb_model decoy = *model;
     decoy.x[SB_ROTATION] += SB_PI / 2;
-    double shares[SB_COARSE_FREQUENCIES], leads[SB_COARSE_FREQUENCIES];
+    double shares[SB_COARSE_FREQUENCIES], leads[SB_COARSE_FREQUENCIES] = {0};
     SB_TRY(list_shares(o, *model, leads, err));
     SB_TRY(list_shares(o, decoy, shares, err));
     for (size_t i = 0; i < o->count; i++)
@@ -230,7 +230,7 @@ sb_status sb_signal_sigmas(const sb_attempt *attempt, const sb_model *model, dou
     const double scans = (double)attempt->sampling.scans;
     const double noise = fmax(1, sb_quantile(shares, o->count, 0.25) / lower_quartile(scans));
     *sigmas = -INFINITY;
-    for (size_t count = o->count; count >= SB_MIN(o->count, 5); count /= 4) {
+    for (size_t count = o->count; count > 0 && count >= SB_MIN(o->count, 5); count /= 4) {
         const double luck =
             LUCK_SIGMAS * sqrt(scans * (double)SB_MIN(count, sb_frequencies_per_scan(o->sampling, SB_MOST_SEARCHED))) +
             (count < o->count ? LUCK_NOISES : 0);
