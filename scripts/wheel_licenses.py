@@ -11,6 +11,7 @@ from pathlib import Path
 
 NEVER_BUNDLED = re.compile(r"lib(c|m|dl|rt|pthread|resolv|z|gcc_s|stdc\+\+|sideband_python)\.so")
 STAND_IN = "libjbig.so"  # made by wheel.sh, with none of that library's code
+STAND_IN_NOTE = b"Any libjbig here is a set of empty functions, written for sideband and under its licence.\n\n"
 COMPILED_IN = {"VkFFT": Path("/usr/include/vkFFT.h")}
 
 
@@ -44,6 +45,7 @@ def main(path: str) -> None:
     with zipfile.ZipFile(path, "a") as wheel:
         files = linked(wheel) | {name: file for name, file in COMPILED_IN.items() if file.exists()}
         texts = {f"{name}.txt": licence(name, file) for name, file in files.items()}
+        texts[f"{STAND_IN}.txt"] = STAND_IN_NOTE + Path("LICENSE").read_bytes()
         # Debian's texts refer to the common licences instead of repeating them.
         cited = b"\n".join(texts.values())
         for common in Path("/usr/share/common-licenses").glob("*"):
