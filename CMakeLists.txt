@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(sideband VERSION 0.1.0 LANGUAGES C)
+project(sideband VERSION 0.2.0 LANGUAGES C)
 
 option(SIDEBAND_TESTS "Build the tests" ON)
 option(SIDEBAND_WERROR "Treat compiler warnings as errors" OFF)
