@@ -85,7 +85,7 @@ class Result:
         context.run(lib.sb_result_save_in, context.handle, self._handle, encode(folder), switch(overwrite))
 
     def export(self, program: str, *, as_stored: bool = False) -> dict[str, Any]:
-        """The optics in the names, units and signs of "quantem", "py4dstem" or "abtem". See `sideband.export`."""
+        """The optics in the names, units and signs of "quantem", "py4dstem", "abtem" or "ptyrad". See `sideband.export`."""
         if not self.trusted:
             warn("these optics are not trusted; see the result's warnings")
         return export(self, program, as_stored=as_stored)
@@ -154,7 +154,7 @@ def load(folder: Path) -> Result:
 
 
 def export(calibration: Calibration, program: str, *, as_stored: bool = False) -> dict[str, Any]:
-    """The optics in the names, units and signs of "quantem", "py4dstem" or "abtem".
+    """The optics in the names, units and signs of "quantem", "py4dstem", "abtem" or "ptyrad".
 
     Each dict in the answer holds the keywords of the call that it is named after. From a result or its folder, they
     suit the array that the program's own reader gives of the scan's file, unless `as_stored`; "array" says which.

@@ -1,6 +1,6 @@
 /* What a multislice fit settles before its first pass over the whole scan. */
 #pragma once
-#include "methods/multislice/solver.h"
+#include "methods/multislice/pace.h"
 
 typedef struct {
     sb_geometry start;
@@ -18,13 +18,3 @@ typedef struct {
 sb_status sb_multislice_plan_make(const sb_job *job, sb_multislice_plan *plan, sb_error *err);
 /* Whether the user or the direct image has settled which way round the detector is. */
 bool sb_branch_is_known(const sb_job *job);
-
-/* The held-out patterns' mean errors with no specimen, and with a perfect one. */
-typedef struct {
-    double blank, noise;
-} sb_error_range;
-
-/* The steps for a solver's next batch, at `share` of their full size, which `factor` multiplies. */
-sb_pace sb_pace_of(const sb_solver *solver, const sb_error_range *range, double factor, double share);
-/* The share of the signal that is left in an error. */
-double sb_unexplained(const sb_error_range *range, double error);

@@ -1,0 +1,37 @@
+/* Brief fits on a small part of the scan, by which starts and settings are compared. */
+#pragma once
+#include "methods/multislice/pace.h"
+
+/* A gap between slices, in wavelengths over the squared semiangle, that roughly keeps up with the waves. */
+#define SB_TRIAL_GAP 0.6
+enum { SB_JITTER_PASSES = 4, SB_STRIP_PASSES = 2, SB_DRIFT_PASSES = SB_JITTER_PASSES + 3 * SB_STRIP_PASSES };
+
+typedef struct {
+    sb_geometry geometry;     /* to start from, and then as found */
+    bool turned;              /* onto the other branch than the direct fit's */
+    double unexplained, cost; /* the second with a penalty for slices */
+    double skewness;          /* of the summed phase */
+    double fitted_error;      /* the mean over its last pass */
+} sb_trial_fit;
+
+typedef struct {
+    const sb_job *job;
+    sb_wave_grid grid;
+    sb_patterns patterns;
+    sb_error_range range;
+    double step;         /* a factor on every step */
+    float (*offsets)[2]; /* of the positions, for trials on a strip, which hold the optics; else NULL */
+    bool refines_offsets;
+    double done, total; /* passes */
+} sb_trials;
+
+/* As many as the user gave or the gap needs, but at most `most`. */
+int sb_slices_for(const sb_job *job, const sb_optics *optics, double gap, int most);
+/* The part of at most this size with the most contrast, clear of the flyback at the start of each row. */
+sb_raster sb_trial_raster(const sb_job *job, int rows, int columns);
+/* Each trial starts from an empty specimen, so one with poor optics leaves no mark on the next. */
+sb_status sb_trials_fit(sb_trials *trials, sb_trial_fit *tried, int passes, sb_error *err);
+/* Lowers the step for as long as that helps this start. */
+sb_status sb_trials_choose_step(sb_trials *trials, const sb_trial_fit *start, sb_error *err);
+/* Moves the trials to a strip, and refines the geometry there. */
+sb_status sb_trials_measure_drift(sb_scope *scope, sb_trials *trials, sb_geometry *geometry, sb_error *err);
