@@ -15,7 +15,7 @@ function runCard(store) {
     const run = button("Run multislice", () => store.act(busy() ? "cancel" : "multislice"), { class: "primary" });
     const save = button("Save slices", () => store.act("save-multislice"));
     const verdict = html("p", { class: "verdict" });
-    const warnings = html("ul", { class: "warnings", "aria-label": "Multislice warnings" });
+    const warnings = html("ul", { class: "warnings", "aria-label": "Reasons" });
     store.watch(["status", "multislice", "focus"], () => {
         const { multislice: last } = store.state;
         const record = last && last.record;
@@ -43,12 +43,12 @@ function runCard(store) {
 function depthSection(store) {
     const shown = segments("Slices shown", [["sum", "Sum"], ["one", "One slice"]],
         (choice) => store.set("depth", choice === "sum" ? null : 0));
-    const depth = slider(store, "Depth", "nm", (depthNm) => {
+    const depth = slider(store, "Slice", "nm", (depthNm) => {
         const { multislice: last } = store.state;
         if (last && last.slice_nm) store.set("depth", clamp(Math.floor(depthNm / last.slice_nm), 0, last.slices - 1));
     });
     const element = section("Depth below the entrance face", shown.element, depth.element);
-    element.hidden = true;
+    element.open = element.hidden = true;
     store.watch(["multislice", "depth"], () => {
         const { multislice: last, depth: slice } = store.state;
         element.hidden = !last || last.slices < 2;

@@ -91,6 +91,7 @@ main { flex: 1; min-height: 0; padding: 8px; }
 }
 .explore:has(> .transform:not([hidden])) > .image { grid-area: image; }
 .depth { display: grid; grid-template: "slice side" minmax(0, 1fr) / minmax(0, 1fr) 320px; gap: 8px; }
+.depth .fit-row .primary { width: 140px; }
 .work {
     display: grid; gap: 8px; height: 100%;
     grid-template: "phase fft fft side" minmax(0, 2fr) "phase probe plate side" minmax(0, 1fr)

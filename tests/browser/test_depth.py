@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 
 def test_multislice_runs_and_the_slider_picks_its_slices(page, serve, scan, tmp_path):
-    page.goto(serve(*scan, "--thickness", 6, "--slices", 3, "--modes", 1, "--passes", 2, "--region", "0:32,0:40"))
+    page.goto(serve(*scan, "--thickness", 6, "--slices", 3, "--modes", 1, "--passes", 2))
     button(page, "Depth").click()
     button(page, "Run multislice").click()
     expect(page.get_by_text("The slices are")).to_contain_text("Pass 2", timeout=120_000)
@@ -18,6 +18,6 @@ def test_multislice_runs_and_the_slider_picks_its_slices(page, serve, scan, tmp_
 
     shown = page.locator(".slice .stage > canvas")
     before = shown.evaluate("canvas => canvas.toDataURL()")
-    enter(page, "Depth in nm", 5.5)
+    enter(page, "Slice in nm", 5.5)
     page.wait_for_function("([canvas, old]) => canvas.toDataURL() !== old", arg=[shown.element_handle(), before])
     np.testing.assert_array_equal(values(panel(page, "Slices")), slices[2])

@@ -12,6 +12,8 @@ enum { MOST_STARTS = 32, TRIAL_SIDE = 24, MOST_SLICES = 32 };
 static const double GAP = 0.28;
 /* Waves reach at least so many semiangles, and follow a wider detector up to the second figure. */
 static const double LEAST_REACH = 1.7, MOST_REACH = 3;
+/* A single slice is cheap, so its pixels take all that the disk passes on. */
+static const double LEAST_THIN_REACH = 2.1;
 /* A fit finds a crystal's thickness from within about a factor of two, and its focus from about this far. */
 static const double THICKNESSES[] = {1, 2.5, 5.5}, FOCUS_BASIN = 1.2;
 /* The noise is known to a few percent, so no fit counts as leaving less than this share of the signal. */
@@ -134,14 +136,15 @@ static double farthest_nm(const sb_optics *optics)
     return fabs(optics->lens_nm[0]) + optics->lens_nm[1] + optics->depth_nm / 2;
 }
 
-static void choose_grid(const sb_job *job, double defocus_nm, double most_reach, int *side, int *bin)
+static void choose_grid(const sb_job *job, double defocus_nm, double least_reach, double most_reach, int *side,
+                        int *bin)
 {
     const sb_multislice_options *given = &job->options->multislice;
     const sb_optics *optics = &job->optics;
     const int *detector = job->scan->reader->info.detector;
     const double reach = 0.5 * SB_MIN(detector[0], detector[1]) * optics->detector_step_mrad / optics->semiangle_mrad;
     *bin = given->detector_bin ? given->detector_bin : sb_wave_bin(optics, defocus_nm);
-    *side = given->grid ? given->grid : sb_wave_side(optics, *bin, fmax(LEAST_REACH, fmin(most_reach, 0.95 * reach)));
+    *side = given->grid ? given->grid : sb_wave_side(optics, *bin, fmax(least_reach, fmin(most_reach, 0.95 * reach)));
 }
 
 static double rest_ratio(const sb_trial_fit *rival, const sb_trial_fit *best)
@@ -190,7 +193,7 @@ static sb_status run_search(sb_scope *scope, search *s, sb_multislice_plan *plan
         s->trials.total += SB_MIN(s->count, ROUNDS[i].most_a_branch * branches) * ROUNDS[i].passes;
     s->trials.total += measures_drift(job) * SB_DRIFT_PASSES;
     int side = 0, bin = 0;
-    choose_grid(job, defocus_nm, LEAST_REACH, &side, &bin);
+    choose_grid(job, defocus_nm, LEAST_REACH, LEAST_REACH, &side, &bin);
     SB_TRY(sb_wave_grid_make(scope, job, &job->optics, side, bin, &s->trials.grid, err));
     SB_TRY(
         sb_patterns_open(job, &s->trials.grid, sb_trial_raster(job, TRIAL_SIDE, TRIAL_SIDE), &s->trials.patterns, err));
@@ -220,7 +223,8 @@ sb_status sb_multislice_plan_make(const sb_job *job, sb_multislice_plan *plan, s
     sb_optics *optics = &plan->start.optics;
     if (given->thickness_nm > 0)
         optics->depth_nm = given->thickness_nm;
-    choose_grid(job, farthest_nm(optics), MOST_REACH, &plan->side, &plan->bin);
+    choose_grid(job, farthest_nm(optics), optics->depth_nm > 0 ? LEAST_REACH : LEAST_THIN_REACH, MOST_REACH,
+                &plan->side, &plan->bin);
     plan->slices = given->slices ? given->slices : sb_slices_for(job, optics, GAP, MOST_SLICES);
     /* The source's blur takes three modes, and the spread of the focus a fourth. */
     plan->modes = given->modes ? given->modes : job->direct.fit.problems & SB_NO_SIGNAL ? 1 : 4;

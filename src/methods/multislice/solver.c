@@ -92,11 +92,12 @@ static void set_rates(sb_solver *s)
     s->rates[SB_AT_WIDENING] = WIDENING_RATE;
     s->rates[SB_AT_BACKGROUND] = BACKGROUND_RATE;
     s->rates[SB_AT_THICKNESS] = fitted * thick * !options->multislice.thickness_nm * THICKNESS_RATE;
+    const double extent = fmax(5, fmax(p->size[0] * p->step[0], p->size[1] * p->step[1]));
     for (int axis = 0; axis < 2; axis++) {
         s->rates[SB_AT_TILT + axis] =
             fitted * thick * !options->no_tilt * TILT_RATE / fmax(1, s->state.globals[SB_AT_THICKNESS]);
         for (int i = 0; i < 2; i++)
-            s->rates[SB_AT_DISTORTION + 2 * i + axis] = DISTORTION_RATE / fmax(5, p->size[axis] * p->step[axis]);
+            s->rates[SB_AT_DISTORTION + 2 * i + axis] = DISTORTION_RATE / extent;
     }
 }
 
@@ -328,6 +329,10 @@ static void learn(sb_solver *s, const sb_pace *pace, size_t count, bool gaps)
         sb_probe_modes_learn(&s->probe, s->waves, (float)(pace->probe_step / (2.0 * (double)count)));
     memcpy(slopes + SB_AT_LENS, probe.by_lens, sizeof probe.by_lens);
     move_positions(s, pace, count, slopes + SB_AT_DISTORTION);
+    if (!pace->settled) { /* jitter and a poor object would shear the raster, so it only turns */
+        slopes[SB_AT_DISTORTION + 1] -= slopes[SB_AT_DISTORTION + 2];
+        slopes[SB_AT_DISTORTION + 2] = -slopes[SB_AT_DISTORTION + 1];
+    }
     if (gaps)
         add_travel_slopes(s, count, &probe, slopes);
     /* A thicker stack grows downwards, since a crystal's waves depend most on the focus at its entrance face. */

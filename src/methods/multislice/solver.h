@@ -32,7 +32,7 @@ typedef struct {
     double probe_step;            /* of the modes' shapes, in Newton steps */
     double position_step;
     double global_step_rad;
-    bool settled;   /* the raster may stretch and the source change its width, which a poor object would bias */
+    bool settled;   /* the raster may strain and the source change its width, which a poor object would bias */
     int gap_period; /* the thickness and the tilt learn from one batch in so many, since that costs more */
 } sb_pace;
 
