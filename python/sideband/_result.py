@@ -85,7 +85,7 @@ class Result:
         context.run(lib.sb_result_save_in, context.handle, self._handle, encode(folder), switch(overwrite))
 
     def export(self, program: str, *, as_stored: bool = False) -> dict[str, Any]:
-        """The optics in the names, units and signs of "quantem", "py4dstem", "abtem" or "ptyrad". See `sideband.export`."""
+        """The optics in the names, units and signs of "quantem", "py4dstem", "abtem" or "ptyrad"."""
         if not self.trusted:
             warn("these optics are not trusted; see the result's warnings")
         return export(self, program, as_stored=as_stored)

@@ -88,7 +88,7 @@ void sb_add_optics_facts(sb_facts *facts, const sb_result *result)
     for (int term = 0; term < SB_LENS_TERMS; term++)
         add_lens_term(facts, result, term);
     if (o->depth_nm > 0) {
-        const bool spread_known = o->focal_spread_nm >= 0 || sb_result_is_multislice(result);
+        const bool spread_known = o->focal_spread_nm >= 0;
         say(add_value(facts, spread_known ? "thickness" : "depth", &o->depth_nm, &sigma->depth_nm, 1, " nm"), "%s",
             spread_known ? "" : ", thickness and focal spread together");
         add_value(facts, "specimen tilt", o->tilt_mrad, sigma->tilt_mrad, 2, " mrad");
