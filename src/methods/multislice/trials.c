@@ -12,7 +12,9 @@ static const double TRIAL_STEP = 0.45;
 /* Slices must explain this much more of the signal than a single one, and of the noise, which they could by luck. */
 static const double WORTH_SLICING = 0.02, WORTH_SLICING_OF_NOISE = 0.003;
 /* Drift strains a raster by about the first share. The second raises the error well above its scatter between fits. */
-static const double USUAL_STRAIN = 0.015, STRAIN_STEP = 0.06, MOST_STRAIN = 0.03;
+static const double USUAL_STRAIN = 0.015, STRAIN_STEP = 0.06;
+/* A larger strain is likelier to be an error of the optics, which must not distort the image. */
+static const double MOST_STRAIN = 0.025;
 /* Where the signal is below the noise, smaller steps are tried for as long as they predict better. */
 static const double SMALLER_STEP = 0.4, FAINT_SIGNAL = 1;
 enum { MOST_SMALLER_STEPS = 3, STEP_TRIAL_PASSES = 3 };
@@ -201,7 +203,8 @@ sb_status sb_trials_measure_drift(sb_scope *scope, sb_trials *s, sb_geometry *ge
     }
     const double slope = (sides[1].fitted_error - sides[0].fitted_error) / 2;
     const double curvature = sides[0].fitted_error + sides[1].fitted_error - 2 * middle.fitted_error;
-    if (curvature > 0)
-        stretch(s->job, geometry, fmax(-MOST_STRAIN, fmin(MOST_STRAIN, -STRAIN_STEP * slope / (curvature + prior))));
+    const double strain = -STRAIN_STEP * slope / (curvature + prior);
+    if (curvature > 0 && fabs(strain) < MOST_STRAIN)
+        stretch(s->job, geometry, strain);
     return SB_OK;
 }
