@@ -77,6 +77,7 @@ def test_a_thick_oxide_comes_out_in_true_radians(sideband, tmp_path):
 
     turned = scan.run(tmp_path / "turned", "--rotation", 310, "--flip=false", "--thickness", 10, "--passes", 3)
     assert not turned["fit"]["trusted"]
+    assert {"branch_contradicted", "contrast_contradicted", "multislice_stuck"} & set(codes(turned))
 
 
 @pytest.mark.plain_build

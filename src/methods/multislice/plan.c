@@ -18,6 +18,8 @@ static const double LEAST_THIN_REACH = 2.1;
 static const double THICKNESSES[] = {1, 2.5, 5.5}, FOCUS_BASIN = 1.2;
 /* The noise is known to a few percent, so no fit counts as leaving less than this share of the signal. */
 static const double LEAST_REST = 0.03;
+/* The factor by which other scan steps are tried. */
+static const double OTHER_STEP = 1.25;
 
 typedef struct {
     const sb_job *job;
@@ -97,7 +99,7 @@ static void list_starts(search *s)
     const sb_job *job = s->job;
     const sb_optics optics = sb_direct_fit_serves(job) ? job->optics : plain_optics(job);
     add_branch_starts(s, &optics, false);
-    if (sb_branch_is_known(job))
+    if (sb_branch_is_known(job) && sb_direct_fit_serves(job)) /* else the other branch also tests a given rotation */
         return;
     sb_optics other = sb_optics_other_branch(&optics);
     for (int term = 0; term < SB_LENS_TERMS; term++)
@@ -149,17 +151,19 @@ static void choose_grid(const sb_job *job, double defocus_nm, double least_reach
 
 static double rest_ratio(const sb_trial_fit *rival, const sb_trial_fit *best)
 {
-    return 1 + (rival->unexplained - best->unexplained) / fmax(LEAST_REST, best->unexplained);
+    const double offset = fmax(0, LEAST_REST - fmin(rival->unexplained, best->unexplained));
+    return (rival->unexplained + offset) / (best->unexplained + offset);
 }
 
 /* A thin specimen's other branch fits as well, with the phase negated. Then only the peaks of atoms tell them apart. */
-static void choose_start(const search *s, sb_multislice_plan *plan)
+static const sb_trial_fit *choose_start(const search *s, sb_multislice_plan *plan)
 {
     const sb_trial_fit *best = s->starts, *rival = best;
     while (rival < s->starts + s->count - 1 && rival->turned == best->turned)
         rival++;
     if (rival->turned != best->turned) {
-        if (rest_ratio(rival, best) < SB_CLEAR_RIVAL_RATIO && rival->skewness > best->skewness) {
+        const bool more_like_atoms = rest_ratio(rival, best) < SB_CLEAR_RIVAL_RATIO && rival->skewness > best->skewness;
+        if (sb_branch_is_known(s->job) ? best->turned : more_like_atoms) {
             best = rival;
             rival = s->starts;
         }
@@ -167,6 +171,29 @@ static void choose_start(const search *s, sb_multislice_plan *plan)
         plan->skewness_lead = best->skewness - rival->skewness;
     }
     plan->start = best->geometry;
+    return best;
+}
+
+/* A thick crystal also fits fairly well with a wrong step, and a thickness to match, which the direct fit cannot see.
+ */
+static sb_status try_other_steps(search *s, const sb_trial_fit *best, int passes, sb_multislice_plan *plan,
+                                 sb_error *err)
+{
+    for (int side = 0; side < 2; side++) {
+        const double factor = side ? OTHER_STEP : 1 / OTHER_STEP;
+        sb_trial_fit other = *best;
+        sb_optics *optics = &other.geometry.optics;
+        optics->scan_step_A[0] *= factor;
+        optics->scan_step_A[1] *= factor;
+        optics->lens_nm[0] *= factor;
+        optics->depth_nm *= factor;
+        SB_TRY(sb_trials_fit(&s->trials, &other, passes, err));
+        if (!(rest_ratio(&other, best) > plan->other_step_ratio)) {
+            plan->other_step_ratio = rest_ratio(&other, best);
+            plan->other_step_factor = factor;
+        }
+    }
+    return SB_OK;
 }
 
 /* In a short scan, a strain moves nothing by much. */
@@ -191,7 +218,7 @@ static sb_status run_search(sb_scope *scope, search *s, sb_multislice_plan *plan
         defocus_nm = fmax(defocus_nm, farthest_nm(&s->starts[i].geometry.optics));
     for (size_t i = first; i < end; i++)
         s->trials.total += SB_MIN(s->count, ROUNDS[i].most_a_branch * branches) * ROUNDS[i].passes;
-    s->trials.total += measures_drift(job) * SB_DRIFT_PASSES;
+    s->trials.total += measures_drift(job) * SB_DRIFT_PASSES + !sb_direct_fit_serves(job) * 2 * ROUNDS[end - 1].passes;
     int side = 0, bin = 0;
     choose_grid(job, defocus_nm, LEAST_REACH, LEAST_REACH, &side, &bin);
     SB_TRY(sb_wave_grid_make(scope, job, &job->optics, side, bin, &s->trials.grid, err));
@@ -202,7 +229,9 @@ static sb_status run_search(sb_scope *scope, search *s, sb_multislice_plan *plan
         SB_TRY(sb_trials_choose_step(&s->trials, s->starts, err));
     for (size_t i = first; i < end; i++)
         SB_TRY(run_round(s, ROUNDS[i].most_a_branch, ROUNDS[i].passes, err));
-    choose_start(s, plan);
+    const sb_trial_fit *best = choose_start(s, plan);
+    if (!sb_direct_fit_serves(job))
+        SB_TRY(try_other_steps(s, best, ROUNDS[end - 1].passes, plan, err));
     return measures_drift(job) ? sb_trials_measure_drift(scope, &s->trials, &plan->start, err) : SB_OK;
 }
 
@@ -214,7 +243,8 @@ sb_status sb_multislice_plan_make(const sb_job *job, sb_multislice_plan *plan, s
     SB_NEW_IN(s, &scope, 1, "the search", err);
     s->job = s->trials.job = job;
     s->trials.step = given->update_step > 0 ? given->update_step : 1;
-    *plan = (sb_multislice_plan){.start = {.optics = job->optics}, .rival_ratio = NAN, .skewness_lead = NAN};
+    *plan = (sb_multislice_plan){
+        .start = {.optics = job->optics}, .rival_ratio = NAN, .skewness_lead = NAN, .other_step_ratio = NAN};
     const bool searches = !job->options->no_fit && !(job->direct.fit.problems & SB_NO_SIGNAL);
     const sb_status status = searches ? run_search(&scope, s, plan, err) : SB_OK;
     plan->step = s->trials.step;

@@ -9,6 +9,7 @@ typedef struct {
     int starts;           /* how many were tried */
     double rival_ratio;   /* the other branch's unexplained signal over this one's; NaN if it was not tried */
     double skewness_lead; /* of this branch's image over the other's */
+    double other_step_factor, other_step_ratio; /* the better of two other scan steps, and its ratio likewise */
 } sb_multislice_plan;
 
 /* A ratio that settles the branch by itself. */

@@ -14,6 +14,8 @@ static const double NOISE_DOUBT = 0.03;
 static const double LEAST_HELD_GAIN = 0.5;
 /* Where both branches fit, the image must be this much more skewed than the other branch's, and fit about as well. */
 static const double LEAST_SKEWNESS_LEAD = 0.7, LEAST_RIVAL_RATIO = 0.9;
+/* Another scan step that leaves less than this share as much unexplained is clearly better. */
+static const double MOST_BETTER_STEP_RATIO = 0.8;
 
 static void judge_errors(sb_job *job, const sb_course *course)
 {
@@ -50,11 +52,24 @@ sb_status sb_multislice_judge(sb_job *job, const sb_multislice_plan *plan, const
     double skew_sigmas = 0;
     SB_TRY(sb_skew_sigmas(job->scan->context->cpu, phase->values, phase->size, phase->pixel_A, &skew_sigmas, err));
     judge_errors(job, course);
+    if (job->warning_count == warnings && plan->other_step_ratio < MOST_BETTER_STEP_RATIO)
+        sb_job_warn(
+            job, "wrong_step",
+            "A scan step about %.1f times the one used explains the patterns clearly better, so the scale bar and "
+            "the thickness are wrong. Check --step (in angstroms) and --semiangle.",
+            plan->other_step_factor);
     const double rotation_deg = job->optics.rotation_deg;
     if (job->warning_count == warnings && skew_sigmas < -SB_LEAST_BRANCH_SIGMAS)
         sb_job_warn(job, "contrast_contradicted",
                     "Matter comes out as pits in the slices, not as peaks. Unless the specimen is mostly holes, the "
                     "contrast is reversed: try --rotation %.1f.",
+                    sb_wrap_deg(rotation_deg + 180));
+    else if (job->warning_count == warnings && sb_branch_is_known(job) &&
+             (plan->rival_ratio < 1 / SB_CLEAR_RIVAL_RATIO ||
+              (plan->rival_ratio < SB_CLEAR_RIVAL_RATIO && plan->skewness_lead < -LEAST_SKEWNESS_LEAD)))
+        sb_job_warn(job, "branch_contradicted",
+                    "Slices suit the patterns better with a rotation of %.1f degrees than with the one that was given, "
+                    "so the contrast may be reversed. Leave out --rotation.",
                     sb_wrap_deg(rotation_deg + 180));
     else if (job->warning_count == warnings && !sb_branch_is_known(job) &&
              !(plan->rival_ratio > SB_CLEAR_RIVAL_RATIO) &&
@@ -65,6 +80,7 @@ sb_status sb_multislice_judge(sb_job *job, const sb_multislice_plan *plan, const
                     "contrast and the order of the slices may be reversed. Give the microscope's --rotation.",
                     sb_wrap_deg(rotation_deg + 180), rotation_deg);
     job->trust_withheld = job->warning_count > warnings;
+    json_object_set_new(job->record, "other_step_ratio", sb_json_number(plan->other_step_ratio));
     json_object_set_new(job->record, "skew_sigmas", sb_json_number(skew_sigmas));
     json_object_set_new(job->record, "skewness_lead", sb_json_number(plan->skewness_lead));
     json_object_set_new(job->record, "other_branch_ratio", sb_json_number(plan->rival_ratio));
