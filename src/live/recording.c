@@ -1,12 +1,12 @@
 #include "live/recording.h"
 
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/input.h"
+#include "base/text.h"
 #include "queue/index.h"
 #include "queue/listing.h"
 #include "write/arina.h"
@@ -89,30 +89,23 @@ int sb_layout_rows_within(const sb_scan_layout *layout, size_t frames)
 
 /* ---- The report ---- */
 
-static __attribute__((format(printf, 2, 3))) void add(sb_frames_report *report, const char *format, ...)
-{
-    const size_t used = strlen(report->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(report->text + used, sizeof report->text - used, format, arguments);
-    va_end(arguments);
-}
+#define ADD(report, ...) sb_append((report)->text, sizeof(report)->text, __VA_ARGS__)
 
 static void list_gaps(sb_frames_report *report, const sb_data_file *file, sb_data_counts counts)
 {
     size_t left = counts.extent - counts.held;
-    add(report, " %zu %s missing and stored as blank; counting from 0:", left, left == 1 ? "is" : "are");
+    ADD(report, " %zu %s missing and stored as blank; counting from 0:", left, left == 1 ? "is" : "are");
     for (size_t frame = 0, gaps = 0; left && frame < counts.extent && gaps < MOST_LISTED_GAPS; frame++) {
         const size_t first = frame;
         while (frame < counts.extent && !sb_data_file_has(file, frame))
             frame++;
         if (frame > first)
-            add(report, "%s %zu", gaps++ ? "," : "", first);
+            ADD(report, "%s %zu", gaps++ ? "," : "", first);
         if (frame > first + 1)
-            add(report, " to %zu", frame - 1);
+            ADD(report, " to %zu", frame - 1);
         left -= SB_MIN(left, frame - first);
     }
-    add(report, left ? " and %zu more." : ".", left);
+    ADD(report, left ? " and %zu more." : ".", left);
 }
 
 static sb_frames_report describe(sb_data_file *file, const sb_tally *tally)
@@ -122,24 +115,24 @@ static sb_frames_report describe(sb_data_file *file, const sb_tally *tally)
     sb_frames_report report = {0};
     if (counts.held == frames) {
         report.kind = tally->late + tally->repeated + tally->malformed ? SB_REPORT_WHOLE : SB_REPORT_FLAWLESS;
-        add(&report, WHOLE "%zu frames arrived.", frames);
+        ADD(&report, WHOLE "%zu frames arrived.", frames);
     } else if (!tally->ending) {
         report.kind = SB_REPORT_ARRIVING;
-        add(&report, ARRIVING "%zu of %zu frames arrived, and the series had not ended.", counts.held, frames);
+        ADD(&report, ARRIVING "%zu of %zu frames arrived, and the series had not ended.", counts.held, frames);
     } else {
         report.kind = SB_REPORT_LACKING;
-        add(&report, "Only %zu of %zu frames arrived.", counts.held, frames);
+        ADD(&report, "Only %zu of %zu frames arrived.", counts.held, frames);
     }
     if (tally->ending && counts.extent < frames)
-        add(&report, " It was cut off, and lacks the last %zu, because %s.", frames - counts.extent, tally->ending);
+        ADD(&report, " It was cut off, and lacks the last %zu, because %s.", frames - counts.extent, tally->ending);
     if (counts.held < counts.extent)
         list_gaps(&report, file, counts);
     if (tally->late)
-        add(&report, " Late, and put in place: %zu.", tally->late);
+        ADD(&report, " Late, and put in place: %zu.", tally->late);
     if (tally->repeated)
-        add(&report, " Repeated, and kept once: %zu.", tally->repeated);
+        ADD(&report, " Repeated, and kept once: %zu.", tally->repeated);
     if (tally->malformed)
-        add(&report, " Malformed, and skipped: %zu.", tally->malformed);
+        ADD(&report, " Malformed, and skipped: %zu.", tally->malformed);
     return report;
 }
 
@@ -160,7 +153,7 @@ sb_frames_report sb_write_frames_report(const char *master, sb_data_file *file, 
     if (fd >= 0)
         close(fd);
     if (!written)
-        add(&report, " " SB_FRAMES_REPORT " could not be written.");
+        ADD(&report, " " SB_FRAMES_REPORT " could not be written.");
     return report;
 }
 

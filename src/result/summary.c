@@ -1,10 +1,10 @@
 /* The record in words: values with their error bars, and the command that repeats the job. */
 #include <math.h>
-#include <stdarg.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/numbers.h"
+#include "base/text.h"
 #include "result/multislice_report.h"
 #include "result/record.h"
 #include "result/report.h"
@@ -18,29 +18,22 @@ static sb_fact *start(sb_facts *facts, const char *label)
     return fact;
 }
 
-static __attribute__((format(printf, 2, 3))) void say(sb_fact *fact, const char *format, ...)
-{
-    const size_t used = strlen(fact->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(fact->text + used, sizeof fact->text - used, format, arguments);
-    va_end(arguments);
-}
+#define SAY(fact, ...) sb_append((fact)->text, sizeof(fact)->text, __VA_ARGS__)
 
 /* With an error bar, both are rounded to its first digit, or to its second if the first is 1 or 2. */
 static void say_value(sb_fact *fact, double value, double sigma, const char *unit)
 {
     if (!(sigma > 0)) {
-        say(fact, "%.5g%s", value, unit);
+        SAY(fact, "%.5g%s", value, unit);
         return;
     }
     const double place = fmax(-9, floor(log10(sigma / 3))), last = pow(10, place);
     value = round(value / last) * last + 0; /* never -0 */
     sigma = round(sigma / last) * last;
     if (fmax(fabs(value), sigma) < 1e7)
-        say(fact, "%.*f ± %.*f%s", (int)fmax(0, -place), value, (int)fmax(0, -place), sigma, unit);
+        SAY(fact, "%.*f ± %.*f%s", (int)fmax(0, -place), value, (int)fmax(0, -place), sigma, unit);
     else
-        say(fact, "%.3g ± %.2g%s", value, sigma, unit);
+        SAY(fact, "%.3g ± %.2g%s", value, sigma, unit);
 }
 
 static sb_fact *add_value(sb_facts *facts, const char *label, const double *values, const double *sigmas, size_t count,
@@ -70,7 +63,7 @@ static void add_lens_term(sb_facts *facts, const sb_result *result, int term)
               (const char *[]){" nm", " µm", " mm"}[scale]);
     if (m == 0)
         return;
-    say(fact, " at ");
+    SAY(fact, " at ");
     say_value(fact, optics->lens_deg[term], sigma->lens_deg[term], "°");
 }
 
@@ -83,13 +76,13 @@ void sb_add_optics_facts(sb_facts *facts, const sb_result *result)
               " Å");
     add_value(facts, "detector step", &o->detector_step_mrad, &sigma->detector_step_mrad, 1, " mrad");
     add_value(facts, "disk centre", o->center_px, sigma->center_px, 2, " px");
-    say(add_value(facts, "rotation", &o->rotation_deg, &sigma->rotation_deg, 1, "°"), ", %smirrored",
+    SAY(add_value(facts, "rotation", &o->rotation_deg, &sigma->rotation_deg, 1, "°"), ", %smirrored",
         o->flip == 1 ? "" : "not ");
     for (int term = 0; term < SB_LENS_TERMS; term++)
         add_lens_term(facts, result, term);
     if (o->depth_nm > 0) {
         const bool spread_known = o->focal_spread_nm >= 0;
-        say(add_value(facts, spread_known ? "thickness" : "depth", &o->depth_nm, &sigma->depth_nm, 1, " nm"), "%s",
+        SAY(add_value(facts, spread_known ? "thickness" : "depth", &o->depth_nm, &sigma->depth_nm, 1, " nm"), "%s",
             spread_known ? "" : ", thickness and focal spread together");
         add_value(facts, "specimen tilt", o->tilt_mrad, sigma->tilt_mrad, 2, " mrad");
     }
@@ -100,7 +93,7 @@ void sb_add_optics_facts(sb_facts *facts, const sb_result *result)
 static void add_known(sb_facts *facts, const char *label, double value, int digits, const char *rest)
 {
     if (isfinite(value))
-        say(start(facts, label), "%.*g%s", fabs(value) < 100 ? digits : 9, fabs(value) < 100 ? value : round(value),
+        SAY(start(facts, label), "%.*g%s", fabs(value) < 100 ? digits : 9, fabs(value) < 100 ? value : round(value),
             rest);
 }
 
@@ -118,7 +111,7 @@ void sb_add_quality_facts(sb_facts *facts, const sb_result *result)
     if (!isfinite(record->quality.resolution_A))
         return;
     const char *limit = record->resolution_limit;
-    say(start(facts, "resolution"), "%.3g Å, limited by %s (ring correlation above %.3g)", record->quality.resolution_A,
+    SAY(start(facts, "resolution"), "%.3g Å, limited by %s (ring correlation above %.3g)", record->quality.resolution_A,
         limit ? limit : "noise", record->ring_threshold);
 }
 
@@ -128,9 +121,9 @@ static void add_dose(sb_facts *facts, const sb_record *record)
         return;
     const double last = pow(10, floor(log10(record->dose_e_per_A2)) - 2);
     sb_fact *fact = start(facts, "dose");
-    say(fact, "%.9g electrons per Å²", round(record->dose_e_per_A2 / last) * last);
+    SAY(fact, "%.9g electrons per Å²", round(record->dose_e_per_A2 / last) * last);
     if (record->counts_per_electron != 1)
-        say(fact, ", at %.3g counts an electron by the noise", record->counts_per_electron);
+        SAY(fact, ", at %.3g counts an electron by the noise", record->counts_per_electron);
 }
 
 static void add_series(sb_facts *facts, const sb_result *result)
@@ -139,7 +132,7 @@ static void add_series(sb_facts *facts, const sb_result *result)
     const char *source = json_string_value(json_object_get(series, "drift_from"));
     if (!source)
         return;
-    say(start(facts, "series"), "%.0f of %zu scans summed, with the shear from the %s",
+    SAY(start(facts, "series"), "%.0f of %zu scans summed, with the shear from the %s",
         sb_json_double(json_object_get(series, "used")), json_array_size(json_object_get(series, "scans")), source);
     add_known(facts, "closure", sb_json_double(json_object_get(series, "closure_A")), 2,
               " Å rms, round triples of scans");
@@ -152,22 +145,22 @@ void sb_add_job_facts(sb_facts *facts, const sb_result *result)
     const char *device = sb_record_of(result)->device;
     if (phase) {
         sb_fact *fact = start(facts, "image");
-        say(fact, "%s, %d x %d pixels of %.4g", method ? method : "phase", phase->size[0], phase->size[1],
+        SAY(fact, "%s, %d x %d pixels of %.4g", method ? method : "phase", phase->size[0], phase->size[1],
             phase->pixel_A[0]);
         if (phase->pixel_A[1] != phase->pixel_A[0])
-            say(fact, " x %.4g", phase->pixel_A[1]);
-        say(fact, " Å");
+            SAY(fact, " x %.4g", phase->pixel_A[1]);
+        SAY(fact, " Å");
     }
     add_series(facts, result);
     add_dose(facts, sb_record_of(result));
     if (device) /* without the reason for its choice */
-        say(start(facts, "device"), "%.*s", (int)strcspn(device, ";"), device);
+        SAY(start(facts, "device"), "%.*s", (int)strcspn(device, ";"), device);
     const char *stage = NULL;
     json_t *seconds = NULL;
     sb_fact *times = NULL;
     json_object_foreach ((json_t *)sb_record_at(result, "provenance.times_s"), stage, seconds) {
         times = times ? times : start(facts, "time");
-        say(times, "%s%s %.2f s", *times->text ? ", " : "", stage, sb_json_double(seconds));
+        SAY(times, "%s%s %.2f s", *times->text ? ", " : "", stage, sb_json_double(seconds));
     }
 }
 
