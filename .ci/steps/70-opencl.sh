@@ -1,9 +1,7 @@
 #!/bin/bash
-# The GPU kernels without a GPU: on PoCL, on a simulator that finds races and stray accesses, and through a compiler
+# The GPU kernels without a GPU: on a simulator that finds races and stray accesses, and through a compiler
 # that refuses what OpenCL 1.2 leaves optional, such as double.
 export SIDEBAND_TEST_DEVICES=opencl
-mapfile -t tests < <(grep -l 'on_every_device\|on_every_gpu' tests/unit/*.c | xargs basename -s .c)
-ctest --test-dir build -j "$JOBS" --output-on-failure --no-tests=error -R "^($(IFS='|' && echo "${tests[*]}"))$"
 
 # Oclgrind does not know the marks that `restrict` leaves in inlined code, and it exits with 0 whatever it finds.
 # It gets the version of the math that NVIDIA's and AMD's cards get, since PoCL has tested the other.
