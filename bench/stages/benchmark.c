@@ -34,7 +34,7 @@ sb_status sb_bench_open(sb_bench *bench, const sb_options *options, sb_error *er
 static sb_status read_once(sb_bench *bench, const sb_buffer *buffer, sb_error *err)
 {
     return bench->device->kind == SB_DEVICE_CPU ? sb_cpu_stream(bench->device, buffer, err)
-                                                : sb_gpu_stream(bench->device, buffer, err);
+                                                : sb_gpu_read_through(bench->device, buffer, err);
 }
 
 /* The best of several reads of a buffer that no cache holds. It is written first, or all its pages might be one. */

@@ -1,7 +1,7 @@
 /* Regions of the detector that hold no data: a beam stop's shadow, gaps between modules and clusters of bad pixels.
  * Their neighbours cannot stand in for them, so they leave the sums. */
 #pragma once
-#include "detector/drift.h"
+#include "detector/descan.h"
 
 /* The values of a mask of holes. */
 enum { SB_HOLE_NONE, SB_HOLE_BAD_PIXELS, SB_HOLE_SHADOW, SB_HOLE_PASSED, SB_HOLE_KINDS };

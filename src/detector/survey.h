@@ -1,7 +1,7 @@
 /* A first look at a scan, from a small sample of its frames: where the disk goes, and which pixels are faulty. It
  * depends on the file alone, so every run agrees on it. */
 #pragma once
-#include "detector/drift.h"
+#include "detector/descan.h"
 #include "read/reader.h"
 
 /* The values of a bad-pixel mask. Shade shows only in the result. */

@@ -26,7 +26,7 @@ static inline int sb_kept_waves(const sb_model_shape *shape, sb_wanted wanted)
 
 typedef struct {
     const sb_buffer *patterns; /* [slots][side][side] */
-    const sb_exposure *exposures;
+    const sb_placed_pattern *placements;
     size_t count;
     sb_wanted wanted;
 } sb_batch;
@@ -37,7 +37,7 @@ typedef struct sb_multislice_steps {
                          sb_buffer *patterns, sb_error *);
     /* Fills `fits`, on the host. From SB_FIND_SLOPES on, it adds to the model's slopes and probe_slopes, in the
      * batch's order. */
-    sb_status (*evaluate)(sb_device *, sb_multislice_model *, const sb_batch *, sb_exposure_fit *fits, sb_error *);
+    sb_status (*evaluate)(sb_device *, sb_multislice_model *, const sb_batch *, sb_pattern_fit *fits, sb_error *);
     /* Steps the object, makes its transmission, and clears its slopes. */
     sb_status (*update)(sb_device *, sb_multislice_model *, const sb_update_rule *, sb_error *);
 } sb_multislice_steps;

@@ -23,7 +23,7 @@ typedef struct {
     int top, left;  /* of the wave's window in the object */
     float shift[2]; /* of the probe from there, in pixels: along the object's row, and then along its column */
     int slot;       /* which of the prepared patterns */
-} sb_exposure;
+} sb_placed_pattern;
 
 /* Slopes are those of the negative logarithm of the likelihood. */
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
     float by_shift[2];
     /* By a phase of a, b, aa, ab and bb radians in the propagator, where (a, b) is a cell less half the side. */
     float by_gap[SB_GAP_MOMENTS];
-} sb_exposure_fit;
+} sb_pattern_fit;
 
 /* How a box of detector pixels becomes the cells of a wave. */
 typedef struct {

@@ -93,7 +93,7 @@ static sb_status open_gpu(sb_context *context, sb_device_kind kind, sb_error *er
     sb_device *gpu = NULL;
     SB_TRY(sb_gpu_open(&context->host, &request, &gpu, err));
     /* A driver can start and still be unable to run our kernels. */
-    const sb_status status = sb_gpu_stream(gpu, &(sb_buffer){0}, err);
+    const sb_status status = sb_gpu_read_through(gpu, &(sb_buffer){0}, err);
     if (status == SB_OK)
         context->gpu = gpu;
     else

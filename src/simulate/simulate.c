@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "base/output.h"
-#include "detector/drift.h"
+#include "detector/descan.h"
 #include "device/cpu/cpu.h"
 #include "runtime/context.h"
 #include "simulate/raster.h"

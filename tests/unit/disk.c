@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "base/regression.h"
-#include "detector/drift.h"
+#include "detector/descan.h"
 
 #include <cmocka.h>
 

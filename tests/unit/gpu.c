@@ -31,19 +31,19 @@ static void check_transfers(sb_device *device)
 {
     enum { WORDS = 1200 };
     sb_error err;
-    sb_transfer_buffer transfer;
+    sb_staging_buffer transfer;
     uint64_t seed = 1;
-    assert_ok(sb_transfer_create(device, WORDS * sizeof(uint32_t), "a transfer buffer", &transfer, &err));
+    assert_ok(sb_staging_create(device, WORDS * sizeof(uint32_t), "a transfer buffer", &transfer, &err));
     assert_int_equal(fold_on_device(device, &transfer.on_device), 0);
     for (int round = 0; round < 3; round++) {
         uint32_t *words = transfer.pinned.host, expected = 0;
         for (int i = 0; i < WORDS; i++)
             expected ^= words[i] = (uint32_t)sb_random(&seed);
-        assert_ok(sb_transfer_send(device, &transfer, transfer.on_device.bytes, &err));
-        assert_ok(sb_transfer_join(device, &err));
+        assert_ok(sb_staging_send(device, &transfer, transfer.on_device.bytes, &err));
+        assert_ok(sb_staging_join(device, &err));
         assert_int_equal(fold_on_device(device, &transfer.on_device), expected);
     }
-    sb_transfer_release(device, &transfer);
+    sb_staging_release(device, &transfer);
 }
 
 static void kernels_read_what_a_transfer_sent(void **state)
@@ -142,7 +142,7 @@ static void check_transform(sb_device *device, int rows, int columns, size_t cou
     for (size_t i = 0; i < count * area; i++)
         in[i] = (float)(sb_random_unit(&seed) - 0.5) + I * (float)(sb_random_unit(&seed) - 0.5);
     assert_ok(sb_gpu_scratch_from(device, 0, in, bytes, &buffer, &err));
-    assert_ok(sb_gpu_transform(device, &buffer, (int[]){rows, columns}, count, &err));
+    assert_ok(sb_gpu_fft2(device, &buffer, (int[]){rows, columns}, count, &err));
     assert_ok(device->memory->download(device, &buffer, 0, out, bytes, &err));
     for (int probe = 0; probe < 40; probe++) {
         const size_t at = sb_random(&seed) % (count * area), row = at % area / columns, column = at % columns;
@@ -217,7 +217,7 @@ static void check_cancelled_compiling(sb_device *device)
     device->host->user = &calls;
     device->host->stage = "loading";
     assert_int_equal(device->memory->allocate(device, 64, "a buffer", &buffer, &err), SB_CANCELLED);
-    assert_int_equal(sb_gpu_transform(device, &buffer, (int[]){1, 12}, 3, &err), SB_CANCELLED);
+    assert_int_equal(sb_gpu_fft2(device, &buffer, (int[]){1, 12}, 3, &err), SB_CANCELLED);
     assert_int_equal(calls, 2);
     assert_string_equal(device->host->stage, "loading");
 }

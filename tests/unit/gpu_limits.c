@@ -134,7 +134,7 @@ static void check_full_slices(sb_device *device)
         fake_scan_set(scan, i * PIXELS + 2, (long double)(sb_random(&seed) % (1U << (i % 31 ? 27 : 30))));
     }
     const held_scan held = hold(device, scan);
-    const size_t each = (sb_gpu_slices(device, SB_CELL, SIZE_MAX) << SB_SLICE_BITS) / PIXELS + 1;
+    const size_t each = (sb_gpu_split_count(device, SB_CELL, SIZE_MAX) << SB_SLICE_BITS) / PIXELS + 1;
     uint32_t *listed = malloc(PIXELS * each * sizeof *listed);
     for (size_t i = 0; i < PIXELS * each; i++)
         listed[i] = (uint32_t)(i / each);

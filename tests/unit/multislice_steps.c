@@ -10,14 +10,14 @@
 #include "base/random.h"
 #include "support/devices.h"
 
-enum { MOST_EXPOSURES = 3, PROBE = 0, OBJECT, BACKGROUND, SHIFT, GAP = SHIFT + 2, WAYS = GAP + SB_GAP_MOMENTS };
+enum { MOST_PLACEMENTS = 3, PROBE = 0, OBJECT, BACKGROUND, SHIFT, GAP = SHIFT + 2, WAYS = GAP + SB_GAP_MOMENTS };
 
 typedef struct {
     sb_model_shape shape;
     size_t cells, plane, count;
     float *transmission, *probe, *propagator, *weights, *patterns;
     float *object_way, *probe_way; /* random directions to move in */
-    sb_exposure exposures[MOST_EXPOSURES];
+    sb_placed_pattern placements[MOST_PLACEMENTS];
 } problem;
 
 static float *random_floats(size_t count, double low, double high, uint64_t *seed)
@@ -61,10 +61,10 @@ static problem make_problem(int side, int slices, int modes, size_t count)
     p.object_way = random_floats(2 * p.plane * slices, -1, 1, &seed);
     p.probe_way = random_floats(2 * p.cells * modes, -1, 1, &seed);
     for (size_t i = 0; i < count; i++)
-        p.exposures[i] = (sb_exposure){.top = (int)(7 - 3 * i),
-                                       .left = (int)(16 - 5 * i),
-                                       .shift = {(float)side / 2 + 0.3F, (float)side / 2 - 0.4F * (float)i},
-                                       .slot = (int)(count - 1 - i)};
+        p.placements[i] = (sb_placed_pattern){.top = (int)(7 - 3 * i),
+                                              .left = (int)(16 - 5 * i),
+                                              .shift = {(float)side / 2 + 0.3F, (float)side / 2 - 0.4F * (float)i},
+                                              .slot = (int)(count - 1 - i)};
     return p;
 }
 
@@ -117,8 +117,8 @@ static void transform(double complex *wave, size_t side, int sign)
 }
 
 /* Adds one mode's intensity, after moving so far in each of the ways. */
-static void add_mode(const problem *p, const sb_exposure *e, int mode, const double moves[WAYS], double *intensity,
-                     double *illumination)
+static void add_mode(const problem *p, const sb_placed_pattern *e, int mode, const double moves[WAYS],
+                     double *intensity, double *illumination)
 {
     const size_t side = (size_t)p->shape.side;
     double complex *wave = malloc(p->cells * sizeof *wave);
@@ -158,7 +158,7 @@ static score score_of(const problem *p, const double moves[WAYS], double *illumi
 {
     const int side = p->shape.side;
     score sum = {0};
-    for (const sb_exposure *e = p->exposures; e < p->exposures + p->count; e++) {
+    for (const sb_placed_pattern *e = p->placements; e < p->placements + p->count; e++) {
         double *intensity = calloc(p->cells, sizeof *intensity);
         for (int mode = 0; mode < p->shape.modes; mode++)
             add_mode(p, e, mode, moves, intensity, illumination);
@@ -246,7 +246,7 @@ static void assert_near(double got, double wanted, double tolerance)
 }
 
 /* A sum of so many random terms is about `side` times one of them, and rounding must stay far below that. */
-static void check_fits(const sb_exposure_fit *fits, sb_wanted wanted)
+static void check_fits(const sb_pattern_fit *fits, sb_wanted wanted)
 {
     const double side = current.problem.shape.side;
     double error = 0, slopes[WAYS] = {0};
@@ -282,8 +282,9 @@ static void check_slopes(sb_device *device)
                                  .propagator = buffer_of(device, p->propagator, 2 * p->cells),
                                  .cells = buffer_of(device, p->weights, 3 * p->cells)};
     for (sb_wanted wanted = SB_FIND_ERROR; wanted <= SB_FIND_GAPS; wanted++) {
-        sb_exposure_fit fits[MOST_EXPOSURES];
-        const sb_batch batch = {.patterns = &patterns, .exposures = p->exposures, .count = p->count, .wanted = wanted};
+        sb_pattern_fit fits[MOST_PLACEMENTS];
+        const sb_batch batch = {
+            .patterns = &patterns, .placements = p->placements, .count = p->count, .wanted = wanted};
         assert_ok(device->multislice->evaluate(device, &model, &batch, fits, &err));
         check_fits(fits, wanted);
     }

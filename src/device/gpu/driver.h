@@ -29,7 +29,7 @@ typedef struct {
 
     sb_status (*pin)(void *self, size_t bytes, void **pin, void **host, sb_error *);
     void (*unpin)(void *self, void *pin, void *host);
-    /* As sb_transfer_send() and sb_transfer_join(). */
+    /* As sb_staging_send() and sb_staging_join(). */
     sb_status (*send)(void *self, void *buffer, const void *pinned, size_t bytes, sb_error *);
     sb_status (*join)(void *self, sb_error *);
 

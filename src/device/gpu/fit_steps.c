@@ -76,7 +76,7 @@ static sb_status search_shifts(sb_device *device, const sb_search *search, float
         SB_TRY(SB_LAUNCH(device, "search.weigh", ((sb_grid){map_count, SB_GPU_THREADS}), err, SB_ARG_STRUCT(&shape),
                          SB_ARG_BUFFER(&cells), SB_ARG_BUFFER(&q), SB_ARG_INT(first), SB_ARG_BUFFER(&bands),
                          SB_ARG_BUFFER(&norms)));
-        SB_TRY(sb_gpu_transform(device, &bands, size, 2 * batch_maps, err));
+        SB_TRY(sb_gpu_fft2(device, &bands, size, 2 * batch_maps, err));
         SB_TRY(SB_LAUNCH(device, "search.make_maps", sb_grid_of_each(map_count, area), err, SB_ARG_STRUCT(&shape),
                          SB_ARG_BUFFER(&bands), SB_ARG_BUFFER(&norms), SB_ARG_BUFFER(&q), SB_ARG_INT(first),
                          SB_ARG_BUFFER(&maps)));

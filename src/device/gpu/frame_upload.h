@@ -10,8 +10,8 @@ typedef struct {
     sb_frames *source;
     size_t round_frames;
     size_t stride_bytes; /* between decoded frames */
-    sb_transfer_buffer
-        transfers[SB_UPLOAD_BUFFERS]; /* taken in turn: one is read into, one is on the bus, and one is decoded */
+    sb_staging_buffer
+        stagings[SB_UPLOAD_BUFFERS]; /* taken in turn: one is read into, one is on the bus, and one is decoded */
     size_t read_rounds, decoded_rounds;
     size_t task_frames;
     uint8_t *chunks; /* each thread's room for one task's frames, if they cannot go straight into the transfer buffer */

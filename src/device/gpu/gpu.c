@@ -100,7 +100,7 @@ const sb_gpu_traits *sb_gpu_traits_of(const sb_device *device)
     return &((const sb_gpu *)device->state)->traits;
 }
 
-size_t sb_gpu_slices(const sb_device *device, size_t threads, size_t most)
+size_t sb_gpu_split_count(const sb_device *device, size_t threads, size_t most)
 {
     const size_t threads_per_core = 2048;
     const size_t wanted = sb_div_up((size_t)sb_gpu_traits_of(device)->cores * threads_per_core, SB_MAX(threads, 1));
@@ -190,9 +190,10 @@ sb_status sb_gpu_launch(sb_device *device, const char *kernel, sb_grid grid, con
     return gpu->driver->launch(gpu->self, gpu->kernels[at].handle, grid, arguments, count, err);
 }
 
-sb_status sb_gpu_stream(sb_device *device, const sb_buffer *buffer, sb_error *err)
+sb_status sb_gpu_read_through(sb_device *device, const sb_buffer *buffer, sb_error *err)
 {
-    const size_t threads = SB_GPU_THREADS * sb_gpu_slices(device, SB_GPU_THREADS, sb_div_up(buffer->bytes, 1 << 14));
+    const size_t threads =
+        SB_GPU_THREADS * sb_gpu_split_count(device, SB_GPU_THREADS, sb_div_up(buffer->bytes, 1 << 14));
     sb_buffer folded;
     SB_TRY(sb_gpu_scratch(device, SB_LIST_SLOT, threads * sizeof(uint32_t), &folded, err));
     SB_TRY(SB_LAUNCH(device, "stream.read_all", sb_grid_of(threads), err, SB_ARG_BUFFER(buffer),
@@ -214,7 +215,7 @@ static sb_status make_plan(sb_gpu *gpu, const int size[2], size_t count, sb_gpu_
     return SB_OK;
 }
 
-sb_status sb_gpu_transform(sb_device *device, const sb_buffer *arrays, const int size[2], size_t count, sb_error *err)
+sb_status sb_gpu_fft2(sb_device *device, const sb_buffer *arrays, const int size[2], size_t count, sb_error *err)
 {
     sb_gpu *gpu = device->state;
     sb_gpu_plan *plans = gpu->plans;

@@ -58,7 +58,7 @@ static inline sb_grid sb_grid_of_each(size_t count, size_t each)
 }
 
 /* Into how many slices, from 1 to `most`, to cut a sum so that its threads keep the whole GPU busy. */
-size_t sb_gpu_slices(const sb_device *device, size_t threads, size_t most);
+size_t sb_gpu_split_count(const sb_device *device, size_t threads, size_t most);
 
 typedef struct {
     const void *value;
@@ -101,11 +101,11 @@ size_t sb_gpu_launch_terms(const sb_device *device);
 sb_status sb_gpu_pace(sb_device *device, size_t terms, sb_error *err);
 
 /* Reads a buffer once and waits: the floor under any step that reads as many bytes. */
-sb_status sb_gpu_stream(sb_device *device, const sb_buffer *buffer, sb_error *err);
+sb_status sb_gpu_read_through(sb_device *device, const sb_buffer *buffer, sb_error *err);
 
 /* Queues the unnormalised forward DFT, in place, of the first `count` row-major arrays of interleaved complex floats.
  * Plans are kept by size and count, so use few counts. */
-sb_status sb_gpu_transform(sb_device *device, const sb_buffer *arrays, const int size[2], size_t count, sb_error *err);
+sb_status sb_gpu_fft2(sb_device *device, const sb_buffer *arrays, const int size[2], size_t count, sb_error *err);
 
 /* sums[slice][i][j] is the product of row i of `a` and row j of `b` over that slice of their columns. Both hold rows of
  * slices * depth float16s. The sums are float32, and so is the arithmetic. */
@@ -149,12 +149,12 @@ typedef struct {
 typedef struct {
     sb_pinned pinned;
     sb_buffer on_device;
-} sb_transfer_buffer;
+} sb_staging_buffer;
 
-sb_status sb_transfer_create(sb_device *device, size_t bytes, const char *what, sb_transfer_buffer *transfer,
-                             sb_error *err);
+sb_status sb_staging_create(sb_device *device, size_t bytes, const char *what, sb_staging_buffer *staging,
+                            sb_error *err);
 /* Starts copying at once, beside the queue. */
-sb_status sb_transfer_send(sb_device *device, sb_transfer_buffer *transfer, size_t bytes, sb_error *err);
+sb_status sb_staging_send(sb_device *device, sb_staging_buffer *staging, size_t bytes, sb_error *err);
 /* What is queued from now on waits for all that was sent. */
-sb_status sb_transfer_join(sb_device *device, sb_error *err);
-void sb_transfer_release(sb_device *device, sb_transfer_buffer *transfer);
+sb_status sb_staging_join(sb_device *device, sb_error *err);
+void sb_staging_release(sb_device *device, sb_staging_buffer *staging);

@@ -39,6 +39,6 @@ void sb_wave_grid_orient(sb_wave_grid *grid, const sb_optics *optics);
 size_t sb_box_pixel(const sb_job *job, const sb_wave_grid *grid, int row, int column, bool *missing);
 /* A cell's frequency, in scan axes and in units of the aperture's radius. */
 void sb_cell_frequency(const sb_wave_grid *grid, int cell, double u[2]);
-/* Where a place lies among the object's pixels, in the order of sb_exposure's shifts. Places are in scan axes, and in
- * units of the wavelength over the semiangle. */
+/* Where a place lies among the object's pixels, in the order of sb_placed_pattern's shifts. Places are in scan axes,
+ * and in units of the wavelength over the semiangle. */
 void sb_place_to_pixels(const sb_wave_grid *grid, const double place[2], double pixels[2]);

@@ -88,11 +88,11 @@ sb_status sb_patterns_open(const sb_job *job, const sb_wave_grid *grid, sb_raste
     return SB_OK;
 }
 
-sb_status sb_patterns_fetch(sb_patterns *patterns, const uint32_t *numbers, size_t count, sb_exposure *exposures,
+sb_status sb_patterns_fetch(sb_patterns *patterns, const uint32_t *numbers, size_t count, sb_placed_pattern *placements,
                             sb_error *err)
 {
     for (size_t i = 0; i < count; i++)
-        exposures[i].slot = (int)(patterns->all_kept ? numbers[i] : i);
+        placements[i].slot = (int)(patterns->all_kept ? numbers[i] : i);
     return patterns->all_kept ? SB_OK : decode(patterns, numbers, count, err);
 }
 

@@ -24,8 +24,8 @@ typedef struct {
 /* Release it after a failure too. */
 sb_status sb_patterns_open(const sb_job *job, const sb_wave_grid *grid, sb_raster raster, sb_patterns *patterns,
                            sb_error *err);
-/* Puts up to `slots` of them in `cells`, until the next call, and sets each exposure's slot. */
-sb_status sb_patterns_fetch(sb_patterns *patterns, const uint32_t *numbers, size_t count, sb_exposure *exposures,
+/* Puts up to `slots` of them in `cells`, until the next call, and sets each pattern's slot. */
+sb_status sb_patterns_fetch(sb_patterns *patterns, const uint32_t *numbers, size_t count, sb_placed_pattern *placements,
                             sb_error *err);
 /* Whether the frame is neither blank nor a flash. */
 bool sb_pattern_is_usable(const sb_patterns *patterns, uint32_t number);

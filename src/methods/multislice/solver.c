@@ -119,7 +119,7 @@ sb_status sb_solver_open(sb_patterns *patterns, const sb_geometry *start, int sl
     SB_TRY(sb_probe_modes_make(&s->scope, grid, optics, &patterns->job->options->given, modes, &s->probe, err));
     SB_NEW_IN(s->orders, &s->scope, s->tiles * TILE_AREA, what, err);
     SB_NEW_IN(s->numbers, &s->scope, s->tiles * SB_HELD_A_TILE, what, err);
-    SB_NEW_IN(s->exposures, &s->scope, s->tiles * SB_HELD_A_TILE, what, err);
+    SB_NEW_IN(s->placements, &s->scope, s->tiles * SB_HELD_A_TILE, what, err);
     SB_NEW_IN(s->fits, &s->scope, s->tiles * SB_HELD_A_TILE + MOST_CURVATURE_PATTERNS, what, err);
     SB_NEW_IN(s->waves, &s->scope, 2 * cells * modes, what, err);
     SB_NEW_IN(s->frequencies, &s->scope, cells, what, err);
@@ -200,7 +200,7 @@ static size_t list_numbers(sb_solver *s, int first, int ranks)
     return count;
 }
 
-static void place_exposures(sb_solver *s, size_t count)
+static void place_patterns(sb_solver *s, size_t count)
 {
     const sb_model_shape *shape = &s->model.shape;
     for (size_t i = 0; i < count; i++) {
@@ -212,10 +212,10 @@ static void place_exposures(sb_solver *s, size_t count)
             const double last = (axis ? shape->height : shape->width) - shape->side;
             at_px[axis] += s->origin_px[axis];
             corner[axis] = (int)lround(fmax(0, fmin(last, at_px[axis] - shape->side / 2.0)));
-            s->exposures[i].shift[axis] = (float)(at_px[axis] - corner[axis]);
+            s->placements[i].shift[axis] = (float)(at_px[axis] - corner[axis]);
         }
-        s->exposures[i].left = corner[0];
-        s->exposures[i].top = corner[1];
+        s->placements[i].left = corner[0];
+        s->placements[i].top = corner[1];
     }
 }
 
@@ -249,15 +249,15 @@ static sb_status upload_optics(sb_solver *s, sb_error *err)
     return s->device->memory->upload(s->device, &m->propagator, 0, s->waves, m->propagator.bytes, err);
 }
 
-/* Of the first `count` exposures. */
-static sb_status evaluate(sb_solver *s, size_t count, sb_wanted wanted, sb_exposure_fit *fits, sb_error *err)
+/* Of the first `count` patterns. */
+static sb_status evaluate(sb_solver *s, size_t count, sb_wanted wanted, sb_pattern_fit *fits, sb_error *err)
 {
     for (size_t first = 0; first < count; first += s->patterns->slots) {
         const sb_batch batch = {.patterns = &s->patterns->cells,
-                                .exposures = s->exposures + first,
+                                .placements = s->placements + first,
                                 .count = SB_MIN(s->patterns->slots, count - first),
                                 .wanted = wanted};
-        SB_TRY(sb_patterns_fetch(s->patterns, s->numbers + first, batch.count, s->exposures + first, err));
+        SB_TRY(sb_patterns_fetch(s->patterns, s->numbers + first, batch.count, s->placements + first, err));
         SB_TRY(s->device->multislice->evaluate(s->device, &s->model, &batch, fits + first, err));
     }
     return SB_OK;
@@ -385,7 +385,7 @@ sb_status sb_solver_step(sb_solver *s, const sb_pace *pace, sb_error *err)
     const size_t count = list_numbers(s, s->state.batches % SB_PASS_BATCHES, 1);
     const bool gaps = s->rates[SB_AT_THICKNESS] + s->rates[SB_AT_TILT] > 0 && s->state.batches % pace->gap_period == 0;
     if (count) {
-        place_exposures(s, count);
+        place_patterns(s, count);
         SB_TRY(upload_optics(s, err));
         SB_TRY(memory->clear(s->device, &s->model.probe_slopes, err));
         SB_TRY(evaluate(s, count, gaps ? SB_FIND_GAPS : SB_FIND_SLOPES, s->fits, err));
@@ -400,16 +400,16 @@ sb_status sb_solver_step(sb_solver *s, const sb_pace *pace, sb_error *err)
 
 /* ---- Judging ---- */
 
-/* Shifts a sample of the exposures that were just evaluated, and sees how their slopes change. */
+/* Shifts a sample of the patterns that were just evaluated, and sees how their slopes change. */
 static sb_status measure_curvature(sb_solver *s, size_t count, double *curvature, sb_error *err)
 {
     const sb_wave_grid *grid = s->patterns->grid;
     const size_t some = SB_MIN(count, MOST_CURVATURE_PATTERNS), stride = count / some;
-    sb_exposure_fit *shifted = s->fits + count;
+    sb_pattern_fit *shifted = s->fits + count;
     for (size_t i = 0; i < some; i++) {
         s->numbers[i] = s->numbers[i * stride];
-        s->exposures[i] = s->exposures[i * stride];
-        s->exposures[i].shift[i % 2] += CURVATURE_SHIFT_PX;
+        s->placements[i] = s->placements[i * stride];
+        s->placements[i].shift[i % 2] += CURVATURE_SHIFT_PX;
     }
     SB_TRY(evaluate(s, some, SB_FIND_SHIFTS, shifted, err));
     double sum = 0;
@@ -423,7 +423,7 @@ sb_status sb_solver_judge(sb_solver *s, const sb_pace *pace, double *error, sb_e
 {
     const size_t count = list_numbers(s, SB_PASS_BATCHES, SB_HELD_A_TILE);
     const bool moves = pace->position_step > 0 && count;
-    place_exposures(s, count);
+    place_patterns(s, count);
     SB_TRY(upload_optics(s, err));
     SB_TRY(evaluate(s, count, moves ? SB_FIND_SHIFTS : SB_FIND_ERROR, s->fits, err));
     *error = 0;
@@ -445,8 +445,8 @@ sb_status sb_solver_blank_error(sb_solver *s, double *error, sb_error *err)
     for (size_t i = 0; i < count; i++) {
         if (i % s->patterns->slots == 0)
             SB_TRY(sb_patterns_fetch(s->patterns, s->numbers + i, SB_MIN(s->patterns->slots, count - i),
-                                     s->exposures + i, err));
-        SB_TRY(s->device->memory->download(s->device, &s->patterns->cells, s->exposures[i].slot * bytes, s->waves,
+                                     s->placements + i, err));
+        SB_TRY(s->device->memory->download(s->device, &s->patterns->cells, s->placements[i].slot * bytes, s->waves,
                                            bytes, err));
         for (size_t cell = 0; cell < cells; cell++)
             *error += sb_count_error(grid->mean[cell], s->waves[cell], grid->cells[cell], grid->cells[cells + cell]) /

@@ -60,8 +60,8 @@ typedef struct {
     uint8_t *orders; /* [tiles][SB_TILE_SIDE^2], for the pass `ordered` */
     int ordered;
     uint32_t *numbers;
-    sb_exposure *exposures;
-    sb_exposure_fit *fits;
+    sb_placed_pattern *placements;
+    sb_pattern_fit *fits;
     float *waves; /* the probe and the propagator, or the probe's slopes, on their way */
     float (*frequencies)[2];
 } sb_solver;

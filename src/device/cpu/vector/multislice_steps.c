@@ -1,14 +1,14 @@
-/* Each exposure is a task that leaves its slopes in a window of its own. The windows are then added in the batch's
+/* Each pattern is a task that leaves its slopes in a window of its own. The windows are then added in the batch's
  * order, so that no sum depends on the number of threads. */
 #include "device/multislice_steps.h"
 
 #include "base/numbers.h"
 #include "device/cpu/cpu.h"
-#include "device/cpu/vector/exposure.h"
+#include "device/cpu/vector/propagate.h"
 #include "math/multislice.h"
 
 /* Enough that threads seldom wait for the last, and few enough that the windows stay in the cache. */
-enum { EXPOSURES_A_THREAD = 8, UPDATE_ROWS = 16 };
+enum { PATTERNS_A_THREAD = 8, UPDATE_ROWS = 16 };
 
 typedef struct {
     const float *boxes;
@@ -45,29 +45,28 @@ static sb_status prepare(sb_device *device, const sb_buffer *boxes, const sb_bin
 }
 
 typedef struct {
-    sb_exposure_job job;
-    const sb_exposure *exposures;
-    sb_exposure_fit *fits;
+    sb_propagation job;
+    const sb_placed_pattern *placements;
+    sb_pattern_fit *fits;
     size_t count;
     char *work, *windows;
     size_t work_bytes, window_bytes;
 } evaluating;
 
-static sb_exposure_slopes window_of(const evaluating *v, size_t index)
+static sb_pattern_slopes window_of(const evaluating *v, size_t index)
 {
     const sb_model_shape *shape = &v->job.model->shape;
     const size_t vectors = (size_t)shape->side * shape->side / SB_LANES;
-    if (!v->window_bytes)
-        return (sb_exposure_slopes){0};
     sb_c *object = (sb_c *)(v->windows + index * v->window_bytes), *probe = object + shape->slices * vectors;
-    return (sb_exposure_slopes){
+    return (sb_pattern_slopes){
         .object = object, .probe = probe, .illumination = (sb_f *)(probe + shape->modes * vectors)};
 }
 
-static sb_status expose_task(void *argument, size_t index, int worker, sb_error *err)
+static sb_status propagate_task(void *argument, size_t index, int worker, sb_error *err)
 {
     const evaluating *v = argument;
-    v->fits[index] = sb_expose(&v->job, v->exposures + index, v->work + worker * v->work_bytes, window_of(v, index));
+    v->fits[index] = sb_propagate(&v->job, v->placements + index, v->work + worker * v->work_bytes,
+                                  v->window_bytes ? window_of(v, index) : (sb_pattern_slopes){0});
     return SB_OK;
 }
 
@@ -93,7 +92,7 @@ static sb_status add_task(void *argument, size_t task, int worker, sb_error *err
     const size_t cells = (size_t)side * side, vectors = cells / SB_LANES;
     const float scale = 1 / (float)cells;
     for (size_t i = 0; i < v->count; i++) {
-        const sb_exposure_slopes window = window_of(v, i);
+        const sb_pattern_slopes window = window_of(v, i);
         if (task > slices) {
             const size_t mode = task - slices - 1;
             add_strips((const sb_f *)(window.probe + mode * vectors), 2, side, scale,
@@ -101,7 +100,7 @@ static sb_status add_task(void *argument, size_t task, int worker, sb_error *err
             continue;
         }
         float *to =
-            (float *)model->slopes.handle + 2 * task * plane + v->exposures[i].top * width + v->exposures[i].left;
+            (float *)model->slopes.handle + 2 * task * plane + v->placements[i].top * width + v->placements[i].left;
         if (task < slices)
             add_strips((const sb_f *)(window.object + task * vectors), 2, side, 2 * scale, to, width, plane);
         else
@@ -110,25 +109,25 @@ static sb_status add_task(void *argument, size_t task, int worker, sb_error *err
     return SB_OK;
 }
 
-static sb_status evaluate(sb_device *device, sb_multislice_model *model, const sb_batch *batch, sb_exposure_fit *fits,
+static sb_status evaluate(sb_device *device, sb_multislice_model *model, const sb_batch *batch, sb_pattern_fit *fits,
                           sb_error *err)
 {
     const sb_model_shape *shape = &model->shape;
     const size_t threads = (size_t)device->host->threads, planes = 2 * (size_t)(shape->slices + shape->modes) + 1;
     const bool adds = batch->wanted >= SB_FIND_SLOPES;
-    const size_t most = adds ? SB_MIN(batch->count, EXPOSURES_A_THREAD * threads) : batch->count;
+    const size_t most = adds ? SB_MIN(batch->count, PATTERNS_A_THREAD * threads) : batch->count;
     evaluating v = {.job = {.model = model, .batch = batch},
-                    .work_bytes = sb_exposure_work_bytes(shape, batch->wanted),
+                    .work_bytes = sb_propagation_work_bytes(shape, batch->wanted),
                     .window_bytes = adds ? planes * shape->side * shape->side * sizeof(float) : 0};
     sb_wave_lines_for(shape->side, &v.job.lines);
     if (!(v.work = sb_cpu_scratch(device, threads * v.work_bytes + most * v.window_bytes, err)))
         return SB_NO_MEMORY;
     v.windows = v.work + threads * v.work_bytes;
     for (size_t first = 0; first < batch->count; first += most) {
-        v.exposures = batch->exposures + first;
+        v.placements = batch->placements + first;
         v.fits = fits + first;
         v.count = SB_MIN(most, batch->count - first);
-        SB_TRY(sb_parallel(device->host, v.count, expose_task, &v, err));
+        SB_TRY(sb_parallel(device->host, v.count, propagate_task, &v, err));
         if (adds)
             SB_TRY(sb_parallel(device->host, (size_t)shape->slices + 1 + shape->modes, add_task, &v, err));
     }

@@ -1,4 +1,4 @@
-/* Multislice ptychography. One group carries one mode of one exposure through all of the slices, so that its wave never
+/* Multislice ptychography. One group carries one mode of one pattern through all of the slices, so that its wave never
  * leaves the cache between launches. Each sweep takes strips of the wave through shared memory: a transform, a product
  * and the inverse transform.
  *
@@ -96,10 +96,10 @@ SB_FN void short_dft(sb_c *x, int stride, int n)
 }
 COMPOSITE_DFT(outer_dft, short_dft, MOST_OUTER)
 
-/* One mode of one exposure. */
+/* One mode of one pattern. */
 typedef struct {
     sb_model_shape shape;
-    sb_exposure exposure;
+    sb_placed_pattern placed;
     int wanted;
     SB_GLOBAL const float *probe, *propagator, *transmission, *count_slopes;
     SB_GLOBAL float2 *wave, *next; /* [side][side]; sweeps read columns, and write them as rows of the next */
@@ -113,15 +113,15 @@ typedef struct {
 
 SB_FN sb_c ramp_at(const beam *b, int line, int column)
 {
-    return sb_mul(sb_shift_ramp((float)line, b->exposure.shift[0], b->shape.side),
-                  sb_shift_ramp((float)column, b->exposure.shift[1], b->shape.side));
+    return sb_mul(sb_shift_ramp((float)line, b->placed.shift[0], b->shape.side),
+                  sb_shift_ramp((float)column, b->placed.shift[1], b->shape.side));
 }
 
 /* Steps count the sweeps from the probe, 0, to the detector, 2 slices; the odd ones are slices. */
 SB_FN sb_c transmission_at(const beam *b, int step, int line, int column)
 {
     const int64_t plane = (int64_t)b->shape.height * b->shape.width;
-    const int64_t pixel = (int64_t)(b->exposure.top + line) * b->shape.width + b->exposure.left + column;
+    const int64_t pixel = (int64_t)(b->placed.top + line) * b->shape.width + b->placed.left + column;
     return load_planes(b->transmission + (step - 1) * plane + pixel, plane);
 }
 
@@ -262,19 +262,18 @@ SB_FN SB_GLOBAL float2 *wave_of(SB_GLOBAL float2 *work, sb_wave_launch launch, i
     return work + ((int64_t)beam_index * launch.waves + wave) * (launch.shape.side * launch.shape.side);
 }
 
-SB_FN beam beam_of(sb_wave_launch launch, SB_GLOBAL const sb_exposure *exposures, SB_GLOBAL const float *probe,
+SB_FN beam beam_of(sb_wave_launch launch, SB_GLOBAL const sb_placed_pattern *placements, SB_GLOBAL const float *probe,
                    SB_GLOBAL const float *propagator, SB_GLOBAL const float *transmission, SB_GLOBAL float2 *work)
 {
-    const int cells = launch.shape.side * launch.shape.side, exposure = sb_group() / launch.shape.modes;
+    const int cells = launch.shape.side * launch.shape.side, placed = sb_group() / launch.shape.modes;
     beam b;
     b.shape = launch.shape;
-    b.exposure = exposures[launch.first + exposure];
+    b.placed = placements[launch.first + placed];
     b.wanted = launch.wanted;
     b.probe = probe + 2 * cells * (sb_group() % launch.shape.modes);
     b.propagator = propagator;
     b.transmission = transmission;
-    b.count_slopes =
-        (SB_GLOBAL const float *)wave_of(work, launch, exposure * launch.shape.modes, SB_WAVE_SPARE) + cells;
+    b.count_slopes = (SB_GLOBAL const float *)wave_of(work, launch, placed * launch.shape.modes, SB_WAVE_SPARE) + cells;
     b.wave = wave_of(work, launch, sb_group(), SB_WAVE_TURNS);
     b.next = b.wave + cells;
     b.far = wave_of(work, launch, sb_group(), SB_WAVE_FAR);
@@ -286,22 +285,22 @@ SB_FN beam beam_of(sb_wave_launch launch, SB_GLOBAL const sb_exposure *exposures
     return b;
 }
 
-#define TRAVEL_KERNEL(name, fa, fb, back)                                                                           \
-    SB_KERNEL name##_##fa##x##fb(SB_VALUE(sb_wave_launch) launch, SB_IN(sb_exposure) exposures, SB_IN(float) probe, \
-                                 SB_IN(float) propagator, SB_IN(float) transmission, SB_GLOBAL float2 *work,        \
-                                 SB_OUT(float) moments)                                                             \
-    {                                                                                                               \
-        SB_SHARED float2 strip[STRIP_FLOAT2S + 16], roots[SB_MOST_WAVE_SIDE];                                       \
-        beam b = beam_of(launch, exposures, probe, propagator, transmission, work);                                 \
-        b.strip = strip;                                                                                            \
-        b.roots = roots;                                                                                            \
-        travel(&b, fa, fb, back);                                                                                   \
-        SB_UNROLL for (int i = 0; i < (back ? SB_GAP_MOMENTS + 2 : 0); i++)                                         \
-        {                                                                                                           \
-            const float sum = group_sum((SB_LOCAL float *)strip, b.moments[i]);                                     \
-            if (sb_thread() == 0)                                                                                   \
-                moments[sb_group() * (SB_GAP_MOMENTS + 2) + i] = sum;                                               \
-        }                                                                                                           \
+#define TRAVEL_KERNEL(name, fa, fb, back)                                                                \
+    SB_KERNEL name##_##fa##x##fb(SB_VALUE(sb_wave_launch) launch, SB_IN(sb_placed_pattern) placements,   \
+                                 SB_IN(float) probe, SB_IN(float) propagator, SB_IN(float) transmission, \
+                                 SB_GLOBAL float2 *work, SB_OUT(float) moments)                          \
+    {                                                                                                    \
+        SB_SHARED float2 strip[STRIP_FLOAT2S + 16], roots[SB_MOST_WAVE_SIDE];                            \
+        beam b = beam_of(launch, placements, probe, propagator, transmission, work);                     \
+        b.strip = strip;                                                                                 \
+        b.roots = roots;                                                                                 \
+        travel(&b, fa, fb, back);                                                                        \
+        SB_UNROLL for (int i = 0; i < (back ? SB_GAP_MOMENTS + 2 : 0); i++)                              \
+        {                                                                                                \
+            const float sum = group_sum((SB_LOCAL float *)strip, b.moments[i]);                          \
+            if (sb_thread() == 0)                                                                        \
+                moments[sb_group() * (SB_GAP_MOMENTS + 2) + i] = sum;                                    \
+        }                                                                                                \
     }
 #define BOTH_WAYS(fa, fb) TRAVEL_KERNEL(forward, fa, fb, false) TRAVEL_KERNEL(back, fa, fb, true)
 /* The rows of SB_WAVE_SIDES. */
@@ -350,15 +349,15 @@ SB_FN void blur(sb_model_shape shape, SB_GLOBAL float *values, SB_GLOBAL float *
     }
 }
 
-/* A group for each exposure. It leaves the slopes by the counts after the first mode's illumination. */
-SB_KERNEL compare(SB_VALUE(sb_wave_launch) launch, SB_IN(sb_exposure) exposures, SB_IN(float) patterns,
-                  SB_IN(float) weights, SB_GLOBAL float2 *work, SB_OUT(sb_exposure_fit) fits)
+/* A group for each pattern. It leaves the slopes by the counts after the first mode's illumination. */
+SB_KERNEL compare(SB_VALUE(sb_wave_launch) launch, SB_IN(sb_placed_pattern) placements, SB_IN(float) patterns,
+                  SB_IN(float) weights, SB_GLOBAL float2 *work, SB_OUT(sb_pattern_fit) fits)
 {
     SB_SHARED float shared[THREADS];
     const int cells = launch.shape.side * launch.shape.side, first_beam = sb_group() * launch.shape.modes;
     SB_GLOBAL float *spare = (SB_GLOBAL float *)wave_of(work, launch, first_beam, SB_WAVE_SPARE),
                     *values = spare + cells;
-    SB_GLOBAL const float *counts = patterns + (int64_t)exposures[launch.first + sb_group()].slot * cells;
+    SB_GLOBAL const float *counts = patterns + (int64_t)placements[launch.first + sb_group()].slot * cells;
     for (int at = sb_thread(); at < cells; at += THREADS) {
         float sum = 0.0f;
         for (int mode = 0; mode < launch.shape.modes; mode++)
@@ -377,31 +376,31 @@ SB_KERNEL compare(SB_VALUE(sb_wave_launch) launch, SB_IN(sb_exposure) exposures,
     error = group_sum(shared, error);
     by_background = group_sum(shared, by_background);
     if (sb_thread() == 0) {
-        const sb_exposure_fit fit = {error, by_background, {0.0f}, {0.0f}};
+        const sb_pattern_fit fit = {error, by_background, {0.0f}, {0.0f}};
         fits[launch.first + sb_group()] = fit;
     }
 }
 
-/* A thread for each exposure. */
-SB_KERNEL add_moments(SB_VALUE(sb_wave_launch) launch, SB_IN(float) moments, SB_OUT(sb_exposure_fit) fits)
+/* A thread for each pattern. */
+SB_KERNEL add_moments(SB_VALUE(sb_wave_launch) launch, SB_IN(float) moments, SB_OUT(sb_pattern_fit) fits)
 {
-    const int exposure = (int)sb_index(), count = SB_GAP_MOMENTS + 2;
-    if (exposure >= launch.count)
+    const int placed = (int)sb_index(), count = SB_GAP_MOMENTS + 2;
+    if (placed >= launch.count)
         return;
     for (int i = 0; i < count; i++) {
         float sum = 0.0f;
         for (int mode = 0; mode < launch.shape.modes; mode++)
-            sum += moments[(exposure * launch.shape.modes + mode) * count + i];
+            sum += moments[(placed * launch.shape.modes + mode) * count + i];
         sum *= 2.0f / (float)(launch.shape.side * launch.shape.side);
         if (i < SB_GAP_MOMENTS)
-            fits[launch.first + exposure].by_gap[i] = sum;
+            fits[launch.first + placed].by_gap[i] = sum;
         else
-            fits[launch.first + exposure].by_shift[i - SB_GAP_MOMENTS] = sum;
+            fits[launch.first + placed].by_shift[i - SB_GAP_MOMENTS] = sum;
     }
 }
 
 /* A thread for each pixel of the launch's rows: of each slice, and then of the illumination. */
-SB_KERNEL add_slopes(SB_VALUE(sb_wave_launch) launch, int first_row, int rows, SB_IN(sb_exposure) exposures,
+SB_KERNEL add_slopes(SB_VALUE(sb_wave_launch) launch, int first_row, int rows, SB_IN(sb_placed_pattern) placements,
                      SB_GLOBAL float2 *work, SB_OUT(float) slopes)
 {
     const sb_model_shape shape = launch.shape;
@@ -411,8 +410,8 @@ SB_KERNEL add_slopes(SB_VALUE(sb_wave_launch) launch, int first_row, int rows, S
         return;
     sb_c sum = sb_complex(0.0f, 0.0f);
     for (int i = 0; i < launch.count; i++) {
-        const int line = first_row + pixel / shape.width - exposures[launch.first + i].top;
-        const int column = pixel % shape.width - exposures[launch.first + i].left, at = line * side + column;
+        const int line = first_row + pixel / shape.width - placements[launch.first + i].top;
+        const int column = pixel % shape.width - placements[launch.first + i].left, at = line * side + column;
         if (line < 0 || line >= side || column < 0 || column >= side)
             continue;
         for (int index = i * shape.modes; index < (i + 1) * shape.modes; index++)

@@ -1,4 +1,4 @@
-#include "detector/drift.h"
+#include "detector/descan.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Each sweep takes a wave's strips through a transform, a product and the inverse transform, and transposes them. So a
  * slice and the gap after it cost two sweeps, and a strip stays in the first-level cache throughout each. */
-#include "device/cpu/vector/exposure.h"
+#include "device/cpu/vector/propagate.h"
 
 #include "base/numbers.h"
 #include "math/multislice.h"
@@ -8,7 +8,7 @@
 typedef struct {
     const sb_wave_lines *lines;
     const sb_multislice_model *model;
-    const sb_exposure *exposure;
+    const sb_placed_pattern *placed;
     sb_wanted wanted;
     int side, strips;
     size_t vectors; /* in a wave */
@@ -34,7 +34,7 @@ static size_t kept_waves(const sb_model_shape *shape, sb_wanted wanted)
     return (size_t)shape->modes * sb_kept_waves(shape, wanted);
 }
 
-size_t sb_exposure_work_bytes(const sb_model_shape *shape, sb_wanted wanted)
+size_t sb_propagation_work_bytes(const sb_model_shape *shape, sb_wanted wanted)
 {
     const size_t waves = 4 + shape->modes + kept_waves(shape, wanted);
     return sb_round_up(2 * sizeof(float) * (waves * shape->side * shape->side + padded_floats(shape->side)), 64);
@@ -173,7 +173,7 @@ static sweep_data slice_data(const exposing *e, int mode, int slice)
 {
     const sb_model_shape *shape = &e->model->shape;
     const size_t plane = (size_t)shape->height * shape->width;
-    const size_t corner = (size_t)e->exposure->top * shape->width + e->exposure->left;
+    const size_t corner = (size_t)e->placed->top * shape->width + e->placed->left;
     const size_t kept = e->wanted >= SB_FIND_SLOPES ? (size_t)mode * shape->slices + slice : 0;
     return (sweep_data){.factor = (const float *)e->model->transmission.handle + 2 * plane * slice + corner,
                         .pitch = shape->width,
@@ -208,7 +208,7 @@ static void go_forward(exposing *e, int mode)
     sweep(e, TO_DETECTOR, d);
 }
 
-static void go_back(exposing *e, int mode, sb_exposure_slopes out)
+static void go_back(exposing *e, int mode, sb_pattern_slopes out)
 {
     sb_c *far = e->far + mode * e->vectors;
     sweep(e, FROM_DETECTOR, (sweep_data){.factor = e->planes[0], .pitch = e->pitch, .kept = far});
@@ -251,7 +251,7 @@ static void blur(const exposing *e, float scale)
 
 /* Gives the error and its slope by the background, and leaves in the first plane what the waves at the detector are
  * multiplied by to go back. */
-static sb_exposure_fit compare(const exposing *e, const float *counts)
+static sb_pattern_fit compare(const exposing *e, const float *counts)
 {
     const int side = e->side;
     const float cells = (float)(side * side), *weights = e->model->cells.handle, *floors = weights + side * side;
@@ -272,7 +272,7 @@ static sb_exposure_fit compare(const exposing *e, const float *counts)
             by_background += sb_load(plane) * sb_load(background + at);
         }
     blur(e, 1 / cells);
-    return (sb_exposure_fit){.error = sb_lane_sum(error), .by_background = sb_lane_sum(by_background)};
+    return (sb_pattern_fit){.error = sb_lane_sum(error), .by_background = sb_lane_sum(by_background)};
 }
 
 static void take_moments(const exposing *e, const sb_f *sums, float moments[SB_GAP_MOMENTS])
@@ -310,19 +310,20 @@ static void lay_out(exposing *e, sb_c *work)
         e->planes[i] = padded + i * padded_floats(e->side) + SB_SPREAD_REACH * e->pitch + SB_LANES;
     for (int axis = 0; axis < 2; axis++)
         for (int cell = 0; cell < e->side; cell += SB_LANES) {
-            const sb_c ramp = sb_shift_ramp(sb_lane_numbers() + (float)cell, e->exposure->shift[axis], e->side);
+            const sb_c ramp = sb_shift_ramp(sb_lane_numbers() + (float)cell, e->placed->shift[axis], e->side);
             sb_put(e->ramps[axis][0] + cell, ramp.re);
             sb_put(e->ramps[axis][1] + cell, ramp.im);
         }
 }
 
-sb_exposure_fit sb_expose(const sb_exposure_job *job, const sb_exposure *exposure, void *work, sb_exposure_slopes out)
+sb_pattern_fit sb_propagate(const sb_propagation *job, const sb_placed_pattern *placed, void *work,
+                            sb_pattern_slopes out)
 {
     const sb_model_shape *shape = &job->model->shape;
     const size_t cells = (size_t)shape->side * shape->side;
     exposing e = {.lines = &job->lines,
                   .model = job->model,
-                  .exposure = exposure,
+                  .placed = placed,
                   .wanted = job->batch->wanted,
                   .side = shape->side,
                   .strips = shape->side / SB_LANES,
@@ -331,7 +332,7 @@ sb_exposure_fit sb_expose(const sb_exposure_job *job, const sb_exposure *exposur
     lay_out(&e, work);
     for (int mode = 0; mode < shape->modes; mode++)
         go_forward(&e, mode);
-    sb_exposure_fit fit = compare(&e, (const float *)job->batch->patterns->handle + exposure->slot * cells);
+    sb_pattern_fit fit = compare(&e, (const float *)job->batch->patterns->handle + placed->slot * cells);
     if (e.wanted == SB_FIND_ERROR)
         return fit;
     memset(e.sums, 0, e.vectors * sizeof(sb_f));
