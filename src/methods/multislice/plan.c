@@ -7,6 +7,8 @@
 #include "base/numbers.h"
 #include "methods/multislice/trials.h"
 
+/* The source's blur takes three modes, and the spread of the focus a fourth. */
+enum { USUAL_MODES = 4 };
 enum { MOST_STARTS = 32, TRIAL_SIDE = 24, MOST_SLICES = 32 };
 /* A gap between slices that keeps up with the waves at twice the semiangle. */
 static const double GAP = 0.28;
@@ -219,6 +221,7 @@ static sb_status run_search(sb_scope *scope, search *s, sb_multislice_plan *plan
     for (size_t i = first; i < end; i++)
         s->trials.total += SB_MIN(s->count, ROUNDS[i].most_a_branch * branches) * ROUNDS[i].passes;
     s->trials.total += measures_drift(job) * SB_DRIFT_PASSES + !sb_direct_fit_serves(job) * 2 * ROUNDS[end - 1].passes;
+    s->trials.total += !job->options->multislice.modes * SB_MODE_TRIALS * SB_MODE_TRIAL_PASSES;
     int side = 0, bin = 0;
     choose_grid(job, defocus_nm, LEAST_REACH, LEAST_REACH, &side, &bin);
     SB_TRY(sb_wave_grid_make(scope, job, &job->optics, side, bin, &s->trials.grid, err));
@@ -232,6 +235,8 @@ static sb_status run_search(sb_scope *scope, search *s, sb_multislice_plan *plan
     const sb_trial_fit *best = choose_start(s, plan);
     if (!sb_direct_fit_serves(job))
         SB_TRY(try_other_steps(s, best, ROUNDS[end - 1].passes, plan, err));
+    if (!job->options->multislice.modes)
+        SB_TRY(sb_trials_choose_modes(&s->trials, best, &plan->modes, err));
     return measures_drift(job) ? sb_trials_measure_drift(scope, &s->trials, &plan->start, err) : SB_OK;
 }
 
@@ -256,7 +261,7 @@ sb_status sb_multislice_plan_make(const sb_job *job, sb_multislice_plan *plan, s
     choose_grid(job, farthest_nm(optics), optics->depth_nm > 0 ? LEAST_REACH : LEAST_THIN_REACH, MOST_REACH,
                 &plan->side, &plan->bin);
     plan->slices = given->slices ? given->slices : sb_slices_for(job, optics, GAP, MOST_SLICES);
-    /* The source's blur takes three modes, and the spread of the focus a fourth. */
-    plan->modes = given->modes ? given->modes : job->direct.fit.problems & SB_NO_SIGNAL ? 1 : 4;
+    if (!plan->modes) /* there was no trial of them */
+        plan->modes = given->modes ? given->modes : job->direct.fit.problems & SB_NO_SIGNAL ? 1 : USUAL_MODES;
     return SB_OK;
 }

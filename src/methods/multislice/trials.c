@@ -11,6 +11,9 @@ enum { TRIAL_MODES = 3, MOST_TRIAL_SLICES = 12, STRIP_ROWS = 96, STRIP_COLUMNS =
 static const double TRIAL_STEP = 0.45;
 /* Slices must explain this much more of the signal than a single one, and of the noise, which they could by luck. */
 static const double WORTH_SLICING = 0.02, WORTH_SLICING_OF_NOISE = 0.003;
+/* More modes than the usual must explain this much more of the signal, which is above the trials' scatter.
+ */
+static const double WORTH_MORE_MODES = 0.01;
 /* Drift strains a raster by about the first share. The second raises the error well above its scatter between fits. */
 static const double USUAL_STRAIN = 0.015, STRAIN_STEP = 0.06;
 /* A larger strain is likelier to be an error of the optics, which must not distort the image. */
@@ -103,8 +106,9 @@ static sb_status fit_start(sb_trials *s, sb_solver *solver, sb_trial_fit *tried,
 {
     const sb_job *job = s->job;
     const int slices = sb_slices_for(job, &tried->geometry.optics, SB_TRIAL_GAP, MOST_TRIAL_SLICES);
-    const int modes =
-        job->options->multislice.modes ? SB_MIN(job->options->multislice.modes, TRIAL_MODES) : TRIAL_MODES;
+    const int modes = job->options->multislice.modes ? SB_MIN(job->options->multislice.modes, TRIAL_MODES)
+                      : tried->modes                 ? tried->modes
+                                                     : TRIAL_MODES;
     sb_wave_grid_orient(&s->grid, &tried->geometry.optics);
     SB_TRY(sb_solver_open(&s->patterns, &tried->geometry, slices, modes, solver, err));
     if (s->range.blank == 0)
@@ -164,6 +168,21 @@ sb_status sb_trials_choose_step(sb_trials *s, const sb_trial_fit *start, sb_erro
         best = tried.cost;
     }
     s->step /= SMALLER_STEP;
+    return SB_OK;
+}
+
+/* The source's blur takes three modes, or six if it is wide, and the spread of the focus one more. A single mode is not
+ * tried: it wins a brief trial by learning quickly, and then leaves the blur in the phase. */
+sb_status sb_trials_choose_modes(sb_trials *s, const sb_trial_fit *start, int *modes, sb_error *err)
+{
+    static const int COUNTS[SB_MODE_TRIALS] = {3, 6};
+    double unexplained[SB_MODE_TRIALS];
+    for (int i = 0; i < SB_MODE_TRIALS; i++) {
+        sb_trial_fit tried = {.geometry = start->geometry, .modes = COUNTS[i]};
+        SB_TRY(sb_trials_fit(s, &tried, SB_MODE_TRIAL_PASSES, err));
+        unexplained[i] = tried.unexplained;
+    }
+    *modes = COUNTS[unexplained[1] < unexplained[0] - WORTH_MORE_MODES] + 1;
     return SB_OK;
 }
 

@@ -5,9 +5,11 @@
 /* A gap between slices, in wavelengths over the squared semiangle, that roughly keeps up with the waves. */
 #define SB_TRIAL_GAP 0.6
 enum { SB_JITTER_PASSES = 4, SB_STRIP_PASSES = 2, SB_DRIFT_PASSES = SB_JITTER_PASSES + 3 * SB_STRIP_PASSES };
+enum { SB_MODE_TRIALS = 2, SB_MODE_TRIAL_PASSES = 2 };
 
 typedef struct {
     sb_geometry geometry;     /* to start from, and then as found */
+    int modes;                /* 0 for the usual */
     bool turned;              /* onto the other branch than the direct fit's */
     double unexplained, cost; /* the second with a penalty for slices */
     double skewness;          /* of the summed phase */
@@ -33,5 +35,7 @@ sb_raster sb_trial_raster(const sb_job *job, int rows, int columns);
 sb_status sb_trials_fit(sb_trials *trials, sb_trial_fit *tried, int passes, sb_error *err);
 /* Lowers the step for as long as that helps this start. */
 sb_status sb_trials_choose_step(sb_trials *trials, const sb_trial_fit *start, sb_error *err);
+/* The number of probe modes that predicts the held-out patterns best. */
+sb_status sb_trials_choose_modes(sb_trials *trials, const sb_trial_fit *start, int *modes, sb_error *err);
 /* Moves the trials to a strip, and refines the geometry there. */
 sb_status sb_trials_measure_drift(sb_scope *scope, sb_trials *trials, sb_geometry *geometry, sb_error *err);
