@@ -48,7 +48,7 @@ def source_root():
 def pytest_configure(config):
     if unknown := set(os.environ.get("SIDEBAND_TEST_DEVICES", "").split(",")) - {"", "cpu", "cuda", "opencl"}:
         raise pytest.UsageError(f"SIDEBAND_TEST_DEVICES names {unknown.pop()}; give cpu, cuda or opencl, with commas")
-    config.addinivalue_line("markers", "plain_build: cannot run with sanitizers, as when it limits memory")
+    config.addinivalue_line("markers", "plain_build: limits memory, or takes too long, to run with sanitizers")
     config.addinivalue_line("markers", "threads: also run under ThreadSanitizer")
 
 

@@ -50,6 +50,7 @@ def test_a_blind_fit_finds_the_optics_and_the_atoms(sideband, tmp_path, options)
     assert np.corrcoef(scan.phase().ravel(), tifffile.imread(tmp_path / "true.tif").ravel())[0, 1] > 0.7
 
 
+@pytest.mark.plain_build
 def test_depth_and_tilt_are_found_unless_forbidden(sideband, tmp_path):
     scan = Scan(sideband, tmp_path, "--depth 10 --tilt 4,-3 --specimen particles --electrons 50000")
     fit = scan.fit()
@@ -91,6 +92,7 @@ def test_the_saved_calibration_gives_the_same_image(plain, tmp_path, method):
     assert (again["fit"]["trusted"], codes(again)) == (True, [])
 
 
+@pytest.mark.plain_build
 def test_an_earlier_calibration_is_a_start_only_while_it_fits(plain, tmp_path):
     blind = plain.fit()
     stale = blind | {"rotation_deg": 140, "flip": True, "aberrations": {"C10_nm": 60}}
@@ -128,6 +130,7 @@ def test_a_wrong_step_is_not_trusted(plain, factor):
 
 
 @pytest.mark.parametrize("options", ["--specimen vacuum", "--electrons 3", "--specimen vacuum --drift 2,1,-1,2"])
+@pytest.mark.plain_build
 def test_noise_is_not_trusted(sideband, tmp_path, options):
     fit = Scan(sideband, tmp_path, options).fit()
     assert "no_signal" in codes(fit)
@@ -144,6 +147,7 @@ def test_a_scan_too_small_to_fit_is_refused(plain):
     )
 
 
+@pytest.mark.plain_build
 def test_a_bright_wide_disk_is_fitted_on_a_share_of_its_pixels(sideband, tmp_path):
     options = "--detector 96x96 --depth 10 --tilt 4,-3 --specimen particles --electrons "
     (tmp_path / "faint").mkdir()

@@ -116,6 +116,7 @@ def interrupt_during_the_passes(sideband, words):
     return process.returncode
 
 
+@pytest.mark.plain_build
 def test_the_same_command_goes_on_after_ctrl_c(sideband, thin, tmp_path):
     words, checkpoint = (*BRIEF, "--passes", 12), tmp_path / "out.checkpoint"
     assert interrupt_during_the_passes(sideband, thin.words(tmp_path / "out", *words)) != 0
@@ -139,6 +140,7 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(sideband, thin, tmp_path):
     assert (tmp_path / "out.checkpoint").read_text() == "notes"
 
 
+@pytest.mark.plain_build
 def test_a_stuck_run_is_not_trusted(thin, tmp_path):
     wrong = thin.truth | {"rotation_deg": 140}
     (tmp_path / "wrong.json").write_text(json.dumps(wrong))
@@ -147,6 +149,7 @@ def test_a_stuck_run_is_not_trusted(thin, tmp_path):
     assert "multislice_stuck" in codes(record)
 
 
+@pytest.mark.plain_build
 def test_vacuum_is_not_trusted(sideband, tmp_path):
     record = Scan(sideband, tmp_path, "--scan 24x24 --specimen vacuum").run(tmp_path / "out", "--passes", 1)
     assert not record["fit"]["trusted"]

@@ -107,6 +107,7 @@ def test_a_folder_is_aligned_unsheared_and_summed(microscope):
     assert likeness(microscope.phase, still) < sheared - 0.02
 
 
+@pytest.mark.plain_build
 def test_scans_too_faint_alone_are_fitted_together(microscope):
     move_A = np.array([0.2, 0.3])
     paths = microscope.drifting(12, move_A, electrons=100, specimen="crystal")
@@ -119,6 +120,7 @@ def test_scans_too_faint_alone_are_fitted_together(microscope):
     np.testing.assert_allclose(found["shifts_A"], path_of(12, move_A), atol=0.2)
 
 
+@pytest.mark.plain_build
 def test_each_scan_has_its_own_focus_and_a_jolt_is_no_shear(microscope):
     foci_nm, places_A = [-9, -6, -3, 2, 5], path_of(5, MOVE_A / 3) + np.outer([0, 0, 0, 1, 1], [-2.5, 1.5])
     paths = [microscope.record(i, places_A[i], MOVE_A / 3, focus_nm=focus_nm) for i, focus_nm in enumerate(foci_nm)]
@@ -146,6 +148,7 @@ def recorded_turned(counts, quarter_turns, drift_A, rng):
 
 
 @pytest.mark.parametrize("focus_nm", [-6, 0])
+@pytest.mark.plain_build
 def test_turned_scans_show_the_drift_that_the_path_does_not(microscope, focus_nm):
     counts = microscope.counts(
         microscope.record(0, (0, 0), (0, 0), "--tile", 48, scan="48x48", electrons=2e5, focus_nm=focus_nm)
@@ -189,6 +192,7 @@ def test_spoilt_and_damaged_scans_are_shown_and_left_out(microscope):
     assert microscope.states == ["used"] * 5
 
 
+@pytest.mark.plain_build
 def test_a_series_says_when_not_to_believe_it(microscope):
     microscope.series(*microscope.drifting(3, specimen="vacuum"))
     assert not microscope.trusted

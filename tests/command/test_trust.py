@@ -83,6 +83,7 @@ def test_vacuum_has_no_signal_and_no_resolution(simulate, detector):
         "--kv 300 --depth 16 --hold C10=-4nm --rotation 118 --flip",
     ],
 )
+@pytest.mark.plain_build
 def test_a_thick_crystal_is_called_strong_and_keeps_its_orientation(simulate, options):
     scan = simulate(f"--specimen oxide --semiangle 21 --step 0.3 --tile 13 --detector 32 --source 0.4 {options}")
     blind, told = scan.reconstruct(), scan.reconstruct(*scan.orientation)
@@ -108,6 +109,7 @@ def lens_misses(found, truth):
         "--source 0.5 --focal-spread 1.5 --specimen particles --peak 0.5 --rotation 160 --electrons 10000 --seed 2",
     ],
 )
+@pytest.mark.plain_build
 def test_a_thin_specimen_is_trusted_and_its_error_bars_hold_the_truth(simulate, options):
     scan = simulate(f"{THIN} {UNSTEADY} {options}")
     result = scan.reconstruct()
@@ -126,6 +128,7 @@ HONEYCOMB = "--specimen honeycomb --kv 60 --hold C10=0,C12=0.4nm,phi12=30 --peak
 
 
 @pytest.mark.parametrize("orientation", ["--rotation 104", "--rotation 251 --flip --seed 1"])
+@pytest.mark.plain_build
 def test_a_honeycomb_in_focus_gets_its_rotation_and_contrast(simulate, orientation):
     scan = simulate(f"{HONEYCOMB} --semiangle 33 --step 0.3 --source 0.4 {UNSTEADY} {orientation}")
     result = scan.reconstruct()
@@ -136,6 +139,7 @@ def test_a_honeycomb_in_focus_gets_its_rotation_and_contrast(simulate, orientati
 
 
 @pytest.mark.parametrize("orientation", ["--rotation 104", "--rotation 251 --flip --seed 1"])
+@pytest.mark.plain_build
 def test_a_honeycomb_of_first_reflections_only_is_right_or_not_trusted(simulate, orientation):
     """Its holes are then sharper than its atoms, so the reversed image is the one that looks like sparse matter."""
     scan = simulate(f"{HONEYCOMB} --semiangle 18 --step 0.4 {orientation}")
@@ -147,6 +151,7 @@ def test_a_honeycomb_of_first_reflections_only_is_right_or_not_trusted(simulate,
     assert not told.codes & BLAMES_AN_INPUT
 
 
+@pytest.mark.plain_build
 def test_a_known_focal_spread_is_not_counted_as_depth(simulate):
     scan = simulate(f"{THIN} --focal-spread 2.5 --electrons 1e5")
     assert scan.reconstruct().found["depth_nm"] == pytest.approx(2.5 * np.sqrt(12), rel=0.2)
@@ -158,6 +163,7 @@ def test_a_known_focal_spread_is_not_counted_as_depth(simulate):
     assert not held.fit["sigma"].get("depth_nm")
 
 
+@pytest.mark.plain_build
 def test_the_strength_follows_the_dose_and_gives_true_radians(simulate, thin):
     bright = thin[0]
     result = bright.reconstruct("--method", "phase")
@@ -168,6 +174,7 @@ def test_the_strength_follows_the_dose_and_gives_true_radians(simulate, thin):
     assert height == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.plain_build
 def test_a_pedestal_does_not_change_the_radians(simulate):
     plain, raised = (simulate(f"{THIN} --electrons 10000 --pedestal {counts}") for counts in (0, 30))
     with_it, without = (scan.likeness(scan.reconstruct("--method", "phase")) for scan in (raised, plain))
