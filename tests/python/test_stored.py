@@ -1,6 +1,7 @@
 """What earlier releases saved opens whole. h5py and json say what the files hold."""
 
 import json
+import math
 from pathlib import Path
 
 import h5py
@@ -32,7 +33,9 @@ def test_a_result_opens_and_saves_again_whole(folder, tmp_path):
     assert (result.trusted, result.warnings) == (record["fit"]["trusted"], record["warnings"])
     assert list(result.pixel_A) == pixels_A["phase"]
     np.testing.assert_equal(result.images, images)
-    assert all(f"{record['aberrations']['C10_nm']:.3f} ±" in text for text in (repr(result), result.report()))
+    # Values are shown to the second digit of their error bar.
+    digits = 1 - math.floor(math.log10(record["fit"]["sigma"]["C10_nm"]))
+    assert all(f"{record['aberrations']['C10_nm']:.{digits}f} ±" in text for text in (repr(result), result.report()))
     result.save(tmp_path)
     np.testing.assert_equal(contents(tmp_path / "result.h5"), stored)
 
