@@ -112,6 +112,7 @@ def test_the_images_follow_the_region(lab):
     ],
     ids=["low dose", "vacuum", "strong scattering"],
 )
+@pytest.mark.plain_build
 def test_no_good_pixel_is_called_bad(lab, options):
     result = lab.reconstruct(lab.simulate(*options))
     assert not result["bad_pixels"].any()
@@ -231,12 +232,14 @@ def test_drift_is_measured_and_taken_out(lab):
     assert lab.likeness(kept) < lab.likeness(result) - 0.1
 
 
+@pytest.mark.plain_build
 def test_a_domain_wall_is_not_drift(lab):
     counts = lab.clean.copy()
     counts[:, 18:] = np.roll(counts[:, 18:], 1, axis=3)
     assert lab.reconstruct(counts)["codes"] - {"ambiguous_fit"} == {"long_range_field"}  # a wall is no weak object
 
 
+@pytest.mark.plain_build
 def test_a_bent_crystal_is_not_drift(lab):
     slope = np.linspace(-1, 1, SIDE)[:, None, None, None] * (np.arange(48)[:, None] - 23) / 60
     result = lab.reconstruct((lab.clean * (1 + slope)).astype(np.float32))
@@ -281,6 +284,7 @@ def test_an_elliptical_disk_is_undone(lab, aspect, angle_deg):
 
 
 @pytest.mark.parametrize("columns", [24, 83])
+@pytest.mark.plain_build
 def test_recorded_detector_steps_are_used(lab, columns):
     step = lab.truth["detector_step_mrad"]
     with h5py.File(lab.folder / "unequal.hspy", "w") as file:
@@ -370,6 +374,7 @@ def test_wrapped_counts_are_not_trusted(lab, level, span, dtype):
     assert not result["fit"]["trusted"]
 
 
+@pytest.mark.plain_build
 def test_counts_that_only_near_the_limit_have_not_wrapped(lab):
     counts = (lab.simulate("--drift", "4,1,-1.5,3") * (254 / lab.clean.max())).clip(0, 254).astype(np.uint8)
     counts[::3, ::5] //= 50
@@ -377,6 +382,7 @@ def test_counts_that_only_near_the_limit_have_not_wrapped(lab):
 
 
 @pytest.mark.parametrize("dtype", ["uint16", "float32"])
+@pytest.mark.plain_build
 def test_a_few_blurred_electrons_raise_no_alarm(lab, dtype):
     counts = np.random.default_rng(0).poisson(lab.clean / 1e4) * 1000.0
     for axis in 2, 3, 2, 3, 2, 3:

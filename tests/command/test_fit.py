@@ -83,6 +83,7 @@ def test_the_fit_and_image_do_not_depend_on_the_threads(plain):
 
 
 @pytest.mark.parametrize("method", ["ssb", "complex"])
+@pytest.mark.plain_build
 def test_the_saved_calibration_gives_the_same_image(plain, tmp_path, method):
     fit, image = plain.fit("--method", method), plain.phase()
     (tmp_path / "saved.json").write_text(json.dumps(fit))

@@ -139,6 +139,7 @@ def test_a_fault_in_a_scan_too_large_for_one_look(lab, wide):
 
 @pytest.mark.parametrize("specimen", ["crystal", "particles"])
 @pytest.mark.parametrize("words", [["--tile", 16], ["--tile", 20], ["--electrons", 200], FLAWS])
+@pytest.mark.plain_build
 def test_sound_scans_raise_no_alarm(lab, specimen, words):
     sound = lab.simulate("--specimen", specimen, "--scan", "48x64", *words)
     assert not {"frames_reordered", "frames_out_of_order"} & set(lab.image(sound)[1])

@@ -164,6 +164,7 @@ def test_turned_scans_show_the_drift_that_the_path_does_not(microscope, focus_nm
     np.testing.assert_allclose(np.mean(found["drifts_A"], 0), MOVE_A, atol=0.07)
 
 
+@pytest.mark.plain_build
 def test_spoilt_and_damaged_scans_are_shown_and_left_out(microscope):
     move_A, still = MOVE_A / 4, microscope.still_image()
     paths = microscope.drifting(9, move_A)
@@ -202,6 +203,7 @@ def test_a_series_says_when_not_to_believe_it(microscope):
     assert "not_aligned" in microscope.codes
 
 
+@pytest.mark.plain_build
 def test_names_sort_as_numbers_even_from_a_shell(microscope):
     paths = [microscope.record(number, i * MOVE_A, MOVE_A) for i, number in enumerate((2, 9, 10))]
     for words in ([microscope.scans], sorted(microscope.scans.glob("*.h5"))):
