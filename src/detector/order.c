@@ -107,6 +107,20 @@ static sb_status judge_whole(sb_scan *scan, const sb_detector *measured, look pa
     return SB_OK;
 }
 
+/* The moments alone can take a pattern that repeats along the rows for shorter rows. A wrong length would show in any
+ * rows, so a few with their features can clear the scan, which spares reading it all again. */
+static sb_status check_row_length(sb_scan *scan, const sb_detector *measured, look closer, sb_order *suspected,
+                                  sb_error *err)
+{
+    if (suspected->kind != SB_ORDER_ROW_LENGTH || closer.rows < MORE_ROWS)
+        return SB_OK;
+    sb_order found = {0};
+    SB_TRY(take_look(scan, measured, closer, false, &found, err));
+    if (found.kind == SB_ORDER_CONFIRMED && found.sure)
+        *suspected = found;
+    return SB_OK;
+}
+
 /* Each look costs more than the last, and is taken only if that left the order open. A fault is then judged on the
  * whole scan. */
 static sb_status test_order(sb_scan *scan, const sb_detector *measured, sb_order *verdict, sb_error *err)
@@ -127,6 +141,8 @@ static sb_status test_order(sb_scan *scan, const sb_detector *measured, sb_order
         const bool is_whole = looks[i].rows == whole.rows && looks[i].features == whole.features;
         sb_order found = {0};
         SB_TRY(take_look(scan, measured, looks[i], is_whole, &found, err));
+        if (!looks[i].features && !is_whole)
+            SB_TRY(check_row_length(scan, measured, looks[2], &found, err));
         if (sb_order_is_faulty(&found)) {
             *verdict = found;
             return is_whole ? SB_OK : judge_whole(scan, measured, looks[i], whole, verdict, err);
