@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs every GPU test and benchmark; docs/gpu.md describes the pieces.
 #   gpu-check.sh [cuda] [opencl] [PIECE...]   by default every back end that has a real GPU here, and every piece
-#   gpu-check.sh pack FILE.tar.gz             all that it needs, for a machine with no compiler and no network
+#   gpu-check.sh pack FILE.tar.xz             all that it needs, for a machine with no compiler and no network
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=$root/build
@@ -38,7 +38,8 @@ pack() {
     cp "$root/scripts/gpu-check.sh" "$folder/scripts"
     cp "$root"/bench/{narrow,live,multislice}.py "$folder/bench"
     cp -R "$root"/tests/{command,unit} "$folder/tests"
-    tar -czf "$1" --exclude __pycache__ -C "$work" gpu-check
+    # Four programs hold the same kernels, which xz stores once if its window spans a program.
+    XZ_OPT=--lzma2=preset=1,dict=32MiB tar -caf "$1" --exclude __pycache__ -C "$work" gpu-check
     echo "Unpack $1 on the GPU's machine, and run gpu-check/scripts/gpu-check.sh."
 }
 
@@ -183,7 +184,7 @@ for word in "$@"; do
     elif [[ " ${all_pieces[*]} " = *" $word "* ]]; then
         pieces+=" $word"
     else
-        echo "gpu-check.sh: there is no $word; give cuda, opencl, ${all_pieces[*]}, or pack FILE.tar.gz" >&2
+        echo "gpu-check.sh: there is no $word; give cuda, opencl, ${all_pieces[*]}, or pack FILE.tar.xz" >&2
         exit 2
     fi
 done
