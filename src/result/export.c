@@ -6,6 +6,7 @@
 #include "base/option.h"
 #include "optics/detector_map.h"
 #include "optics/optics.h"
+#include "result/lens_terms.h"
 #include "result/ptyrad.h"
 
 /* Less than this moves the aperture's rim by a fraction of a pixel. */
@@ -15,17 +16,7 @@ static const double MOST_IGNORED_SHEAR = 0.002;
 static json_t *lens_terms(const sb_optics *optics)
 {
     json_t *lens = json_pack("{sf}", "defocus", 0 - 10 * optics->lens_nm[0]);
-    for (int term = 1; term < SB_LENS_TERMS; term++) {
-        const int n = sb_lens_terms[term].n, m = sb_lens_terms[term].m;
-        char key[32];
-        if (optics->lens_nm[term] == 0)
-            continue;
-        snprintf(key, sizeof key, "C%d%d", n, m);
-        json_object_set_new(lens, key, json_real(10 * optics->lens_nm[term]));
-        snprintf(key, sizeof key, "phi%d%d", n, m);
-        if (m)
-            json_object_set_new(lens, key, json_real(remainder(optics->lens_deg[term], 360.0 / m) * SB_RAD_PER_DEG));
-    }
+    sb_add_lens_terms(lens, optics, SB_RAD_PER_DEG);
     return lens;
 }
 

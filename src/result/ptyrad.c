@@ -7,6 +7,7 @@
 
 #include "base/numbers.h"
 #include "optics/optics.h"
+#include "result/lens_terms.h"
 
 /* Where the result is not of multislice, slices are this far apart, in wavelengths over the squared semiangle. */
 static const double GAP = 0.35;
@@ -16,17 +17,10 @@ enum { USUAL_MODES = 4, MOST_SLICES = 32, PASSES = 100 };
 static json_t *aberrations(const sb_optics *o, int slices)
 {
     json_t *lens = json_pack("{sf}", "C10", 10 * (o->lens_nm[0] - o->depth_nm / 2 * (1 - 1.0 / slices)));
-    for (int term = 1; term < SB_LENS_TERMS; term++) {
-        const int n = sb_lens_terms[term].n, m = sb_lens_terms[term].m;
-        char key[32];
-        if (o->lens_nm[term] == 0)
-            continue;
-        snprintf(key, sizeof key, "C%d%d", n, m);
-        json_object_set_new(lens, key, json_real(10 * o->lens_nm[term]));
-        snprintf(key, sizeof key, "phi%d%d", n, m);
-        if (m)
-            json_object_set_new(lens, key, json_real(remainder(90 - (o->lens_deg[term] - o->rotation_deg), 360.0 / m)));
-    }
+    sb_optics turned = *o;
+    for (int term = 0; term < SB_LENS_TERMS; term++)
+        turned.lens_deg[term] = 90 - (o->lens_deg[term] - o->rotation_deg);
+    sb_add_lens_terms(lens, &turned, 1);
     return lens;
 }
 
