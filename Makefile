@@ -52,11 +52,14 @@ format: $(VENV)/for-.ci
 clean:
 	rm -rf build
 
-$(VENV)/for-%: %/requirements.txt
+# Made once only: making it again hides the system's packages for a moment from whatever is using it.
+$(VENV)/bin/activate:
 	@$(SETUP) test
-	@echo "Installing from PyPI into $(VENV):" "$$(grep -v '^-' $< | xargs)"
 	@python3 -m venv --system-site-packages $(VENV)
+
+$(VENV)/for-%: %/requirements.txt | $(VENV)/bin/activate
+	@echo "Installing from PyPI into $(VENV):" "$$(grep -v '^-' $< | xargs)"
 	@$(VENV)/bin/python3 -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
-$(VENV)/for-.ci: tests/requirements.txt
+$(VENV)/for-.ci: $(VENV)/for-tests
