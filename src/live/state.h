@@ -1,4 +1,4 @@
-/* Live work has two sides. The receiver's thread (receiver.c) takes frames from the detector and writes them to disk,
+/* Live work has two sides. The receiver's thread (receiver.h) takes frames from the detector and writes them to disk,
  * and waits for nothing else. The queue's working thread (work.c) reads them back for previews and results. */
 #pragma once
 #include "live/connection.h"
