@@ -102,24 +102,27 @@ def test_the_result_does_not_depend_on_threads_or_memory(thin, tmp_path):
     assert tifffile.imread(tmp_path / "one/probe_modes.tif").sum() == pytest.approx(1, abs=1e-3)
 
 
-def interrupt_during_the_passes(sideband, words):
-    """Only a terminal is shown the progress. Returns the exit status."""
+def interrupt(sideband, words, progress):
+    """Only a terminal is shown the progress. Returns all that was shown."""
     ours, theirs = pty.openpty()
     with sideband.start(*words, stderr=theirs) as process, open(ours, "rb", buffering=0) as terminal:
         os.close(theirs)
         shown = b""
-        while b"multislice   [##" not in shown:
+        while progress not in shown:
             shown += terminal.read(4096)
         process.send_signal(signal.SIGINT)
         while b"goes on from" not in shown:
             shown += terminal.read(4096)
-    return process.returncode
+    assert process.returncode != 0
+    return shown
 
 
 @pytest.mark.plain_build
 def test_the_same_command_goes_on_after_ctrl_c(sideband, thin, tmp_path):
     words, checkpoint = (*BRIEF, "--passes", 12), tmp_path / "out.checkpoint"
-    assert interrupt_during_the_passes(sideband, thin.words(tmp_path / "out", *words)) != 0
+    assert b"multislice   [" not in interrupt(sideband, thin.words(tmp_path / "out", *words), b"searching    [###")
+    assert checkpoint.exists()
+    interrupt(sideband, thin.words(tmp_path / "out", *words), b"multislice   [##")
     assert not (tmp_path / "out").exists()
     kept = checkpoint.read_bytes()
 

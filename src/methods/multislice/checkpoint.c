@@ -1,4 +1,4 @@
-/* The file is a header, the state as it lies in memory, and a checksum of that state. */
+/* The file is a header and, once the passes have begun, their state as it lies in memory and a checksum of that. */
 #include "methods/multislice/checkpoint.h"
 
 #include <errno.h>
@@ -13,8 +13,8 @@ enum { PIECE_BYTES = 1 << 20 };
 
 typedef struct {
     char magic[sizeof MAGIC];
-    uint64_t job_sum, plan_sum;
-    sb_multislice_plan plan;
+    uint64_t job_sum, checkpoint_sum;
+    sb_checkpoint checkpoint;
 } header;
 
 /* Of the counts, and of the options that the result depends on. */
@@ -37,9 +37,9 @@ static uint64_t job_sum(const sb_job *job)
     return (uint64_t)sum << 32 | crc32_z(0, (const Bytef *)totals->frame_sums, sb_area(totals->scan) * sizeof(double));
 }
 
-static uint64_t plan_sum(const header *h)
+static uint64_t checkpoint_sum(const header *h)
 {
-    return crc32_z(0, (const Bytef *)&h->plan, sizeof h->plan);
+    return crc32_z(0, (const Bytef *)&h->checkpoint, sizeof h->checkpoint);
 }
 
 static sb_status damaged(const sb_job *job, sb_error *err)
@@ -48,7 +48,7 @@ static sb_status damaged(const sb_job *job, sb_error *err)
                    job->options->multislice.checkpoint);
 }
 
-sb_status sb_checkpoint_read_plan(const sb_job *job, sb_multislice_plan *plan, bool *found, sb_error *err)
+sb_status sb_checkpoint_read(const sb_job *job, sb_checkpoint *checkpoint, bool *found, sb_error *err)
 {
     const char *path = job->options->multislice.checkpoint;
     header h;
@@ -62,9 +62,9 @@ sb_status sb_checkpoint_read_plan(const sb_job *job, sb_multislice_plan *plan, b
         return damaged(job, err);
     if (h.job_sum != job_sum(job))
         return SB_OK;
-    if (h.plan_sum != plan_sum(&h))
+    if (h.checkpoint_sum != checkpoint_sum(&h))
         return damaged(job, err);
-    *plan = h.plan;
+    *checkpoint = h.checkpoint;
     *found = true;
     return SB_OK;
 }
@@ -139,15 +139,15 @@ static sb_status write_state(FILE *stream, const void *subject, sb_error *err)
     transfer t = *(const transfer *)subject;
     t.file = stream;
     fwrite(t.header, sizeof *t.header, 1, stream);
-    return move_state(&t, err);
+    return t.header->checkpoint.in_passes ? move_state(&t, err) : SB_OK;
 }
 
-sb_status sb_checkpoint_write(const sb_job *job, const sb_multislice_plan *plan, sb_course *course, sb_solver *solver,
+sb_status sb_checkpoint_write(const sb_job *job, const sb_checkpoint *checkpoint, sb_course *course, sb_solver *solver,
                               sb_error *err)
 {
-    header h = {.job_sum = job_sum(job), .plan = *plan};
+    header h = {.job_sum = job_sum(job), .checkpoint = *checkpoint};
     memcpy(h.magic, MAGIC, sizeof MAGIC);
-    h.plan_sum = plan_sum(&h);
+    h.checkpoint_sum = checkpoint_sum(&h);
     const transfer t = {.job = job, .course = course, .solver = solver, .header = &h};
     return sb_write_to_file(write_state, &t,
                             &(sb_target){.path = job->options->multislice.checkpoint, .overwrite = true}, err);

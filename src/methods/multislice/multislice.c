@@ -11,8 +11,9 @@ enum { MOST_MODES = 32 };
 
 typedef struct {
     sb_job *job;
-    sb_multislice_plan plan;
+    sb_checkpoint reached;
     bool resumed;
+    bool restoring; /* the file is still ahead of the solver */
     sb_wave_grid grid;
     sb_patterns patterns;
     sb_solver solver;
@@ -45,7 +46,7 @@ static json_t *unexplained_shares(const sb_course *course, const float *errors)
 
 static void record_fit(const fitting *f, const double *mode_shares, double shift_A)
 {
-    const sb_multislice_plan *plan = &f->plan;
+    const sb_multislice_plan *plan = &f->reached.plan;
     const sb_error_range *range = &f->course.range;
     json_t *shares = json_array(), *record = f->job->record;
     for (int mode = 0; mode < plan->modes; mode++)
@@ -85,40 +86,41 @@ static sb_status finish(fitting *f, sb_error *err)
     record_fit(f, mode_shares, shift_A);
     SB_TRY(remake_direct_image(f->job, err));
     sb_job_lap(f->job, "multislice");
-    return sb_multislice_judge(f->job, &f->plan, &f->course, err);
-}
-
-static sb_status run_passes(fitting *f, sb_error *err)
-{
-    const char *checkpoint = f->job->options->multislice.checkpoint;
-    const sb_status status = sb_course_run(&f->course, &f->solver, err);
-    if (status != SB_CANCELLED || !*checkpoint)
-        return status;
-    SB_TRY(sb_checkpoint_write(f->job, &f->plan, &f->course, &f->solver, err));
-    return sb_fail(err, SB_CANCELLED, "cancelled; the same command goes on from %s", checkpoint);
+    return sb_multislice_judge(f->job, &f->reached.plan, &f->course, err);
 }
 
 static sb_status fit(sb_scope *scope, fitting *f, sb_error *err)
 {
     sb_job *job = f->job;
-    const sb_multislice_plan *plan = &f->plan;
+    const sb_multislice_plan *plan = &f->reached.plan;
     const sb_region r = job->measured.region;
     const sb_raster raster = {.first = {r.first[0], r.first[1]}, .size = {r.size[0], r.size[1]}, .stride = {1, 1}};
-    SB_TRY(sb_checkpoint_read_plan(job, &f->plan, &f->resumed, err));
-    if (!f->resumed)
-        SB_TRY(sb_multislice_plan_make(job, &f->plan, err));
+    SB_TRY(sb_checkpoint_read(job, &f->reached, &f->resumed, err));
+    f->restoring = f->reached.in_passes;
+    if (!f->restoring)
+        SB_TRY(sb_multislice_plan_make(job, &f->reached.trials, &f->reached.plan, err));
     sb_job_lap(job, "search");
     SB_TRY(sb_wave_grid_make(scope, job, &plan->start.optics, plan->side, plan->bin, &f->grid, err));
     SB_TRY(sb_patterns_open(job, &f->grid, raster, &f->patterns, err));
     SB_TRY(sb_solver_open(&f->patterns, &plan->start, plan->slices, plan->modes, &f->solver, err));
     f->course.step = plan->step;
-    if (f->resumed)
+    if (f->restoring)
         SB_TRY(sb_checkpoint_restore(job, &f->course, &f->solver, err));
-    SB_TRY(run_passes(f, err));
+    f->restoring = false;
+    f->reached.in_passes = true;
+    SB_TRY(sb_course_run(&f->course, &f->solver, err));
     SB_TRY(finish(f, err));
     if (f->resumed)
         remove(job->options->multislice.checkpoint);
     return SB_OK;
+}
+
+static sb_status keep_checkpoint(fitting *f, sb_error *err)
+{
+    if (!f->restoring)
+        SB_TRY(sb_checkpoint_write(f->job, &f->reached, &f->course, &f->solver, err));
+    return sb_fail(err, SB_CANCELLED, "cancelled; the same command goes on from %s",
+                   f->job->options->multislice.checkpoint);
 }
 
 static sb_status run(sb_job *job, sb_error *err)
@@ -135,7 +137,9 @@ static sb_status run(sb_job *job, sb_error *err)
     fitting *f = NULL;
     SB_NEW_IN(f, &scope, 1, "the multislice fit", err);
     f->job = job;
-    const sb_status status = fit(&scope, f, err);
+    sb_status status = fit(&scope, f, err);
+    if (status == SB_CANCELLED && *job->options->multislice.checkpoint)
+        status = keep_checkpoint(f, err);
     sb_solver_release(&f->solver);
     sb_patterns_release(&f->patterns);
     return sb_scope_end(&scope, status);

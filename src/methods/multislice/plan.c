@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "methods/multislice/trials.h"
 
 /* The source's blur takes three modes, and the spread of the focus a fourth. */
 enum { USUAL_MODES = 4 };
@@ -237,16 +236,19 @@ static sb_status run_search(sb_scope *scope, search *s, sb_multislice_plan *plan
         SB_TRY(try_other_steps(s, best, ROUNDS[end - 1].passes, plan, err));
     if (!job->options->multislice.modes)
         SB_TRY(sb_trials_choose_modes(&s->trials, best, &plan->modes, err));
-    return measures_drift(job) ? sb_trials_measure_drift(scope, &s->trials, &plan->start, err) : SB_OK;
+    return measures_drift(job) ? sb_trials_measure_drift(&s->trials, &plan->start, err) : SB_OK;
 }
 
-sb_status sb_multislice_plan_make(const sb_job *job, sb_multislice_plan *plan, sb_error *err)
+sb_status sb_multislice_plan_make(const sb_job *job, sb_trial_log *log, sb_multislice_plan *plan, sb_error *err)
 {
     const sb_multislice_options *given = &job->options->multislice;
     sb_scope scope = {.host = &job->scan->context->host};
     search *s = NULL;
     SB_NEW_IN(s, &scope, 1, "the search", err);
+    if (log->rotation_deg != job->optics.rotation_deg || log->defocus_nm != job->optics.lens_nm[0])
+        *log = (sb_trial_log){.rotation_deg = job->optics.rotation_deg, .defocus_nm = job->optics.lens_nm[0]};
     s->job = s->trials.job = job;
+    s->trials.log = log;
     s->trials.step = given->update_step > 0 ? given->update_step : 1;
     *plan = (sb_multislice_plan){
         .start = {.optics = job->optics}, .rival_ratio = NAN, .skewness_lead = NAN, .other_step_ratio = NAN};

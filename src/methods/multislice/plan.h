@@ -1,6 +1,6 @@
 /* What a multislice fit settles before its first pass over the whole scan. */
 #pragma once
-#include "methods/multislice/pace.h"
+#include "methods/multislice/trials.h"
 
 typedef struct {
     sb_geometry start;
@@ -15,7 +15,8 @@ typedef struct {
 /* A ratio that settles the branch by itself. */
 #define SB_CLEAR_RIVAL_RATIO 1.6
 
-/* Tries starts round the direct fit on a small part of the scan, and takes the one that predicts best. */
-sb_status sb_multislice_plan_make(const sb_job *job, sb_multislice_plan *plan, sb_error *err);
+/* Tries starts round the direct fit on a small part of the scan, and takes the one that predicts best. It adds
+ * to the log, which is zeroed or is what a cancelled search left. */
+sb_status sb_multislice_plan_make(const sb_job *job, sb_trial_log *log, sb_multislice_plan *plan, sb_error *err);
 /* Whether the user or the direct image has settled which way round the detector is. */
 bool sb_branch_is_known(const sb_job *job);

@@ -33,8 +33,7 @@ typedef struct {
     double by_widening; /* as in sb_probe_modes_widen() */
 } sb_probe_slopes;
 
-/* The modes of a Gaussian source. `held` has the lens terms that stay as
- * they are. The arrays belong to the scope. */
+/* The modes of a Gaussian source. `held` has the lens terms that stay as they are. The arrays belong to the scope. */
 sb_status sb_probe_modes_make(sb_scope *scope, const sb_wave_grid *grid, const sb_optics *optics, const sb_optics *held,
                               int modes, sb_probe_modes *probe, sb_error *err);
 /* Writes the aperture's cells of sb_multislice_model's probe. The wave first travels `depth` down a tilted specimen,

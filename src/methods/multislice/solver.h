@@ -23,7 +23,6 @@ enum {
 typedef struct {
     sb_optics optics;
     double distortion[4]; /* as in sb_place_of() */
-
 } sb_geometry;
 
 /* How far a batch moves each part; 0 holds it. */

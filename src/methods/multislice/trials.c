@@ -6,13 +6,12 @@
 #include "base/numbers.h"
 #include "methods/multislice/images.h"
 
-enum { TRIAL_MODES = 3, MOST_TRIAL_SLICES = 12, STRIP_ROWS = 96, STRIP_COLUMNS = 16 };
+enum { TRIAL_MODES = 3, MOST_TRIAL_SLICES = 12 };
 /* Trials skip positions until their step is about this share of the wavelength over the semiangle. */
 static const double TRIAL_STEP = 0.45;
 /* Slices must explain this much more of the signal than a single one, and of the noise, which they could by luck. */
 static const double WORTH_SLICING = 0.02, WORTH_SLICING_OF_NOISE = 0.003;
-/* More modes than the usual must explain this much more of the signal, which is above the trials' scatter.
- */
+/* More modes than the usual must explain this much more of the signal, which is above the trials' scatter. */
 static const double WORTH_MORE_MODES = 0.01;
 /* Drift strains a raster by about the first share. The second raises the error well above its scatter between fits. */
 static const double USUAL_STRAIN = 0.015, STRAIN_STEP = 0.06;
@@ -113,16 +112,16 @@ static sb_status fit_start(sb_trials *s, sb_solver *solver, sb_trial_fit *tried,
     SB_TRY(sb_solver_open(&s->patterns, &tried->geometry, slices, modes, solver, err));
     if (s->range.blank == 0)
         SB_TRY(sb_solver_blank_error(solver, &s->range.blank, err));
-    const size_t offset_bytes = solver->positions.offset_count * sizeof *s->offsets;
-    if (s->offsets)
-        memcpy(solver->positions.offsets, s->offsets, offset_bytes);
+    const size_t offset_bytes = solver->positions.offset_count * sizeof *solver->positions.offsets;
+    if (s->on_strip)
+        memcpy(solver->positions.offsets, s->log->strip_offsets, offset_bytes);
     const int batches = passes * SB_PASS_BATCHES;
     double error = 0;
     sb_pace pace = {0};
     for (int batch = 0; batch < batches; batch++) {
         pace = sb_pace_of(solver, &s->range, s->step, fmin(1, 3.0 * (batches - batch) / batches));
         pace.position_step *= s->refines_offsets;
-        if (s->offsets && !s->refines_offsets)
+        if (s->on_strip && !s->refines_offsets)
             pace.global_step_rad = pace.probe_step = 0;
         if (s->refines_offsets && batch % SB_PASS_BATCHES == SB_PASS_BATCHES / 2)
             SB_TRY(sb_solver_judge(solver, &pace, &error, err)); /* for the curvature */
@@ -134,9 +133,8 @@ static sb_status fit_start(sb_trials *s, sb_solver *solver, sb_trial_fit *tried,
     }
     SB_TRY(sb_solver_judge(solver, &pace, &error, err));
     SB_TRY(measure_skewness(solver, &tried->skewness, err));
-    if (s->offsets)
-        memcpy(s->offsets, solver->positions.offsets, offset_bytes);
-    s->done += passes;
+    if (s->on_strip)
+        memcpy(s->log->strip_offsets, solver->positions.offsets, offset_bytes);
     tried->fitted_error = solver->state.error / fmax(1, solver->state.count);
     tried->geometry = sb_solver_geometry(solver);
     tried->unexplained = isfinite(error) ? sb_unexplained(&s->range, error) : INFINITY;
@@ -148,10 +146,22 @@ static sb_status fit_start(sb_trials *s, sb_solver *solver, sb_trial_fit *tried,
 
 sb_status sb_trials_fit(sb_trials *s, sb_trial_fit *tried, int passes, sb_error *err)
 {
-    sb_solver solver = {0};
-    const sb_status status = fit_start(s, &solver, tried, passes, err);
-    sb_solver_release(&solver);
-    return status;
+    sb_trial_log *log = s->log;
+    if (s->asked < SB_MIN(log->count, SB_MOST_TRIALS)) {
+        *tried = log->fits[s->asked];
+        s->range.blank = log->blank_error;
+    } else {
+        sb_solver solver = {0};
+        const sb_status status = fit_start(s, &solver, tried, passes, err);
+        sb_solver_release(&solver);
+        SB_TRY(status);
+        log->blank_error = s->range.blank;
+        if (log->count < SB_MOST_TRIALS)
+            log->fits[log->count++] = *tried;
+    }
+    s->asked++;
+    s->done += passes;
+    return SB_OK;
 }
 
 /* Where the object has many pixels for each pattern's signal, only small steps keep it from following the noise. */
@@ -200,20 +210,19 @@ static void stretch(const sb_job *job, sb_geometry *geometry, double strain)
 
 /* Drift stretches the raster. An object that has formed on a wrong raster holds it there, so slopes cannot mend that.
  * Instead, three fits from nothing on a strip down the scan give a parabola. A shear found this way is not reliable. */
-sb_status sb_trials_measure_drift(sb_scope *scope, sb_trials *s, sb_geometry *geometry, sb_error *err)
+sb_status sb_trials_measure_drift(sb_trials *s, sb_geometry *geometry, sb_error *err)
 {
     sb_patterns_release(&s->patterns);
-    SB_TRY(sb_patterns_open(s->job, &s->grid, sb_trial_raster(s->job, STRIP_ROWS, STRIP_COLUMNS), &s->patterns, err));
-    sb_positions positions;
-    SB_TRY(sb_positions_make(scope, s->patterns.raster, &geometry->optics, &positions, err));
+    const sb_raster strip = sb_trial_raster(s->job, SB_STRIP_ROWS, SB_STRIP_COLUMNS);
+    SB_TRY(sb_patterns_open(s->job, &s->grid, strip, &s->patterns, err));
     sb_trial_fit middle = {.geometry = *geometry};
-    s->offsets = positions.offsets;
+    s->on_strip = true;
     s->refines_offsets = true; /* jitter would otherwise swamp the strain */
     SB_TRY(sb_trials_fit(s, &middle, SB_JITTER_PASSES, err));
     s->refines_offsets = false;
     *geometry = middle.geometry;
     SB_TRY(sb_trials_fit(s, &middle, SB_STRIP_PASSES, err));
-    const double cells = s->grid.total * (double)sb_area(s->patterns.raster.size);
+    const double cells = s->grid.total * (double)sb_area(strip.size);
     const double prior = 2 * s->range.noise / cells * pow(STRAIN_STEP / USUAL_STRAIN, 2);
     sb_trial_fit sides[2] = {{.geometry = *geometry}, {.geometry = *geometry}};
     for (int side = 0; side < 2; side++) {
