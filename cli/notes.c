@@ -1,4 +1,4 @@
-/* What a reader decided on the user's behalf. */
+/* What a reader decided on the user's behalf, and what the user decided against the file. */
 #include <stdio.h>
 
 #include "cli.h"
@@ -13,4 +13,12 @@ void cli_print_notes(const sb_scan *scan)
                 shape[0], shape[1], guess == SB_GUESS_CONFIRMED ? "" : " that the patterns cannot confirm");
     for (size_t i = 0; sb_scan_note(scan, i); i++)
         fprintf(stderr, "note: %s\n", sb_scan_note(scan, i));
+}
+
+void cli_print_overrides(const sb_scan *scan, const sb_options *options)
+{
+    sb_error sentence;
+    cli_clear_progress();
+    for (size_t i = 0; sb_scan_override(scan, options, i, &sentence); i++)
+        fprintf(stderr, "note: %s\n", sentence.message);
 }

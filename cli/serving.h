@@ -1,11 +1,11 @@
-/* What the commands that show a dashboard share. */
+/* What the commands that serve a page share. */
 #pragma once
 #include "cli.h"
 #include "dashboard/dashboard.h"
 
 /* Rows for a command's own options. */
-#define CLI_DASHBOARD_OPTIONS                                                          \
-    {"port", "N", "the dashboard's port (default: any free one)", 0},                  \
+#define CLI_SERVER_OPTIONS                                                             \
+    {"port", "N", "the page's port (default: any free one)", 0},                       \
         {"listen", "ADDRESS", "its IPv4 address, unencrypted (default 127.0.0.1)", 0}, \
     {                                                                                  \
         "no-browser", NULL, "only print the address", 0                                \

@@ -1,4 +1,3 @@
-#include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 
@@ -17,7 +16,6 @@ static sb_status serve(const cli_call *call, sb_live *live, sb_context *context,
     SB_TRY(cli_start_dashboard(call, sb_live_queue(live), live, context, &dashboard, err));
     if (cli_value(call, "no-keep"))
         fputs("warning: with --no-keep the frames are dropped, and the detector cannot send them again\n", stderr);
-    signal(SIGXFSZ, SIG_IGN); /* a limit on a file's size is then reported, as a full disk is */
     sb_status status = sb_live_listen(live, err);
     /* On Linux this lowers only the calling thread and those that it starts later, so the receiver comes first. */
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + WORK_NICENESS);
@@ -71,7 +69,7 @@ const cli_command cli_live = {
             {"no-keep", NULL, "for focusing only: drop each scan's frames once it is fitted", 0},
             {"repeats", NULL, "a series holds one scan after another, each as --scan says", 0},
             {"room", "GB", "free disk space that a scan needs (default: 16 kB a position)", 0},
-            CLI_DASHBOARD_OPTIONS,
+            CLI_SERVER_OPTIONS,
             {0},
         },
     .run = run,

@@ -87,6 +87,9 @@ static sb_status run(const cli_call *call, sb_error *err)
         SB_TRY(name_checkpoint(call, out, err));
     if (!out || !is_batch(call))
         return cli_make_result(call, reconstruct, err);
+    if (cli_value(call, "overwrite"))
+        fputs("note: a batch ignores --overwrite: it skips finished scans, and sets aside a result that it redoes\n",
+              stderr);
     if (calibration)
         SB_TRY(sb_options_set(call->options, "calibration", calibration, err));
     return cli_with_queue(call, (sb_queue_plan){.paths = call->words, .out = out}, run_batch, err);

@@ -4,8 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "http/server.h"
+#include "serving.h"
 
 static void answer_page(void *user, const sb_request *request)
 {
@@ -47,7 +46,10 @@ static sb_status run(const cli_call *call, sb_error *err)
     if (status == SB_OK)
         status = sb_scan_open(context, path, call->options, &scan, err);
     cli_clear_progress();
+    if (status == SB_OK && !sb_method_is_direct(sb_scan_settings(scan, call->options).method))
+        status = sb_fail(err, SB_BAD_OPTION, "the viewer runs multislice from its Depth tab; leave out --method");
     if (status == SB_OK) {
+        cli_print_notes(scan);
         cli_print_overrides(scan, call->options);
         status = sb_viewer_open(context, scan, call->options, name, folder, &viewer, err);
     }
@@ -72,9 +74,7 @@ const cli_command cli_view = {
     .own =
         (const sb_option[]){
             {"output", "DIR", "where Save writes, under new names (default: NAME_sideband, here)", 0},
-            {"port", "N", "port to listen on (default: any free one)", 0},
-            {"listen", "ADDRESS", "IPv4 address to listen on, unencrypted (default 127.0.0.1)", 0},
-            {"no-browser", NULL, "only print the address", 0},
+            CLI_SERVER_OPTIONS,
             {0},
         },
     .run = run,

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "serving.h"
 
 static sb_status serve(const cli_call *call, sb_queue *queue, sb_context *context, sb_error *err)
@@ -13,16 +11,13 @@ static sb_status serve(const cli_call *call, sb_queue *queue, sb_context *contex
 
 static sb_status run(const cli_call *call, sb_error *err)
 {
-    const char *settle = cli_value(call, "settle") ? cli_value(call, "settle") : "5";
-    char *end = NULL;
-    const sb_queue_plan plan = {.paths = (const char *[]){call->words[0], NULL},
-                                .out = cli_value(call, "output"),
-                                .watch = true,
-                                .settle_s = strtod(settle, &end)};
+    sb_queue_plan plan = {.paths = (const char *[]){call->words[0], NULL},
+                          .out = cli_value(call, "output"),
+                          .watch = true,
+                          .settle_s = 5};
     if (!plan.out)
         return sb_fail(err, SB_BAD_OPTION, "name a folder for the results with -o DIR");
-    if (end == settle || *end || !(plan.settle_s >= 0 && plan.settle_s <= 86400))
-        return sb_fail(err, SB_BAD_OPTION, "--settle %s: give seconds from 0 to 86400, such as 2.5", settle);
+    SB_TRY(cli_number(call, "settle", 0, 86400, &plan.settle_s, err));
     return cli_with_queue(call, plan, serve, err);
 }
 
@@ -43,7 +38,7 @@ const cli_command cli_watch = {
         (const sb_option[]){
             {"output", "DIR", "folder for the results; it is made if need be", 0},
             {"settle", "SECONDS", "quiet time for files that cannot show that they are whole (default 5)", 0},
-            CLI_DASHBOARD_OPTIONS,
+            CLI_SERVER_OPTIONS,
             {0},
         },
     .run = run,

@@ -39,7 +39,7 @@ typedef struct {
 /* What the options, their calibration and the file say before anything is measured, merged as sb_reconstruct() does. */
 SB_API sb_settings sb_scan_settings(const sb_scan *scan, const sb_options *options);
 /* Replaces what the options said. With `fit` the optics are a starting point, and what the options hold stays held;
- * without, they are used exactly as they are. */
+ * without, they are used exactly as they are. Options that the method cannot use are dropped. */
 SB_API void sb_options_set_settings(sb_options *options, const sb_settings *settings, bool fit);
 
 /* A multislice fit after one of its passes over the scan. */

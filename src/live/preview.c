@@ -76,9 +76,10 @@ static sb_status open_first_rows(sb_preview *p, int rows, sb_options *options, s
     sb_reader *reader = NULL;
     *options = sb_queue_current_options(p->live->queue, NULL);
     options->region = (sb_region){0};
-    options->method = SB_METHOD_SSB;
+    options->depths = (sb_depths){0};
     options->upsample = 1;
     options->loss = false;
+    sb_options_choose_method(options, SB_METHOD_SSB);
     SB_TRY(arrange(p, rows, &reader, err));
     return sb_scan_from_reader(p->context, reader, options, scan, err);
 }

@@ -19,6 +19,9 @@ sb_status sb_check_job(const sb_job *job, sb_error *err)
                        "and --flip (or --flip=false)");
     if (job->options->depths.count && !sb_method_is_direct(job->options->method))
         return sb_fail(err, SB_BAD_OPTION, "--depths is for the direct methods; leave it out, or use --method ssb");
+    const char *unused = sb_method_is_direct(job->options->method) ? sb_options_for_multislice(job->options) : NULL;
+    if (unused)
+        return sb_fail(err, SB_BAD_OPTION, "--%s is for multislice; leave it out, or add --method multislice", unused);
     return sb_scan_budget(job->scan, job->options, SB_FOR_RECONSTRUCT, 0, err);
 }
 

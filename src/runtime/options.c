@@ -44,7 +44,7 @@ RANGE_PARSER(parse_kv, sb_parse_number, 1, 3000)
 RANGE_PARSER(parse_semiangle, sb_parse_number, 0.05, 200)
 RANGE_PARSER(parse_rotation, sb_parse_number, -360, 360)
 RANGE_PARSER(parse_factor, sb_parse_number, 0.01, 100)
-RANGE_PARSER(parse_spread, sb_parse_number, 0, 1e6)
+RANGE_PARSER(parse_not_negative, sb_parse_number, 0, 1e6)
 RANGE_PARSER(parse_thickness, sb_parse_number, 0.01, 1e5)
 RANGE_PARSER(parse_slices, sb_parse_whole, 1, 256)
 RANGE_PARSER(parse_modes, sb_parse_whole, 1, 32)
@@ -83,11 +83,6 @@ static sb_status parse_upsample(void *field, const char *text, sb_error *err)
     else if (sb_parse_whole(text, 1, 8, field, err) != SB_OK)
         return sb_fail(err, SB_BAD_OPTION, "give auto, or a whole number from 1 to 8");
     return SB_OK;
-}
-
-static sb_status parse_not_negative(void *field, const char *text, sb_error *err)
-{
-    return sb_parse_number(text, 0, 1e6, field, err);
 }
 
 static sb_status parse_strength(void *field, const char *text, sb_error *err)
@@ -251,7 +246,7 @@ static const sb_option_row ROWS[] = {
     ROW("hold", "TERMS", "fix known terms, as C30=1.2mm,C12=3nm,phi12=40,depth=8nm", SB_FOR_RECONSTRUCT, parse_hold,
         given),
     ROW("focal-spread", "NM", "standard deviation of the focus, so that it is not counted as depth", SB_FOR_RECONSTRUCT,
-        parse_spread, given.focal_spread_nm),
+        parse_not_negative, given.focal_spread_nm),
     ROW("region", "R0:R1,C0:C1", "use only this part of the scan; stops are exclusive",
         SB_FOR_RECONSTRUCT | SB_FOR_CONVERT, sb_parse_region, region),
     ROW("descan", "auto|none", "take out the disk's drift over the scan (default auto)", SB_FOR_RECONSTRUCT,
@@ -400,12 +395,38 @@ sb_status sb_options_unset(sb_options *options, const char *name, sb_error *err)
             SB_TRY(sb_options_set(&rest, entry, *value ? value : NULL, err));
     }
     rest.calibration = options->calibration;
+    memcpy(rest.calibration_unknown_keys, options->calibration_unknown_keys, sizeof rest.calibration_unknown_keys);
     memcpy(rest.given.lens_nm, options->given.lens_nm, sizeof rest.given.lens_nm);
     memcpy(rest.given.lens_deg, options->given.lens_deg, sizeof rest.given.lens_deg);
     rest.given.depth_nm = options->given.depth_nm;
     memcpy(rest.typed, options->typed, sizeof rest.typed);
     *options = rest;
     return SB_OK;
+}
+
+const char *sb_options_for_multislice(const sb_options *options)
+{
+    static const char *const NAMES[] = {"thickness", "slices",       "modes",      "passes",
+                                        "grid",      "detector-bin", "update-step"};
+    for (const char *entry = options->typed; *entry; entry += entry_bytes(entry))
+        for (size_t i = 0; i < SB_COUNT(NAMES); i++)
+            if (strcmp(entry, NAMES[i]) == 0)
+                return NAMES[i];
+    return NULL;
+}
+
+void sb_options_choose_method(sb_options *options, sb_method method)
+{
+    options->method = method;
+    note_typed(options, "method", sb_method_name(method));
+    if (method == SB_METHOD_MULTISLICE) {
+        options->depths = (sb_depths){0};
+        note_typed(options, "depths", NULL);
+        return;
+    }
+    options->multislice = (sb_multislice_options){0};
+    for (const char *name = NULL; (name = sb_options_for_multislice(options));)
+        note_typed(options, name, NULL);
 }
 
 void sb_options_set_calibration(sb_options *options, const sb_optics *optics)
@@ -445,7 +466,6 @@ void sb_options_set_settings(sb_options *options, const sb_settings *settings, b
     options->step_fills_only = false;
     options->step_factor = 1;
     options->region = region;
-    options->method = settings->method;
     options->upsample = settings->upsample;
     set_as(options, "kv", "%.12g", optics->voltage_kV);
     set_as(options, "semiangle", "%.12g", optics->semiangle_mrad);
@@ -454,7 +474,7 @@ void sb_options_set_settings(sb_options *options, const sb_settings *settings, b
         set_as(options, "step", "%.1f,%.12g", step_A[0], step_A[1]);
     else
         set_as(options, "step", "%.12g,%.12g", step_A[0], step_A[1]);
-    note_typed(options, "method", sb_method_name(settings->method));
+    sb_options_choose_method(options, settings->method);
     if (settings->upsample)
         set_as(options, "upsample", "%d", settings->upsample);
     if (region.size[0])

@@ -66,5 +66,9 @@ struct sb_options {
 sb_options sb_options_or_defaults(const sb_options *options);
 /* Takes back an option, but not "calibration" or "hold". */
 sb_status sb_options_unset(sb_options *options, const char *name, sb_error *err);
+/* The name of an option that was set and that only multislice reads, or NULL. A checkpoint does not count. */
+const char *sb_options_for_multislice(const sb_options *options);
+/* Drops the options that the method cannot use. */
+void sb_options_choose_method(sb_options *options, sb_method method);
 /* Those that were set, as a JSON object of their values as typed; a switch that is on is true. */
 json_t *sb_options_json(const sb_options *options);

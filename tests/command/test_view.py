@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 import pytest
+import tifffile
 import websocket
 
 LEVELS = 1001 + 2 * 64
@@ -283,6 +284,22 @@ def test_pictures_levels_and_profiles_match_numpy(server):
     page.send(set={"line": {"on": "image", "from": [5 / 18, 0.5 / 23], "to": [5 / 18, 22.5 / 23]}})
     page.wait("profile")
     np.testing.assert_allclose(np.frombuffer(page.payloads["profile"], "<f4"), sums[4:6].mean(axis=0), rtol=1e-6)
+
+
+def test_options_crop_the_focus_and_wait_for_multislice_or_are_refused(sideband, scan, tmp_path):
+    words = (scan, *OPTICS, "--no-browser", "-o", tmp_path)
+    with serving(sideband, *words, "--region", "2:14,3:20", "--upsample", 1, "--slices", 2) as server:
+        page = server.page()
+        page.send(set={"tab": "focus"})
+        assert page.wait("phase")["size"] == [12, 17]
+        page.send(do="save-result")
+        assert not page.wait("notice")["error"]
+        server.hang_up()
+    assert tifffile.imread(tmp_path / "result-1/phase.tif").shape == (12, 17)
+    assert "0:18,0:23" in sideband.refuses("view", *words, "--region", "0:19,0:4", status=2)
+    assert "Depth tab" in sideband.refuses("view", *words, "--method", "multislice", status=2)
+    direct = ("reconstruct", scan, *OPTICS, "--slices", 2, "-o", tmp_path / "direct")
+    assert "add --method multislice" in sideband.refuses(*direct, status=2)
 
 
 def test_a_name_that_is_not_utf8_is_still_shown(sideband, scan, tmp_path):
