@@ -1,4 +1,3 @@
-#include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,19 +27,6 @@ static sb_result *load_source(const char *calibration)
     return result;
 }
 
-static void print_suited_array(const char *exported, bool format_unknown)
-{
-    json_t *json = json_loads(exported, 0, NULL);
-    const char *array = json_string_value(json_object_get(json, "array"));
-    if (array)
-        fprintf(stderr, "note: these optics suit the array %s%s\n", array,
-                format_unknown ? ". For an Arina's or a Merlin's files, export from the result's folder" : "");
-    const char *path = NULL;
-    if (json_unpack(json, "{s{s{ss}}}", "init_params", "meas_params", "path", &path) == 0)
-        fprintf(stderr, "note: PtyRAD will read %s; if need be, `sideband convert FILE %s` writes it\n", path, path);
-    json_decref(json);
-}
-
 static sb_status run(const cli_call *call, sb_error *err)
 {
     const char *program = cli_value(call, "for"), *given = call->words[0];
@@ -52,13 +38,16 @@ static sb_status run(const cli_call *call, sb_error *err)
              given);
     sb_optics optics;
     sb_bytes text = {0};
+    sb_error note;
     const bool as_stored = cli_value(call, "as-stored");
     sb_result *source = as_stored ? NULL : load_source(path);
     sb_status status = sb_calibration_load(path, &optics, err);
     if (status == SB_OK)
-        status = sb_optics_export_for(&optics, source, program, &text, err);
+        status = sb_optics_export_for(&optics, source, program, &note, &text, err);
     if (status == SB_OK) {
-        print_suited_array(text.data, !source && !as_stored);
+        if (note.message[0])
+            fprintf(stderr, "note: %s%s\n", note.message,
+                    source || as_stored ? "" : ". For an Arina's or a Merlin's files, export from the result's folder");
         warn_if_untrusted(path);
         fputs(text.data, stdout);
     }

@@ -78,9 +78,10 @@ SB_API sb_status sb_result_load_calibration(const char *path, sb_result **result
 SB_API void sb_result_destroy(sb_result *result);
 
 /* As sb_optics_export(), but for the array that the program's own reader gives of the file that `source` was made from.
- * Some readers reverse the rows of the scan or of the detector. `source` may be NULL, for no such change. */
+ * Some readers reverse the rows of the scan or of the detector. `source` may be NULL, for no such change.
+ * `note`, unless NULL, gets a sentence on which array the program must be given, or none. */
 SB_API sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source, const char *program,
-                                      sb_bytes *text, sb_error *err);
+                                      sb_error *note, sb_bytes *text, sb_error *err);
 
 #ifdef __cplusplus
 }

@@ -50,6 +50,8 @@ SB_API sb_status sb_scan_wrap(sb_context *context, const sb_frame_source *source
 SB_API const sb_scan_info *sb_scan_describe(const sb_scan *scan);
 /* The same and where each value came from, as JSON that the scan owns. */
 SB_API const char *sb_scan_json(const sb_scan *scan);
+/* The same as lines for people to read. */
+SB_API sb_status sb_scan_summary(const sb_scan *scan, sb_bytes *text, sb_error *err);
 
 typedef enum {
     SB_GUESS_NONE,        /* the file or the options gave the scan's shape */

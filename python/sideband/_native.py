@@ -54,7 +54,7 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "sb_calibration_parse": (text, c_size_t, text, _optics),
     "sb_calibration_load": (text, _optics),
     "sb_calibration_format": (_optics, _bytes),
-    "sb_optics_export_for": (_optics, address, text, _bytes),
+    "sb_optics_export_for": (_optics, address, text, address, _bytes),
     "sb_result_summary": (address, _bytes),
     "sb_result_report": (address, _bytes),
     "sb_result_check_folder": (_target,),

@@ -165,6 +165,6 @@ def export(calibration: Calibration, program: str, *, as_stored: bool = False) -
         stored = (path.parent if path.name == "calibration.json" else path) / "result.h5"
         source = load(stored) if stored.is_file() else None
     handle = None if source is None or as_stored else source._handle
-    text = call_for_bytes(lib.sb_optics_export_for, to_optics(calibration), handle, encode(program))
+    text = call_for_bytes(lib.sb_optics_export_for, to_optics(calibration), handle, encode(program), None)
     exported: dict[str, Any] = json.loads(text)
     return exported

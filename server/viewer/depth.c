@@ -21,7 +21,7 @@ sb_status viewer_draw_slice(sb_viewer *viewer, sb_error *err)
             sum[i] += stack->values[each * area + i];
     const sb_image shown = {
         .values = sum, .size = {stack->size[0], stack->size[1]}, .pixel_A = {stack->pixel_A[0], stack->pixel_A[1]}};
-    viewer_publish_picture(viewer, CHANNEL_SLICE, &shown,
+    viewer_publish_picture(viewer, CHANNEL_SLICE, &shown, false,
                            json_pack("{s:[ff]}", "step", stack->pixel_A[0], stack->pixel_A[1]));
     free(sum);
     return SB_OK;

@@ -96,7 +96,7 @@ static sb_status publish_transform(sb_viewer *viewer, const float *values, sb_er
     image.pixel_A[0] = image.pixel_A[1] = 1;
     if (!viewer->worker.inputs.transform_shown)
         return SB_OK;
-    return viewer_publish_fft(viewer, CHANNEL_TRANSFORM, &image, TRANSFORM_SIDE, json_object(), err);
+    return viewer_publish_fft(viewer, CHANNEL_TRANSFORM, &image, TRANSFORM_SIDE, false, json_object(), err);
 }
 
 /* The colour wheel gets the length and both parts. A vector has no one transform, so its divergence stands in. */
@@ -115,7 +115,7 @@ static sb_status draw_com(sb_viewer *viewer, size_t count, float *images, sb_err
     json_object_set_new(about, "com",
                         json_pack("{s:s,s:b,s:b}", "kind", viewer_signal_names[inputs->signal], "calibrated",
                                   calibrated, "oriented", !isnan(inputs->focus.optics.rotation_deg)));
-    viewer_publish_picture(viewer, CHANNEL_IMAGE, &image, about);
+    viewer_publish_picture(viewer, CHANNEL_IMAGE, &image, false, about);
     return publish_transform(viewer, wheel ? images + SB_COM_DIVERGENCE * positions : image.values, err);
 }
 
@@ -131,7 +131,7 @@ sb_status viewer_draw_image(sb_viewer *viewer, sb_error *err)
     }
     SB_TRY(sum_detector(viewer, err));
     const sb_image image = scan_image(viewer, worker->values);
-    viewer_publish_picture(viewer, CHANNEL_IMAGE, &image, header(viewer, count));
+    viewer_publish_picture(viewer, CHANNEL_IMAGE, &image, false, header(viewer, count));
     return publish_transform(viewer, worker->values, err);
 }
 
@@ -142,7 +142,7 @@ sb_status viewer_draw_dark(sb_viewer *viewer, sb_error *err)
     const size_t count = sb_scan_shape_mask(viewer->scan, &shape, viewer->worker.mask);
     SB_TRY(sum_detector(viewer, err));
     const sb_image image = scan_image(viewer, viewer->worker.values);
-    viewer_publish_picture(viewer, CHANNEL_DARK, &image, header(viewer, count));
+    viewer_publish_picture(viewer, CHANNEL_DARK, &image, false, header(viewer, count));
     return SB_OK;
 }
 
@@ -163,6 +163,6 @@ sb_status viewer_draw_pattern(sb_viewer *viewer, sb_error *err)
         worker->values[i] = (float)pattern[i];
     const sb_image image = {
         .values = worker->values, .size = {info->detector[0], info->detector[1]}, .pixel_A = {NAN, NAN}};
-    viewer_publish_picture(viewer, CHANNEL_PATTERN, &image, header(viewer, count));
+    viewer_publish_picture(viewer, CHANNEL_PATTERN, &image, false, header(viewer, count));
     return SB_OK;
 }

@@ -81,22 +81,22 @@ sb_status viewer_prepare_session(sb_viewer *viewer, sb_error *err)
 
 static json_t *header(const sb_view *view, const double step[2])
 {
-    return json_pack("{s:b,s:i,s:[ff]}", "preview", view->preview, "share", view->pixel_share, "step", step[0],
-                     step[1]);
+    return json_pack("{s:i,s:[ff]}", "share", view->pixel_share, "step", step[0], step[1]);
 }
 
 static sb_status publish_lens(sb_viewer *viewer, const sb_view *view, sb_error *err)
 {
     sb_image probe, plate;
     SB_TRY(sb_figure_probe_in(viewer->context, &view->optics, LENS_SIDE, &probe, err));
-    viewer_publish_picture(viewer, CHANNEL_PROBE, &probe, header(view, probe.pixel_A));
+    viewer_publish_picture(viewer, CHANNEL_PROBE, &probe, view->preview, header(view, probe.pixel_A));
     sb_figure_free(&probe);
     SB_TRY(sb_figure_phase_plate(&view->optics, LENS_SIDE, &plate, err));
     float *values = (float *)plate.values;
     for (int i = 0; i < LENS_SIDE * LENS_SIDE; i++)
         values[i] -= (float)(TURN_RAD * rint(values[i] / TURN_RAD));
     const double step_mrad = 2 * view->optics.semiangle_mrad / LENS_SIDE;
-    viewer_publish_picture(viewer, CHANNEL_PLATE, &plate, header(view, (double[]){step_mrad, step_mrad}));
+    viewer_publish_picture(viewer, CHANNEL_PLATE, &plate, view->preview,
+                           header(view, (double[]){step_mrad, step_mrad}));
     sb_figure_free(&plate);
     return SB_OK;
 }
@@ -116,11 +116,11 @@ static sb_status publish_phase(sb_viewer *viewer, const sb_view *view, const sb_
 {
     json_t *about = header(view, phase->pixel_A);
     json_object_set(about, "of", viewer->worker.setting);
-    viewer_publish_picture(viewer, CHANNEL_PHASE, phase, about);
+    viewer_publish_picture(viewer, CHANNEL_PHASE, phase, view->preview, about);
     json_decref(viewer->worker.exact_of);
     viewer->worker.exact_of = NULL;
     SB_TRY(viewer_publish_fft(viewer, CHANNEL_FFT, phase, view->preview ? PREVIEW_FFT_SIDE : EXACT_FFT_SIDE,
-                              header(view, phase->pixel_A), err));
+                              view->preview, header(view, phase->pixel_A), err));
     return publish_lens(viewer, view, err);
 }
 
@@ -144,7 +144,7 @@ sb_status viewer_draw_spot(sb_viewer *viewer, sb_error *err)
                            found ? 0 : pick->within_per_A, &spot, err));
     worker->pick = *pick;
     memcpy(worker->spot_per_A, spot.per_A, sizeof spot.per_A);
-    viewer_publish_picture(viewer, CHANNEL_SPOT, &spot.maps,
+    viewer_publish_picture(viewer, CHANNEL_SPOT, &spot.maps, false,
                            json_pack("{s:[ff],s:[ff],s:f,s:i}", "picked", pick->per_A[0], pick->per_A[1], "per_A",
                                      spot.per_A[0], spot.per_A[1], "explained", spot.explained, "bin", spot.bin));
     return SB_OK;

@@ -80,11 +80,11 @@ static json_t *measure_levels(const float *sorted, size_t count, float *levels)
     return json_pack("{s:f,s:f,s:f}", "base", base, "knee", knee, "top", top);
 }
 
-void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_image *image, json_t *header)
+void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_image *image, bool preview,
+                            json_t *header)
 {
     const size_t pixels = (size_t)image->size[0] * (size_t)image->size[1];
     const size_t values = pixels * (size_t)(image->slices ? image->slices : 1), floats = QUANTILES + 2 * BINS + values;
-    const bool preview = json_is_true(json_object_get(header, "preview"));
     float *payload = malloc((floats + (size_t)2 * MOST_SAMPLES) * sizeof *payload);
     if (!payload) {
         json_decref(header);
@@ -92,6 +92,7 @@ void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_
     }
     float *sample = payload + floats;
     json_object_set_new(header, "axis", measure_levels(sample, sorted_sample(image->values, pixels, sample), payload));
+    json_object_set_new(header, "preview", json_boolean(preview));
     json_object_set_new(header, "size", json_pack("[ii]", image->size[0], image->size[1]));
     memcpy(payload + floats - values, image->values, values * sizeof *payload);
     viewer_frame frame = viewer_pack(viewer_channel_names[channel], header, payload, floats * sizeof *payload);
@@ -110,7 +111,7 @@ void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_
 }
 
 sb_status viewer_publish_fft(sb_viewer *viewer, viewer_channel channel, const sb_image *image, int most_side,
-                             json_t *header, sb_error *err)
+                             bool preview, json_t *header, sb_error *err)
 {
     sb_image fft;
     const sb_status status = sb_figure_spectrum_in(viewer->context, image, most_side, &fft, err);
@@ -124,7 +125,7 @@ sb_status viewer_publish_fft(sb_viewer *viewer, viewer_channel channel, const sb
     json_object_set_new(
         header, "step",
         json_pack("[ff]", 1 / (fft.size[0] * image->pixel_A[0]), 1 / (fft.size[1] * image->pixel_A[1])));
-    viewer_publish_picture(viewer, channel, &fft, header);
+    viewer_publish_picture(viewer, channel, &fft, preview, header);
     sb_figure_free(&fft);
     return SB_OK;
 }

@@ -194,12 +194,13 @@ json_t *viewer_notice(bool error, const char *message);
 
 /* ---- pictures.c ---- */
 
-/* Adds the size, quantiles and histograms to the header. Those of a stack are its first slice's. */
-void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_image *image, json_t *header);
+/* Adds the size, `preview`, quantiles and histograms to the header. Those of a stack are its first slice's. */
+void viewer_publish_picture(sb_viewer *viewer, viewer_channel channel, const sb_image *image, bool preview,
+                            json_t *header);
 /* The amplitudes of an image's Fourier transform, so that the page's own log and linear scales both apply. It adds
  * their step to the header, in the inverse of the image's unit. */
 sb_status viewer_publish_fft(sb_viewer *viewer, viewer_channel channel, const sb_image *image, int most_side,
-                             json_t *header, sb_error *err);
+                             bool preview, json_t *header, sb_error *err);
 /* Samples the picture under the line. The caller holds the lock. */
 void viewer_put_profile(sb_viewer *viewer);
 

@@ -5,52 +5,9 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/numbers.h"
+#include "base/output.h"
 #include "pipeline/budget.h"
-
-static void put_known(json_t *object, const char *key, double value)
-{
-    if (value > 0)
-        json_object_set_new(object, key, json_real(value));
-}
-
-static size_t count_flagged(const sb_reader *reader)
-{
-    size_t count = 0;
-    for (size_t pixel = 0; reader->flagged && pixel < sb_area(reader->info.detector); pixel++)
-        count += reader->flagged[pixel] != 0;
-    return count;
-}
-
-static char *describe(const sb_reader *reader)
-{
-    const sb_scan_info *info = &reader->info;
-    const double *step_A = info->recorded.scan_step_A;
-    json_t *all = json_pack("{s[ii]s[ii]ss}", "scan", info->scan[0], info->scan[1], "detector", info->detector[0],
-                            info->detector[1], "dtype", sb_type_name(info->type));
-    json_object_set_new(all, "scans", json_integer(info->scans));
-    put_known(all, "voltage_kV", info->recorded.voltage_kV);
-    put_known(all, "semiangle_mrad", info->recorded.semiangle_mrad);
-    if (step_A[0] > 0) {
-        json_object_set_new(all, "scan_step_A", json_pack("[ff]", step_A[0], step_A[1]));
-        json_object_set_new(all, "step_uncertain", json_boolean(info->step_uncertain));
-    }
-    put_known(all, "detector_step_mrad", info->recorded.detector_step_mrad);
-    put_known(all, "detector_step_per_A", info->detector_step_per_A);
-    if (info->recorded.ellipticity > 0) {
-        json_object_set_new(all, "ellipticity", json_real(info->recorded.ellipticity));
-        json_object_set_new(all, "long_axis_deg", json_real(info->recorded.long_axis_deg));
-    }
-    if (isfinite(info->recorded.rotation_deg)) {
-        json_object_set_new(all, "rotation_deg", json_real(info->recorded.rotation_deg));
-        json_object_set_new(all, "flip", json_boolean(info->recorded.flip == 1));
-    }
-    json_object_set_new(all, "flagged_pixels", json_integer((json_int_t)count_flagged(reader)));
-    json_object_update(all, reader->about);
-    char *text = json_dumps(all, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-    json_decref(all);
-    return text;
-}
+#include "read/describe.h"
 
 /* A detector step in 1/Å becomes an angle once the voltage is known. */
 static void derive_detector_step(sb_reader *reader, const sb_optics *given)
@@ -68,7 +25,7 @@ sb_status sb_scan_from_reader(sb_context *context, sb_reader *reader, const sb_o
                               sb_error *err)
 {
     derive_detector_step(reader, &options->given);
-    char *json = describe(reader);
+    char *json = sb_reader_json(reader);
     if (!json || !(*scan = calloc(1, sizeof **scan))) {
         free(json);
         reader->close(reader);
@@ -109,6 +66,11 @@ const sb_scan_info *sb_scan_describe(const sb_scan *scan)
 const char *sb_scan_json(const sb_scan *scan)
 {
     return scan->json;
+}
+
+sb_status sb_scan_summary(const sb_scan *scan, sb_bytes *text, sb_error *err)
+{
+    return sb_write_to_memory(sb_write_reader_summary, scan->reader, text, err);
 }
 
 sb_shape_guess sb_scan_shape_guess(const sb_scan *scan)

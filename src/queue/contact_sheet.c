@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
+#include "base/json.h"
 #include "queue/index.h"
 #include "result/html.h"
 #include "write/picture.h"
@@ -26,23 +26,13 @@ static sb_status save_picture(const sb_image *image, float black, float white, i
 
 static sb_status save_thumbnail(const sb_image *phase, const char *folder, sb_error *err)
 {
-    const int longer = SB_MAX(phase->size[0], phase->size[1]), shorter = SB_MIN(phase->size[0], phase->size[1]);
-    const int bin = SB_MIN((longer + THUMBNAIL_SIDE - 1) / THUMBNAIL_SIDE, shorter);
-    sb_image small = {"thumbnail", .size = {phase->size[0] / bin, phase->size[1] / bin},
-                      .pixel_A = {bin * phase->pixel_A[0], bin * phase->pixel_A[1]}};
-    float *sums = calloc(sb_area(small.size), sizeof *sums), black = 0, white = 0;
-    if (!(small.values = sums))
-        return sb_fail(err, SB_NO_MEMORY, "no memory is left for a thumbnail; close other programs");
-    for (size_t row = 0; row < (size_t)small.size[0] * (size_t)bin; row++) {
-        const float *value = phase->values + row * (size_t)phase->size[1];
-        float *sum = sums + row / (size_t)bin * (size_t)small.size[1];
-        for (int column = 0; column < small.size[1]; column++)
-            for (int i = 0; i < bin; i++)
-                sum[column] += *value++;
-    }
+    sb_image small;
+    float black = 0, white = 0;
+    SB_TRY(sb_shrink(phase, THUMBNAIL_SIDE, &small, err));
+    small.name = "thumbnail";
     sb_image_contrast(&small, &black, &white);
     const sb_status status = save_picture(&small, black, white, THUMBNAIL_SIDE / 2, folder, err);
-    free(sums);
+    sb_figure_free(&small);
     return status;
 }
 
@@ -73,39 +63,37 @@ void sb_sheet_begin(FILE *page)
     fputs(HEAD, page);
 }
 
-static const char *text_of(const json_t *row, const char *key)
-{
-    const char *text = json_string_value(json_object_get(row, key));
-    return text ? text : "";
-}
-
 static void put_address(FILE *page, const char *folder)
 {
     for (const unsigned char *c = (const unsigned char *)folder; *c; c++)
         fprintf(page, *c < 128 && (isalnum(*c) || strchr("./_-", *c)) ? "%c" : "%%%02X", *c);
 }
 
-void sb_sheet_add(FILE *page, const json_t *row)
+/* A file's name need not be UTF-8, and the page must be. */
+static void put_text(FILE *page, const char *text)
 {
-    const char *folder = text_of(row, "folder");
-    const bool done = strcmp(text_of(row, "state"), "done") == 0;
+    json_t *valid = sb_json_text(text);
+    sb_html_text(page, json_string_value(valid));
+    json_decref(valid);
+}
+
+void sb_sheet_add(FILE *page, const sb_sheet_entry *scan)
+{
     fputs("<figure>", page);
-    if (done) {
-        fputs("<a href=\"", page);
-        put_address(page, folder);
-        fputs("/report.html\"><img loading=\"lazy\" alt=\"Phase\" src=\"", page);
-        put_address(page, folder);
+    if (scan->state == SB_QUEUE_DONE) {
+        fputs("<a href=\"./", page);
+        put_address(page, scan->name);
+        fputs("/report.html\"><img loading=\"lazy\" alt=\"Phase\" src=\"./", page);
+        put_address(page, scan->name);
         fputs("/thumbnail.png\"></a>", page);
     }
     fputs("<figcaption><b>", page);
-    sb_html_text(page, folder + strlen("./"));
-    if (done)
-        fprintf(page, "</b>C10 %.3g nm, C12 %.2g nm<br>agreement %.2g%s",
-                json_number_value(json_object_get(row, "C10_nm")), json_number_value(json_object_get(row, "C12_nm")),
-                json_number_value(json_object_get(row, "agreement")),
-                json_is_true(json_object_get(row, "trusted")) ? "" : ", <em>not trusted</em>");
+    put_text(page, scan->name);
+    if (scan->state == SB_QUEUE_DONE)
+        fprintf(page, "</b>C10 %.3g nm, C12 %.2g nm<br>agreement %.2g%s", scan->C10_nm, scan->C12_nm, scan->agreement,
+                scan->trusted ? "" : ", <em>not trusted</em>");
     else
-        fprintf(page, "</b><em>%s</em> ", text_of(row, "state"));
-    sb_html_text(page, text_of(row, "reason"));
+        fprintf(page, "</b><em>%s</em> ", scan->state == SB_QUEUE_FAILED ? "failed" : "waiting");
+    put_text(page, scan->reason);
     fputs("</figcaption></figure>\n", page);
 }

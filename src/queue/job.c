@@ -224,11 +224,11 @@ static sb_status reconstruct(sb_scan *scan, const sb_options *options, const sb_
 sb_status sb_queue_job_process(sb_context *context, sb_scan *scan, const sb_queue_job *job, sb_error *err)
 {
     sb_options chosen = for_many(job->options);
+    const uint64_t stamp = sb_stamp_files(NULL, sb_scan_files(scan)).hash;
     json_t *origin = origin_of(scan, &chosen);
     sb_result *result = NULL;
     sb_status status = reconstruct(scan, &chosen, job->trusted, &result, err);
-    json_t *after = file_stamps(scan);
-    if (status != SB_CANCELLED && !json_equal(after, json_object_get(origin, "files")))
+    if (status != SB_CANCELLED && sb_stamp_files(NULL, sb_scan_files(scan)).hash != stamp)
         status = sb_fail(err, SB_INCOMPLETE, "%s changed while it was read; wait until it is whole", job->path);
     if (status == SB_OK && job->amend)
         status = job->amend(job->user, result, err);
@@ -237,7 +237,6 @@ sb_status sb_queue_job_process(sb_context *context, sb_scan *scan, const sb_queu
     if (status == SB_OK && job->trusted && sb_result_trusted(result))
         *job->trusted = *sb_result_optics(result);
     json_decref(origin);
-    json_decref(after);
     sb_result_destroy(result);
     return status;
 }

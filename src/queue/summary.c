@@ -10,7 +10,7 @@
 #include "queue/contact_sheet.h"
 #include "queue/index.h"
 #include "queue/listing.h"
-#include "result/result.h"
+#include "result/record.h"
 
 static const struct {
     const char *name;
@@ -44,7 +44,8 @@ static json_t *warning_codes(const json_t *calibration)
     return sb_json_text(codes);
 }
 
-static json_t *row_of(const char *folder)
+/* Also adds the scan to the contact sheet. */
+static json_t *row_of(const char *folder, FILE *sheet)
 {
     char scan[PATH_MAX], reason[PATH_MAX], path[PATH_MAX];
     sb_index_read(folder, ".scan", scan);
@@ -66,6 +67,15 @@ static json_t *row_of(const char *folder)
                                                         : "waiting",
                                           "warnings", warning_codes(calibration), "reason", sb_json_text(reason),
                                           "folder", sb_json_text(path), "path", sb_json_text(scan)));
+    sb_sheet_add(sheet, &(sb_sheet_entry){.name = sb_path_name(folder),
+                                          .reason = reason,
+                                          .state = failed        ? SB_QUEUE_FAILED
+                                                   : calibration ? SB_QUEUE_DONE
+                                                                 : SB_QUEUE_WAITING,
+                                          .trusted = json_is_true(sb_json_at(calibration, "fit.trusted")),
+                                          .C10_nm = json_number_value(sb_json_at(calibration, "aberrations.C10_nm")),
+                                          .C12_nm = json_number_value(sb_json_at(calibration, "aberrations.C12_nm")),
+                                          .agreement = json_number_value(sb_json_at(calibration, "fit.agreement"))});
     json_decref(calibration);
     return row;
 }
@@ -120,9 +130,8 @@ static sb_status put_rows(const char *out, FILE *table, FILE *sheet, json_t *row
     sb_sheet_begin(sheet);
     for (int i = 0; i < count; i++) {
         if (sb_queue_path(path, NULL, "%s/%.*s", out, sb_path_stem(claims[i]->d_name), claims[i]->d_name) == SB_OK) {
-            json_t *row = row_of(path);
+            json_t *row = row_of(path, sheet);
             put_line(table, row);
-            sb_sheet_add(sheet, row);
             json_array_append_new(rows, row); /* frees it if there are no rows */
         }
         free(claims[i]);

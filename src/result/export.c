@@ -141,19 +141,23 @@ static const struct {
     [ABTEM] = {.make = for_abtem, .versions = "abTEM 1.0.12"},
 };
 
-static sb_status export_for_ptyrad(sb_optics optics, const sb_result *source, sb_bytes *text, sb_error *err)
+static sb_status export_for_ptyrad(sb_optics optics, const sb_result *source, sb_error *note, sb_bytes *text,
+                                   sb_error *err)
 {
     json_t *parameters = NULL;
     sb_optics_zero_unknown(&optics);
     SB_TRY(sb_ptyrad_parameters(&optics, source, &parameters, err));
+    const char *path = sb_ptyrad_array_path(source);
+    sb_explain(note, "PtyRAD will read %s; if need be, `sideband convert FILE %s` writes it", path, path);
     const sb_status status = sb_json_format(parameters, text, err);
     json_decref(parameters);
     return status;
 }
 
-sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source, const char *program, sb_bytes *text,
-                               sb_error *err)
+sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source, const char *program, sb_error *note,
+                               sb_bytes *text, sb_error *err)
 {
+    sb_explain(note, "%s", "");
     int index = 0;
     if (sb_parse_choice(program, "quantem|py4dstem|abtem|ptyrad", &index, NULL) != SB_OK)
         return sb_fail(err, SB_BAD_OPTION, "--for %s: give quantem, py4dstem, abtem or ptyrad", program);
@@ -161,7 +165,7 @@ sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source,
     if (missing)
         return sb_fail(err, SB_BAD_INPUT, "the calibration lacks %s, which %s needs; add it", missing, program);
     if (index == PTYRAD)
-        return export_for_ptyrad(*optics, source, text, err);
+        return export_for_ptyrad(*optics, source, note, text, err);
     const char *format = source ? sb_record_of(source)->input_format : NULL, *special = PROGRAMS[index].format;
     const bool reordered = format && special && strncmp(format, special, strlen(special)) == 0;
     sb_optics complete = *optics;
@@ -169,9 +173,11 @@ sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source,
     if (reordered)
         PROGRAMS[index].reorder(&complete);
     json_t *root = json_pack("{ss}", "versions", PROGRAMS[index].versions);
-    if (special)
-        json_object_set_new(root, "array",
-                            json_string(reordered ? PROGRAMS[index].array : "in the order in which sideband read it"));
+    if (special) {
+        const char *array = reordered ? PROGRAMS[index].array : "in the order in which sideband read it";
+        json_object_set_new(root, "array", json_string(array));
+        sb_explain(note, "these optics suit the array %s", array);
+    }
     const bool is_plain = !(optics->ellipticity > 0) && !(optics->gap_px[0] + optics->gap_px[1] > 0);
     if (!is_plain && index != ABTEM && !(index == QUANTEM && quantem_takes_shape(optics)))
         json_object_set_new(root, "resample_first", detector_shape(optics));
@@ -183,5 +189,5 @@ sb_status sb_optics_export_for(const sb_optics *optics, const sb_result *source,
 
 sb_status sb_optics_export(const sb_optics *optics, const char *program, sb_bytes *text, sb_error *err)
 {
-    return sb_optics_export_for(optics, NULL, program, text, err);
+    return sb_optics_export_for(optics, NULL, program, NULL, text, err);
 }

@@ -63,12 +63,12 @@ static void put_between(FILE *page, const char *before, const char *text, const 
 static void put_top(FILE *page, const sb_result *result)
 {
     const char *path = sb_record_of(result)->input_path;
-    const char *name = !path ? "A scan in memory" : strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    const char *name = !path ? "A scan in memory" : sb_path_name(path);
     fputs(HEAD, page);
     put_between(page, "<title>", name, " · sideband</title></head><body>\n");
     put_between(page, "<header><h1>", name,
-                sb_record_at(result, "series") ? " and the rest of its series</h1>" : "</h1>");
-    fputs(sb_result_is_multislice(result) ? "<p>Multislice" : "<p>Direct", page);
+                sb_record_of(result)->is_series ? " and the rest of its series</h1>" : "</h1>");
+    fputs(sb_record_of(result)->is_multislice ? "<p>Multislice" : "<p>Direct", page);
     put_between(page, " ptychography by sideband ", sb_record_of(result)->version, "</p></header>\n");
     put_between(page, sb_result_trusted(result) ? "<p class=\"note trusted\">" : "<p class=\"note untrusted\">",
                 sb_result_verdict(result), "</p>\n");

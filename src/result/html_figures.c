@@ -165,7 +165,7 @@ sb_status sb_html_phase(FILE *page, sb_context *context, const sb_result *result
 {
     const sb_image *phase = sb_result_image(result, "phase");
     const bool filtered = !sb_record_of(result)->in_radians;
-    SB_TRY(show_image(page, phase, sb_record_at(result, "series") ? "Mean phase of the aligned scans" : "Phase",
+    SB_TRY(show_image(page, phase, sb_record_of(result)->is_series ? "Mean phase of the aligned scans" : "Phase",
                       LARGE_SIDE, sb_record_of(result)->low_pass_A,
                       filtered ? " (band-pass filtered, not true radians)" : " rad", err));
     return phase ? show_spectrum(page, context, result, phase, err) : SB_OK;
@@ -315,7 +315,7 @@ void sb_html_ring_correlation(FILE *page, const sb_result *result)
             fprintf(page, "%ld,%ld ", sb_plot_x(&plot, json_number_value(json_array_get(per_A, ring))),
                     sb_plot_y(&plot, json_number_value(json_array_get(curve, ring))));
     fprintf(page, "\"/></svg><figcaption><b>Ring correlation</b> between %s. Dashed: the threshold, %.3g.",
-            sb_record_at(result, "series") ? "the even and the odd scans" : "two independent halves of the counts",
+            sb_record_of(result)->is_series ? "the even and the odd scans" : "two independent halves of the counts",
             threshold);
     if (resolution_A > 0)
         fprintf(page, " Solid: the resolution, %.3g Å.", resolution_A);

@@ -93,13 +93,19 @@ static void show_path(FILE *page, const table *t)
 }
 
 /* Without a dose, each scan counts as 1. A scan that could not be read is taken to have had the dose of the others. */
+static double dose_of(const table *t, size_t index, double mean)
+{
+    const double dose = number(t, index, "dose_e_per_A2");
+    return !(mean > 0) ? 1 : dose > 0 ? dose : mean;
+}
+
 static void show_signal(FILE *page, const table *t)
 {
     const double mean = sb_json_double(json_object_get(t->series, "dose_e_per_A2")) /
                         sb_json_double(json_object_get(t->series, "used"));
     double total = 0, dose = 0;
     for (size_t i = 0; i < t->count; i++)
-        total += !(mean > 0) ? 1 : number(t, i, "dose_e_per_A2") > 0 ? number(t, i, "dose_e_per_A2") : mean;
+        total += dose_of(t, i, mean);
     const sb_plot plot = {.title = "Signal against dose",
                           .x_label = mean > 0 ? "dose so far (electrons per Å²)" : "scans so far",
                           .y_label = "signal",
@@ -107,7 +113,7 @@ static void show_signal(FILE *page, const table *t)
                           .top = 1.3};
     sb_plot_open(page, &plot);
     for (size_t i = 0; i < t->count; i++) {
-        dose += !(mean > 0) ? 1 : number(t, i, "dose_e_per_A2") > 0 ? number(t, i, "dose_e_per_A2") : mean;
+        dose += dose_of(t, i, mean);
         draw_point(page, &plot, (double[]){dose, fmax(0, number(t, i, "signal"))},
                    (double[]){0, number(t, i, "signal_sigma")}, is_used(t, i));
     }

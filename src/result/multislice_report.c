@@ -7,14 +7,10 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "result/html.h"
+#include "result/plot.h"
 #include "result/record.h"
 
 enum { SIDE = 512, MOST_SHOWN_SLICES = 8, MOST_SHOWN_MODES = 4 };
-
-bool sb_result_is_multislice(const sb_result *result)
-{
-    return sb_record_at(result, "multislice.slices") != NULL;
-}
 
 static double number_at(const sb_result *result, const char *key)
 {
@@ -28,7 +24,7 @@ static double last_of(const json_t *array)
 
 void sb_add_multislice_facts(sb_facts *facts, const sb_result *result)
 {
-    if (!sb_result_is_multislice(result) || facts->count + 3 > SB_MOST_FACTS)
+    if (!sb_record_of(result)->is_multislice || facts->count + 3 > SB_MOST_FACTS)
         return;
     sb_fact *rows = facts->rows + facts->count;
     rows[0] = (sb_fact){.label = "multislice"};
@@ -97,25 +93,22 @@ static sb_status show_section(FILE *page, const sb_image *stack, const sb_image 
     return status;
 }
 
-/* On a plot of 1000 by 600 units, from 0 to 1. */
 static void show_course(FILE *page, const sb_result *result)
 {
     const json_t *curves[] = {sb_record_at(result, "multislice.unexplained_held_out"),
                               sb_record_at(result, "multislice.unexplained_fitted")};
     const size_t passes = json_array_size(curves[0]);
-    fputs("<figure><svg class=\"plot\" role=\"img\" aria-label=\"Course of the error\" viewBox=\"-90 -20 1130 730\">",
-          page);
-    for (int tick = 0; tick <= 4; tick++)
-        fprintf(page, "<path class=\"grid\" d=\"M0 %dH1000\"/><text x=\"-45\" y=\"%d\">%d%%</text>", 600 - 150 * tick,
-                610 - 150 * tick, 25 * tick);
-    for (size_t pass = 0; passes && pass <= passes; pass += sb_div_up(passes, 10))
-        fprintf(page, "<text x=\"%zu\" y=\"650\">%zu</text>", 1000 * pass / passes, pass);
-    fputs("<text x=\"500\" y=\"695\">pass</text>", page);
+    const sb_plot plot = {.title = "Course of the error",
+                          .x_label = "pass",
+                          .y_label = "unexplained (%)",
+                          .right = (double)SB_MAX(passes, 3) /* for whole ticks */,
+                          .top = 100};
+    sb_plot_open(page, &plot);
     for (size_t curve = 0; curve < SB_COUNT(curves); curve++) {
         fprintf(page, "<polyline%s points=\"0,0", curve ? " class=\"mark dashed\"" : "");
         for (size_t pass = 0; pass < passes; pass++)
-            fprintf(page, " %zu,%ld", 1000 * (pass + 1) / passes,
-                    lround(600 * (1 - fmax(0, fmin(1, sb_json_double(json_array_get(curves[curve], pass)))))));
+            fprintf(page, " %ld,%ld", sb_plot_x(&plot, (double)pass + 1),
+                    sb_plot_y(&plot, 100 * sb_json_double(json_array_get(curves[curve], pass))));
         fputs("\"/>", page);
     }
     fputs("</svg><figcaption><b>Course of the error.</b> The share of the signal, above noise, that the slices leave "
@@ -158,7 +151,7 @@ static sb_status show_probe_and_positions(FILE *page, const sb_result *result, s
 sb_status sb_html_multislice(FILE *page, const sb_result *result, sb_error *err)
 {
     const sb_image *stack = sb_result_image(result, "phase_slices"), *phase = sb_result_image(result, "phase");
-    if (!sb_result_is_multislice(result) || !stack || !phase ||
+    if (!sb_record_of(result)->is_multislice || !stack || !phase ||
         memcmp(stack->size, phase->size, sizeof stack->size) != 0)
         return SB_OK;
     fputs("<h2>In depth</h2><div class=\"row\">\n", page);

@@ -2,7 +2,6 @@
 #pragma once
 #include "result/report.h"
 
-bool sb_result_is_multislice(const sb_result *result);
 /* Adds what was chosen, and what the held-out patterns say. */
 void sb_add_multislice_facts(sb_facts *facts, const sb_result *result);
 /* The depth section, the slices, the probe's modes, the positions and the course of the error. */

@@ -36,8 +36,7 @@ static json_t *crop(const sb_optics *o, const sb_result *source, int side)
     return ranges;
 }
 
-/* PtyRAD reads a NumPy file as it is. Any other, or one that sideband had to reorder, needs `sideband convert`. */
-static const char *array_path(const sb_result *source)
+const char *sb_ptyrad_array_path(const sb_result *source)
 {
     const sb_record *record = sb_record_of(source);
     bool plain = record->input_path && record->input_format && strcmp(record->input_format, "NumPy") == 0 &&
@@ -66,10 +65,10 @@ static json_t *start_of(const sb_optics *o, const sb_result *source, const int s
                          "pos_scan_affine", 1.0, (o->scan_step_A[0] - o->scan_step_A[1]) / step_A,
                          remainder(0 - o->rotation_deg, 360), 0.0, "tilt_params", "tilt_type", "all", "init_tilts",
                          cosine * tilt[0] + sine * tilt[1], cosine * tilt[1] - sine * tilt[0]));
-    json_object_update_new(start,
-                           json_pack("{s{ss sf} s[iii] s[iii] so s{ss}}", "meas_calibration", "mode", "da", "value",
-                                     o->detector_step_mrad, "meas_reshape", -1, side, side, "meas_flipT", 0, 0, o->flip,
-                                     "meas_crop", crop(o, source, side), "meas_params", "path", array_path(source)));
+    json_object_update_new(start, json_pack("{s{ss sf} s[iii] s[iii] so s{ss}}", "meas_calibration", "mode", "da",
+                                            "value", o->detector_step_mrad, "meas_reshape", -1, side, side,
+                                            "meas_flipT", 0, 0, o->flip, "meas_crop", crop(o, source, side),
+                                            "meas_params", "path", sb_ptyrad_array_path(source)));
     return start;
 }
 

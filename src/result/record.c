@@ -37,13 +37,12 @@ static void read_pair(const json_t *json, const char *key, double pair[2])
 /* Error bars have a calibration's keys, on one level and without its limits. */
 static sb_optics read_sigmas(const json_t *json)
 {
-    sb_optics sigma = {.voltage_kV = number_at(json, "voltage_kV"),
-                       .semiangle_mrad = number_at(json, "semiangle_mrad"),
-                       .detector_step_mrad = number_at(json, "detector_step_mrad"),
-                       .rotation_deg = number_at(json, "rotation_deg"),
-                       .flip = -1,
-                       .depth_nm = number_at(json, "depth_nm"),
-                       .focal_spread_nm = NAN};
+    sb_optics sigma = sb_optics_unknown();
+    sigma.voltage_kV = number_at(json, "voltage_kV");
+    sigma.semiangle_mrad = number_at(json, "semiangle_mrad");
+    sigma.detector_step_mrad = number_at(json, "detector_step_mrad");
+    sigma.rotation_deg = number_at(json, "rotation_deg");
+    sigma.depth_nm = number_at(json, "depth_nm");
     read_pair(json, "scan_step_A", sigma.scan_step_A);
     read_pair(json, "center_px", sigma.center_px);
     read_pair(json, "tilt_mrad", sigma.tilt_mrad);
@@ -79,7 +78,7 @@ static sb_quality read_quality(const json_t *json)
 
 static bool read_inputs(const json_t *json, sb_record *record)
 {
-    const json_t *files = sb_json_at(json, json_object_get(json, "series") ? "series.files" : "provenance.input.files");
+    const json_t *files = sb_json_at(json, record->is_series ? "series.files" : "provenance.input.files");
     if (!(record->inputs = calloc(json_array_size(files) + 2, sizeof *record->inputs)))
         return false;
     size_t count = 0;
@@ -115,17 +114,19 @@ static bool is_in_radians(const char *name)
 bool sb_record_read(const json_t *json, sb_record *record)
 {
     const char *method = text_at(json, "image.method");
+    const bool is_series = json_object_get(json, "series") != NULL;
     *record = (sb_record){.quality = read_quality(json),
                           .signal_sigmas = number_at(json, "fit.signal_sigmas"),
                           .mirror_sigmas = number_at(json, "fit.mirror_sigmas"),
                           .branch_sigmas = number_at(json, "fit.branch_sigmas"),
                           .rival_sigmas = number_at(json, "fit.rival_sigmas"),
+                          .is_series = is_series,
+                          .is_multislice = sb_json_at(json, "multislice.slices") != NULL,
                           .method = method,
                           .in_radians = method && is_in_radians(method),
                           .resolution_limit = text_at(json, "image.resolution_limit"),
                           .low_pass_A = number_at(json, "image.low_pass_A"),
-                          .dose_e_per_A2 = number_at(json, json_object_get(json, "series") ? "series.dose_e_per_A2"
-                                                                                           : "beam.dose_e_per_A2"),
+                          .dose_e_per_A2 = number_at(json, is_series ? "series.dose_e_per_A2" : "beam.dose_e_per_A2"),
                           .counts_per_electron = number_at(json, "beam.counts_per_electron"),
                           .ring_threshold = number_at(json, "image.frc.threshold"),
                           .version = text_at(json, "provenance.version"),

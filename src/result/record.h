@@ -7,6 +7,7 @@
 typedef struct {
     sb_quality quality;
     double signal_sigmas, mirror_sigmas, branch_sigmas, rival_sigmas;
+    bool is_series, is_multislice;
     const char *method;
     bool in_radians; /* false for a band-pass filtered phase */
     const char *resolution_limit;

@@ -15,7 +15,7 @@ bool sb_has_series_file(const sb_result *result, const char *name)
     const size_t scans = sb_aligned_scans_of(result)->count;
     if (strcmp(name, SB_SERIES_STACK) == 0)
         return scans > 0 && sb_fits_in_tiff(sb_result_image(result, "phase")->size, scans);
-    return strcmp(name, SB_SERIES_JSON) == 0 && sb_record_at(result, "series");
+    return strcmp(name, SB_SERIES_JSON) == 0 && sb_record_of(result)->is_series;
 }
 
 bool sb_folder_holds_series(const char *folder)

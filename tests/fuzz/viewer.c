@@ -68,7 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .work = PTHREAD_COND_INITIALIZER,
         .news = PTHREAD_COND_INITIALIZER,
     };
-    viewer_publish_picture(&viewer, CHANNEL_IMAGE, &picture, json_object());
+    viewer_publish_picture(&viewer, CHANNEL_IMAGE, &picture, false, json_object());
     converse(&viewer, data, size);
     for (int channel = 0; channel < CHANNELS; channel++)
         free(viewer.frames[channel].bytes);
