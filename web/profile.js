@@ -22,7 +22,7 @@ export function addProfile(panel) {
     /** @returns {{low: Pair, span: Pair}} The picture's edges. */
     function edges() {
         const { first, pitch } = /** @type {import("./stage.js").Geometry} */ (stage.geometry);
-        const size = [stage.canvas.height, stage.canvas.width];
+        const size = [stage.canvas.height, stage.canvas.width].map((side) => side / (stage.smoothing || 1));
         return { low: pair((axis) => first[axis] - pitch[axis] / 2), span: pair((axis) => size[axis] * pitch[axis]) };
     }
 

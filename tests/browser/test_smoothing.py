@@ -4,6 +4,7 @@ import base64
 import io
 
 import numpy as np
+import pytest
 from hands import button, panel, values
 from PIL import Image
 from playwright.sync_api import expect
@@ -32,6 +33,13 @@ def test_the_phase_is_interpolated_and_may_be_blurred(page, serve, scan):
     assert greys.shape == (4 * data.shape[0], 4 * data.shape[1])
     enlarged = fft.idctn(fft.dctn(data), s=greys.shape)
     assert likeness(greys, enlarged) > 0.999
+
+    button(phase, "Line profile").click()
+    length = phase.locator(".profile span").last
+    expect(length).to_contain_text("Å long")
+    assert float(length.inner_text().split()[0]) == pytest.approx(0.7 * greys.shape[1] * 0.05, rel=0.01)
+    button(phase, "Line profile").click()
+    expect(length).to_be_hidden()
 
     phase.get_by_label("Smoothing").select_option("2 Å blur")
     sigma_px = 2 / 0.05 * np.sqrt(2 * np.log(2)) / (2 * np.pi)
