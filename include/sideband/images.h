@@ -45,9 +45,10 @@ SB_API sb_status sb_encode_tiff(const sb_image *image, sb_bytes *bytes, sb_error
 SB_API sb_status sb_save_png(const sb_image *image, const sb_target *target, sb_error *err);
 SB_API sb_status sb_encode_png(const sb_image *image, sb_bytes *bytes, sb_error *err);
 
-/* ---- Figures. The caller owns each until sb_figure_free(). A call that ends in _in works on a context's threads,
- * within its limits, and can be cancelled. Its twin, or a NULL context, uses the calling thread and has no limit. ----
- */
+/* ---- Figures ---- */
+
+/* The caller owns each until sb_figure_free(). A call that ends in _in works on a context's threads, within its limits,
+ * and can be cancelled. Its twin, or a NULL context, uses the calling thread and has no limit. */
 
 /* The logarithm of the image's power spectrum, averaged over windowed tiles of up to `most_side` pixels. Zero frequency
  * is at size / 2, and the edges are at the image's Nyquist frequency. */

@@ -9,9 +9,7 @@
 extern "C" {
 #endif
 
-/* ---- Listening. Each scan gets a folder OUT/scan_000001, ... with its frames as an Arina's files, and its result.
- * ----
- */
+/* ---- Listening: each scan gets a folder OUT/scan_000001, ... with its result, and its frames as an Arina's ---- */
 
 typedef struct sb_live sb_live;
 

@@ -50,8 +50,7 @@ SB_API sb_status sb_calibration_parse(const char *text, size_t bytes, const char
 SB_API sb_status sb_calibration_load(const char *path, sb_optics *optics, sb_error *err);
 /* The text of a calibration.json that holds the known values of these optics. */
 SB_API sb_status sb_calibration_format(const sb_optics *optics, sb_bytes *text, sb_error *err);
-/* The optics as JSON, in the names, units and signs of "quantem", "py4dstem" or "abtem", for the array as we read it.
- */
+/* The optics as JSON, in the names, units and signs of "quantem", "py4dstem" or "abtem", for the array as read. */
 SB_API sb_status sb_optics_export(const sb_optics *optics, const char *program, sb_bytes *text, sb_error *err);
 
 #ifdef __cplusplus

@@ -8,9 +8,8 @@
 extern "C" {
 #endif
 
-/* ---- Many scans, each with a result folder under one output folder. All state is on disk, so any number of
- * processes may share that folder, and be killed at any moment. Here the option "step" fills only what a file lacks.
- */
+/* Each scan gets a result folder under one output folder. All state is on disk, so any number of processes may share
+ * that folder, and be killed at any moment. Here the options "step" and "scan" fill only what a file lacks. */
 
 /* The path of the scan's result folder, which is the same on every call. It is `out`/NAME for NAME_master.h5 or
  * NAME.mib, and something longer if that name is taken. The scan need not be whole yet. Makes `out` if need be. */

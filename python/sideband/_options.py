@@ -14,8 +14,7 @@ import numpy as np
 
 from ._errors import OptionError
 from ._keywords import Calibration as Calibration
-from ._native import TABLE as TABLE
-from ._native import call, call_for_bytes, encode, lib
+from ._native import TABLE, call, call_for_bytes, encode, lib
 from ._structs import sb_optics
 
 

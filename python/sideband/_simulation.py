@@ -14,8 +14,8 @@ from ._context import Context
 from ._errors import OptionError
 from ._images import Floats
 from ._keywords import SimulateKeywords, Unpack
-from ._native import SIMULATION_TABLE, TYPES, Path, call, encode, lib, switch
-from ._options import TABLE, Use, from_optics, no_such_option, only, spell, takes, to_json, to_optics
+from ._native import SIMULATION_TABLE, TABLE, TYPES, Path, call, encode, lib, switch
+from ._options import Use, from_optics, no_such_option, only, spell, takes, to_json, to_optics
 from ._progress import Progress
 from ._structs import sb_simulation, sb_target
 

@@ -113,22 +113,22 @@ sb_status sb_output_open(sb_output *output, const sb_target *target, sb_error *e
     return sb_fail(err, SB_NO_MEMORY, "no memory is left to write %s; close other programs", target->path);
 }
 
-sb_status sb_output_write(sb_output *output, const void *data, size_t bytes, sb_error *err)
-{
-    return fwrite(data, 1, bytes, output->stream) == bytes ? SB_OK : sb_write_failed(output->target.path, err);
-}
-
-sb_status sb_output_write_at(sb_output *output, const void *data, size_t bytes, uint64_t offset, sb_error *err)
+sb_status sb_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset, sb_error *err)
 {
     const size_t most_bytes = 1 << 30; /* macOS refuses 2 GiB at once */
     for (size_t done = 0; done < bytes;) {
         const size_t part = bytes - done < most_bytes ? bytes - done : most_bytes;
-        const ssize_t written = pwrite(fileno(output->stream), (const char *)data + done, part, (off_t)(offset + done));
+        const ssize_t written = pwrite(fd, (const char *)data + done, part, (off_t)(offset + done));
         if (written < 0 && errno != EINTR)
-            return sb_write_failed(output->target.path, err);
+            return sb_write_failed(path, err);
         done += written < 0 ? 0 : (size_t)written;
     }
     return SB_OK;
+}
+
+sb_status sb_output_write_at(sb_output *output, const void *data, size_t bytes, uint64_t offset, sb_error *err)
+{
+    return sb_write_at(fileno(output->stream), output->target.path, data, bytes, offset, err);
 }
 
 static sb_status name_file(const sb_output *output, sb_error *err)
@@ -162,6 +162,12 @@ sb_status sb_target_check(const sb_target *target, sb_error *err)
     return SB_OK;
 }
 
+sb_status sb_write_text(FILE *stream, const void *text, sb_error *err)
+{
+    fputs(text, stream);
+    return SB_OK;
+}
+
 sb_status sb_write_to_file(sb_writer write, const void *subject, const sb_target *target, sb_error *err)
 {
     sb_output output;
@@ -173,7 +179,8 @@ sb_status sb_save_bytes(const void *data, size_t size, const sb_target *target, 
 {
     sb_output output;
     SB_TRY(sb_output_open(&output, target, err));
-    return sb_output_end(&output, sb_output_write(&output, data, size, err), err);
+    const bool written = fwrite(data, 1, size, output.stream) == size;
+    return sb_output_end(&output, written ? SB_OK : sb_write_failed(target->path, err), err);
 }
 
 /* ---- Memory ---- */

@@ -13,9 +13,7 @@ typedef struct {
 
 /* After SB_OK, finish with `return sb_output_end(&output, work(&output), err);`. */
 sb_status sb_output_open(sb_output *output, const sb_target *target, sb_error *err);
-/* Writes to the stream, and fails at once on a full disk. */
-sb_status sb_output_write(sb_output *output, const void *data, size_t bytes, sb_error *err);
-/* The same at an offset, from any number of threads. */
+/* From any number of threads, and past the stream. It fails at once on a full disk. */
 sb_status sb_output_write_at(sb_output *output, const void *data, size_t bytes, uint64_t offset, sb_error *err);
 /* Gives the file its name if `status` is SB_OK and all was written; else removes it. */
 sb_status sb_output_end(sb_output *output, sb_status status, sb_error *err);
@@ -33,6 +31,8 @@ sb_status sb_output_folder_open(sb_output_folder *folder, const sb_target *targe
 
 /* Fills a stream. It need not check its writes. */
 typedef sb_status (*sb_writer)(FILE *stream, const void *subject, sb_error *err);
+/* The one for a string. */
+sb_status sb_write_text(FILE *stream, const void *text, sb_error *err);
 
 /* Any number of threads may each write a file. */
 sb_status sb_output_folder_write(const sb_output_folder *folder, const char *name, sb_writer write, const void *subject,
@@ -42,6 +42,8 @@ sb_status sb_output_folder_end(sb_output_folder *folder, sb_status status, sb_er
 sb_status sb_write_to_file(sb_writer write, const void *subject, const sb_target *target, sb_error *err);
 sb_status sb_write_to_memory(sb_writer write, const void *subject, sb_bytes *bytes, sb_error *err);
 
+/* For a file that is written in place. `path` is for messages. */
+sb_status sb_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset, sb_error *err);
 /* The error for a system call that left its reason in errno. */
 sb_status sb_write_failed(const char *path, sb_error *err);
 /* The error for a file that is in the way, and that nothing shows to be part of `whole`, such as "an earlier result".

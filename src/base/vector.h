@@ -1,4 +1,4 @@
-/* The vector that the sources in this folder are written over. They are compiled once for each CPU level, with
+/* The vector that the CPU's kernels are written over. They are compiled once for each CPU level, with
  * SB_LEVEL set to its name. The operations are those of math/scalar.h, and a few that only the CPU needs. */
 #pragma once
 #include <stdint.h>

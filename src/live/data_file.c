@@ -61,13 +61,7 @@ static sb_status no_memory(sb_error *err)
 
 static sb_status write_at(const sb_data_file *f, uint64_t offset, const void *data, size_t bytes, sb_error *err)
 {
-    for (size_t done = 0; done < bytes;) {
-        const ssize_t written = pwrite(f->fd, (const char *)data + done, bytes - done, (off_t)(offset + done));
-        if (written < 0 && errno != EINTR)
-            return sb_write_failed(f->path, err);
-        done += (size_t)SB_MAX(written, 0);
-    }
-    return SB_OK;
+    return sb_write_at(f->fd, f->path, data, bytes, offset, err);
 }
 
 /* ---- The index ---- */

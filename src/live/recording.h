@@ -16,7 +16,7 @@ typedef struct {
     sb_read_options read;
 } sb_scan_layout;
 
-/* What befell a scan's frames. */
+/* What went wrong with a scan's frames. */
 typedef struct {
     const char *ending; /* a clause on why no more will come; NULL while they may */
     size_t late, repeated, malformed;

@@ -144,12 +144,6 @@ sb_status sb_write_json(FILE *stream, const void *json, sb_error *err)
     return SB_OK;
 }
 
-static sb_status write_text(FILE *stream, const void *text, sb_error *err)
-{
-    fputs(text, stream);
-    return SB_OK;
-}
-
 sb_status sb_queue_place(const char *out, const char *path, sb_bytes *folder, sb_error *err)
 {
     char identity[PATH_MAX], place[PATH_MAX];
@@ -161,7 +155,7 @@ sb_status sb_queue_place(const char *out, const char *path, sb_bytes *folder, sb
         SB_TRY(candidate(out, identity, attempt, place, err));
         SB_TRY(claim(place, identity, &ours, err));
         if (ours)
-            return sb_write_to_memory(write_text, place, folder, err);
+            return sb_write_to_memory(sb_write_text, place, folder, err);
     }
     return sb_fail(err, SB_IO, "%s holds %d scans named as %s is; choose another output", out, MOST_NAMESAKES, path);
 }

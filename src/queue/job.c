@@ -20,7 +20,7 @@
 #include "runtime/context.h"
 #include "runtime/options.h"
 
-static sb_options for_many(const sb_options *options)
+sb_options sb_options_for_many(const sb_options *options)
 {
     sb_options chosen = sb_options_or_defaults(options);
     sb_options_set(&chosen, "step-fills-only", NULL, NULL);
@@ -44,7 +44,7 @@ static json_t *file_stamps(const sb_scan *scan)
 /* The options for optics count by the values that they come to, however they were spelt and whatever file held them. */
 static json_t *option_stamp(const sb_scan *scan, const sb_options *options)
 {
-    const sb_options chosen = for_many(options);
+    const sb_options chosen = sb_options_for_many(options);
     const sb_settings settings = sb_scan_settings(scan, &chosen);
     json_t *stamp = sb_options_json(&chosen);
     for (size_t i = 0; sb_option_at(i); i++)
@@ -223,7 +223,7 @@ static sb_status reconstruct(sb_scan *scan, const sb_options *options, const sb_
 
 sb_status sb_queue_job_process(sb_context *context, sb_scan *scan, const sb_queue_job *job, sb_error *err)
 {
-    sb_options chosen = for_many(job->options);
+    sb_options chosen = sb_options_for_many(job->options);
     const uint64_t stamp = sb_stamp_files(NULL, sb_scan_files(scan)).hash;
     json_t *origin = origin_of(scan, &chosen);
     sb_result *result = NULL;
@@ -257,7 +257,7 @@ sb_status sb_queue_job_run(sb_context *context, const sb_queue_job *job, bool *s
 sb_status sb_queue_run(sb_context *context, const char *path, const sb_options *options, const char *folder,
                        bool *skipped, sb_error *err)
 {
-    const sb_options chosen = for_many(options);
+    const sb_options chosen = sb_options_for_many(options);
     sb_queue_job job = {.path = path, .folder = folder, .options = &chosen};
     *skipped = false;
     while (!sb_index_lock(folder, false, &job.lock)) {

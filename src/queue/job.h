@@ -13,6 +13,8 @@ typedef struct {
     void *user;
 } sb_queue_job;
 
+/* A copy in which the step and the shape fill only what a file lacks. */
+sb_options sb_options_for_many(const sb_options *options);
 /* Whether the folder holds a whole result, made from the scan's files as they are now and with these options, or with
  * any for NULL. The device, threads and memory do not count. */
 bool sb_queue_is_finished(const sb_scan *scan, const sb_options *options, const char *folder);

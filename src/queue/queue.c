@@ -28,10 +28,8 @@ sb_status sb_queue_create(const sb_queue_plan *plan, const sb_options *options, 
     }
     (*queue)->entries = entries;
     (*queue)->plan = *plan;
-    (*queue)->options = sb_options_or_defaults(options);
+    (*queue)->options = sb_options_for_many(options);
     (*queue)->stage = "";
-    sb_options_set(&(*queue)->options, "step-fills-only", NULL, NULL);
-    sb_options_set(&(*queue)->options, "scan-fills-only", NULL, NULL);
     pthread_mutex_init(&(*queue)->lock, NULL);
     return SB_OK;
 }

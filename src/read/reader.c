@@ -224,11 +224,6 @@ static sb_status read_wrapped(sb_frames *stack, size_t first, size_t frames, voi
     return status;
 }
 
-static void destroy_lock(void *lock)
-{
-    pthread_mutex_destroy(lock);
-}
-
 static void record_description(sb_source *source, const sb_frame_source *frames, sb_stored_array *array)
 {
     source->info.recorded = sb_optics_unknown();
@@ -283,9 +278,8 @@ static sb_status wrap(sb_source *source, const sb_frame_source *frames, sb_error
                            .type = info->type,
                            .read = read_wrapped};
     w->frames = *frames;
-    pthread_mutex_init(&w->lock, NULL);
     source->stack = &w->stack;
-    SB_TRY(sb_source_on_close(source, destroy_lock, &w->lock, err));
+    SB_TRY(sb_source_make_lock(source, &w->lock, err));
     SB_TRY(list_files_behind(source, frames, err));
     SB_TRY(sb_series_take_scan(source, err));
     return arrange(source, err);

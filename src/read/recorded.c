@@ -36,7 +36,8 @@ void sb_record(sb_source *source, sb_quantity quantity, double value, const char
     json_object_set_new(json_object_get(source->about, "from"), QUANTITIES[quantity].key, sb_json_text(from));
 }
 
-double sb_unit_A(const char *units)
+/* Angstroms in a unit of length, or NaN. */
+static double unit_A(const char *units)
 {
     static const struct {
         const char *names;
@@ -77,7 +78,7 @@ int sb_unit_leaning(const char *units)
 {
     char bare[64];
     const bool reciprocal = strip_units(units, bare, sizeof bare);
-    if (sb_unit_A(bare) > 0)
+    if (unit_A(bare) > 0)
         return reciprocal ? 1 : -1;
     return sb_path_ends(bare, "rad");
 }
@@ -107,9 +108,9 @@ void sb_record_axis(sb_source *source, int axis, double scale, const char *units
     scale = fabs(scale);
     if ((axis < 2) != axes.detector_first) {
         const bool is_row = (axis % 2 == 0) != axes.scan_swapped;
-        sb_record(source, is_row ? SB_ROW_STEP_A : SB_COLUMN_STEP_A, reciprocal ? NAN : scale * sb_unit_A(bare), from);
+        sb_record(source, is_row ? SB_ROW_STEP_A : SB_COLUMN_STEP_A, reciprocal ? NAN : scale * unit_A(bare), from);
     } else if (reciprocal) {
-        record_detector_step(source, SB_DETECTOR_PER_A, is_detector_row, scale / sb_unit_A(bare), from);
+        record_detector_step(source, SB_DETECTOR_PER_A, is_detector_row, scale / unit_A(bare), from);
     } else if (strcasecmp(bare, "mrad") == 0 || strcasecmp(bare, "rad") == 0) {
         record_detector_step(source, SB_DETECTOR_MRAD, is_detector_row,
                              scale * (strcasecmp(bare, "rad") == 0 ? 1000 : 1), from);

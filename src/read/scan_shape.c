@@ -199,7 +199,7 @@ sb_status sb_source_settle(sb_source *source, sb_error *err)
 {
     if (!source->stack)
         return refuse_short(source, &(layout){0}, err);
-    sb_axes axes = source->options->axes.given ? source->options->axes : source->axes;
+    sb_axes axes = sb_source_axes(source);
     SB_TRY(take_array(source, &axes, err));
     const int *size = source->stack->size;
     if (size[0] > SB_MOST_DETECTOR_SIDE || size[1] > SB_MOST_DETECTOR_SIDE)

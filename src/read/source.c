@@ -72,6 +72,17 @@ sb_status sb_source_on_close(sb_source *source, void (*release)(void *), void *w
     return SB_OK;
 }
 
+static void destroy_lock(void *lock)
+{
+    pthread_mutex_destroy(lock);
+}
+
+sb_status sb_source_make_lock(sb_source *source, pthread_mutex_t *lock, sb_error *err)
+{
+    pthread_mutex_init(lock, NULL);
+    return sb_source_on_close(source, destroy_lock, lock, err);
+}
+
 void sb_source_release(sb_source *source)
 {
     for (const struct sb_cleanup *cleanup = source->cleanups; cleanup; cleanup = cleanup->older)

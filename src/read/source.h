@@ -1,5 +1,7 @@
 /* What a format's file under formats/ learns about a scan, from which reader.c makes the reader. */
 #pragma once
+#include <pthread.h>
+
 #include "base/input.h"
 #include "base/json.h"
 #include "base/read_limits.h"
@@ -74,6 +76,8 @@ sb_status sb_source_add_file(sb_source *source, const char *path, sb_error *err)
 const char *sb_source_beside(sb_source *source, const char *from, const char *name, sb_error *err);
 /* Has `release` called when the reader closes; at once, if this fails. */
 sb_status sb_source_on_close(sb_source *source, void (*release)(void *), void *what, sb_error *err);
+/* Makes a mutex that lasts as long as the reader. */
+sb_status sb_source_make_lock(sb_source *source, pthread_mutex_t *lock, sb_error *err);
 void sb_source_release(sb_source *source);
 
 /* Scratch memory for one read, on any thread. It is not zeroed. */
@@ -101,8 +105,6 @@ void sb_record(sb_source *source, sb_quantity quantity, double value, const char
 void sb_record_axis(sb_source *source, int axis, double scale, const char *units, const char *from);
 /* Ignores a shape that is not two whole numbers. `from` must last. */
 void sb_record_scan(sb_source *source, double rows, double columns, const char *from);
-/* Angstroms in a unit of length, or NaN. */
-double sb_unit_A(const char *units);
 /* 1 for an angle or a spatial frequency, -1 for a length, 0 for neither. */
 int sb_unit_leaning(const char *units);
 

@@ -6,9 +6,7 @@
 #include "base/numbers.h"
 #include "device/cpu/fourier.h"
 #include "optics/optics.h"
-#include "result/figures.h"
 #include "runtime/context.h"
-#include "runtime/options.h"
 
 /* A figure in the making, with scratch memory that ends when it is made. */
 typedef struct {
@@ -20,14 +18,6 @@ typedef struct {
 } canvas;
 
 typedef sb_status (*painter)(canvas *, const void *subject, sb_error *);
-
-sb_status sb_context_create_serial(sb_context **context, sb_error *err)
-{
-    sb_options options = sb_options_or_defaults(NULL);
-    options.threads = 1;
-    options.memory_bytes = SIZE_MAX;
-    return sb_context_create(&options, context, err);
-}
 
 /* Outside any context's budget, since a figure outlives it. */
 static sb_status allocate(const char *name, int rows, int columns, sb_image *figure, float **values, sb_error *err)

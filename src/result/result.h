@@ -9,7 +9,7 @@ sb_status sb_result_create(sb_result **result, sb_error *err);
 sb_image_list *sb_result_images(sb_result *result);
 /* A series' aligned scans, for the result to take over; closed for any other. */
 sb_spool *sb_result_aligned_scans(sb_result *result);
-/* An object of the record, made on first use and owned by the result: "fit", "beam", "image" or "provenance". */
+/* An object of the record, made on first use and owned by the result, such as "fit" or "provenance". */
 json_t *sb_result_section(sb_result *result, const char *name);
 /* The message says what to do about it. */
 void sb_result_warn(sb_result *result, const char *code, const char *format, ...) __attribute__((format(printf, 3, 4)));

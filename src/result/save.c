@@ -4,7 +4,6 @@
 #include "base/input.h"
 #include "base/numbers.h"
 #include "methods/method.h"
-#include "result/figures.h"
 #include "result/record.h"
 #include "result/report.h"
 #include "result/series_files.h"
@@ -107,12 +106,6 @@ typedef struct {
     sb_output_folder folder;
 } saving;
 
-static sb_status write_text(FILE *stream, const void *text, sb_error *err)
-{
-    fputs(text, stream);
-    return SB_OK;
-}
-
 static sb_status write_phase_png(FILE *stream, const void *result, sb_error *err)
 {
     return sb_write_smooth_png(stream, sb_result_image(result, "phase"), sb_record_of(result)->low_pass_A, err);
@@ -125,7 +118,7 @@ static sb_status save_file(void *job, size_t index, int worker, sb_error *err)
     if (sb_is_series_file(name))
         return sb_save_series_file(&s->folder, s->result, name, err);
     if (strcmp(kind, ".json") == 0)
-        return sb_output_folder_write(&s->folder, name, write_text, sb_result_json(s->result), err);
+        return sb_output_folder_write(&s->folder, name, sb_write_text, sb_result_json(s->result), err);
     if (strcmp(kind, ".html") == 0)
         return sb_output_folder_write(&s->folder, name, sb_write_report,
                                       &(sb_report_request){.result = s->result, .context = s->context}, err);

@@ -180,3 +180,11 @@ void sb_context_destroy(sb_context *context)
     sb_host_finish(&context->host);
     free(context);
 }
+
+sb_status sb_context_create_serial(sb_context **context, sb_error *err)
+{
+    sb_options options = sb_options_or_defaults(NULL);
+    options.threads = 1;
+    options.memory_bytes = SIZE_MAX;
+    return sb_context_create(&options, context, err);
+}

@@ -15,6 +15,8 @@ struct sb_context {
     double narrow_crossovers[2][6]; /* narrow/crossover.c's; 0 until measured */
 };
 
+/* What stands in when a caller lends no context: it starts no thread, and has no memory limit. */
+sb_status sb_context_create_serial(sb_context **context, sb_error *err);
 /* Fails, naming the least limit that would do, unless so many more bytes fit. */
 sb_status sb_context_require(const sb_context *context, double bytes, sb_error *err);
 /* The device for a job that works through this many bytes of counts. The context owns it. */

@@ -7,7 +7,7 @@
 
 #include "base/read_limits.h"
 
-sb_status sb_parse_shape(void *field, const char *text, sb_error *err)
+static sb_status parse_shape(void *field, const char *text, sb_error *err)
 {
     double sides[2] = {0, 0};
     if (strstr(text, ",0") || strstr(text, ".000"))
@@ -100,7 +100,7 @@ static sb_status parse_axes(void *field, const char *text, sb_error *err)
     }
 
 const sb_option_row sb_read_option_rows[] = {
-    ROW("scan", "ROWSxCOLUMNS", "the scan's shape, if the file does not give it", sb_parse_shape, scan),
+    ROW("scan", "ROWSxCOLUMNS", "the scan's shape, if the file does not give it", parse_shape, scan),
     ROW("scan-fills-only", NULL, "use --scan only where the file records no shape", sb_parse_switch, scan_fills_only),
     ROW("dataset", "PATH", "which HDF5 data set, MATLAB variable or Gatan image number", parse_dataset, dataset),
     ROW("index", "N", "which scan of a 5-D series, or which pass, from 0", parse_index, index),
@@ -114,7 +114,7 @@ const sb_option_row sb_read_option_rows[] = {
     ROW("keep-order", NULL, "never reorder frames that the patterns show to be out of order", sb_parse_switch,
         keep_order),
     ROW("axes", "ORDER", "stored axes, slowest first, scan in capitals (usually YXyx)", parse_axes, axes),
-    ROW("raw-detector", "ROWSxCOLUMNS", "headerless file: the shape of a frame", sb_parse_shape, raw_detector),
+    ROW("raw-detector", "ROWSxCOLUMNS", "headerless file: the shape of a frame", parse_shape, raw_detector),
     ROW("raw-type", "TYPE", "headerless file: uint16, float32, ...; '>uint16' is big-endian", parse_raw_type, raw_type),
     ROW("raw-offset", "BYTES", "headerless file: bytes before the first frame", parse_count, raw_offset_bytes),
     ROW("raw-gap", "BYTES", "headerless file: bytes between frames", parse_count, raw_gap_bytes),

@@ -40,7 +40,5 @@ typedef struct {
 /* Ends with a row that has no name. */
 extern const sb_option_row sb_read_option_rows[];
 
-/* int[2], from ROWSxCOLUMNS. */
-sb_status sb_parse_shape(void *field, const char *text, sb_error *err);
 /* sb_stored_type, from NumPy's name ("uint16") or code (">u2"). */
 sb_status sb_parse_stored_type(void *field, const char *text, sb_error *err);

@@ -25,7 +25,7 @@ void sb_npy_header(const sb_array *array, char header[SB_NPY_HEADER_BYTES])
     header[SB_NPY_HEADER_BYTES - 1] = '\n';
 }
 
-sb_status sb_write_npy(FILE *stream, const void *subject, sb_error *err)
+static sb_status write_npy(FILE *stream, const void *subject, sb_error *err)
 {
     const sb_array *array = subject;
     if (array->dimensions < 1 || array->dimensions > 4 || array->type > SB_FLOAT64)
@@ -166,12 +166,12 @@ sb_status sb_write_tiff_pages(FILE *stream, const sb_image *image, const sb_spoo
 
 sb_status sb_save_npy(const sb_array *array, const sb_target *target, sb_error *err)
 {
-    return sb_write_to_file(sb_write_npy, array, target, err);
+    return sb_write_to_file(write_npy, array, target, err);
 }
 
 sb_status sb_encode_npy(const sb_array *array, sb_bytes *bytes, sb_error *err)
 {
-    return sb_write_to_memory(sb_write_npy, array, bytes, err);
+    return sb_write_to_memory(write_npy, array, bytes, err);
 }
 
 sb_status sb_save_tiff(const sb_image *image, const sb_target *target, sb_error *err)

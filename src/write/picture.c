@@ -158,17 +158,17 @@ sb_status sb_write_smooth_png(FILE *stream, const sb_image *image, double low_pa
     return status;
 }
 
-sb_status sb_write_png(FILE *stream, const void *image, sb_error *err)
+static sb_status write_png(FILE *stream, const void *image, sb_error *err)
 {
     return sb_write_smooth_png(stream, image, 0, err);
 }
 
 sb_status sb_save_png(const sb_image *image, const sb_target *target, sb_error *err)
 {
-    return sb_write_to_file(sb_write_png, image, target, err);
+    return sb_write_to_file(write_png, image, target, err);
 }
 
 sb_status sb_encode_png(const sb_image *image, sb_bytes *bytes, sb_error *err)
 {
-    return sb_write_to_memory(sb_write_png, image, bytes, err);
+    return sb_write_to_memory(write_png, image, bytes, err);
 }

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import sideband
 from sideband import _keywords, _native
-from sideband._options import IMAGING, OPENING, TABLE, Use, only
+from sideband._native import TABLE
+from sideband._options import IMAGING, OPENING, Use, only
 
 CALLS = {
     _keywords.ContextKeywords: only(Use.CONTEXT, TABLE),

@@ -179,11 +179,6 @@ static sb_status describe(matlab *m, opened *o, sb_error *err)
     return SB_OK;
 }
 
-static void destroy_lock(void *lock)
-{
-    pthread_mutex_destroy(lock);
-}
-
 static sb_status open_matlab(sb_source *source, sb_error *err)
 {
     matlab *m = NULL;
@@ -195,8 +190,7 @@ static sb_status open_matlab(sb_source *source, sb_error *err)
     SB_TRY(close_file(&o, describe(m, &o, err)));
     SB_NEW_IN(m->values, &source->scope, m->bytes,
               "the MATLAB array, which is read whole unless it is saved with -v7.3", err);
-    pthread_mutex_init(&m->lock, NULL);
-    SB_TRY(sb_source_on_close(source, destroy_lock, &m->lock, err));
+    SB_TRY(sb_source_make_lock(source, &m->lock, err));
     source->stack = &m->stack;
     return sb_series_take_scan(source, err);
 }

@@ -106,11 +106,6 @@ static uint64_t side(hid_t file, const char *path, const char *attribute)
     return length >= 1 && length <= SB_MOST_FRAMES ? (uint64_t)length : 0;
 }
 
-static void close_lists(void *id)
-{
-    sb_h5_close(*(hid_t *)id);
-}
-
 bool sb_stempy_has_events(hid_t file)
 {
     return H5Tget_class(sb_h5_temporary(H5Dget_type(sb_h5_find(file, LISTS)))) == H5T_VLEN;
@@ -137,10 +132,8 @@ sb_status sb_stempy_open(sb_source *source, hid_t file, sb_error *err)
     SB_NEW_IN(c, &source->scope, 1, "a reader", err);
     *c = (counted){
         .stack = {.count = positions, .size = {(int)shape[2], (int)shape[3]}, .type = SB_UINT16, .read = read_frames},
-        .path = path,
-        .id = id};
-    H5Iinc_ref(id);
-    SB_TRY(sb_source_on_close(source, close_lists, &c->id, err));
+        .path = path};
+    SB_TRY(sb_dataset_keep(&(sb_dataset){.source = source, .id = id}, &c->id, err));
     SB_NEW_IN(c->starts, &source->scope, positions + 1, "the file's index", err);
     SB_NEW_IN(c->numbers, &source->scope, lists, "the file's index", err);
     int64_t *of_list = NULL;
