@@ -5,6 +5,7 @@ A drag moves the disk or the region by one pixel, 100 times. Each figure is a me
 
 import argparse
 import ctypes as c
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterable
@@ -91,8 +92,10 @@ def main() -> None:
     parser.add_argument("--disk", type=float, default=0.276, help="the detector's radius, as a share of its width")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--cpu-level", default="avx512")
+    parser.add_argument("--threads", default=str(os.cpu_count()), help="NumPy uses one")
     arguments = parser.parse_args()
-    options = {"device": arguments.device, "cpu-level": arguments.cpu_level, "bad-pixels": "none"}
+    options = {"device": arguments.device, "cpu-level": arguments.cpu_level, "threads": arguments.threads}
+    options["bad-pixels"] = "none"
     scan, counts = Scan(arguments.library, arguments.scan, options), np.load(arguments.scan)
     print(f"{' x '.join(map(str, counts.shape))} {counts.dtype}")
     scan.call("sb_scan_load", scan.scan)

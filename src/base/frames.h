@@ -17,6 +17,7 @@ struct sb_frames {
     sb_status (*read_part)(sb_frames *, size_t frame, size_t first_value, size_t values, void *out, sb_error *);
     /* Zero, except in a view that converts in place: its read() needs this much room for each frame. */
     size_t read_room_bytes;
+    bool uncompressed; /* any one frame costs little more to read than a copy of its bytes */
 
     /* Where each frame is one little-endian chunk that a device can decode, `packing` is not SB_PACKING_NONE and
      * read_packed() gives the chunks as they are: frame i at bytes[starts[i]], sizes[i] long. Room for `count` times

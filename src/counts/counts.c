@@ -83,7 +83,7 @@ static void note_loaded(sb_counts *counts, size_t end)
         counts->frame_values[i] = sb_word_value(counts->frame_sums[i], counts->type);
     counts->loaded = end;
     counts->totals.resident_bytes = counts->job.bytes;
-    counts->last_detector.valid = counts->last_region.valid = counts->last_point.valid = false;
+    counts->last_detector.valid = counts->last_region.valid = false;
 }
 
 /* Loads every frame. If there is no room, window_pixels becomes a smaller number to try. */

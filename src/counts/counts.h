@@ -61,10 +61,15 @@ sb_status sb_counts_patterns(sb_counts *counts, const uint32_t *positions, size_
                              size_t pixel_count, sb_buffer *patterns, sb_error *err);
 /* One position's pattern, of the kept pixels, on the host and exact where float32 would round. */
 sb_status sb_counts_pattern(sb_counts *counts, size_t position, double *pattern, sb_error *err);
-/* As sb_scan_detector_sum(). */
-sb_status sb_counts_detector_sum(sb_counts *counts, const uint8_t *detector_mask, void *image, sb_error *err);
 /* As sb_scan_mean_pattern(). Pixels that are not kept are zero, except in the whole scan's unshifted pattern. */
 sb_status sb_counts_mean_pattern(sb_counts *counts, const uint8_t *scan_mask, double *pattern, sb_error *err);
+
+/* These start from their last sum where that is nearer. Integers come out the same either way, and floats within
+ * rounding. The first is sb_scan_detector_sum(). None takes NULL. */
+sb_status sb_counts_drag_detector(sb_counts *counts, const uint8_t *detector_mask, void *image, sb_error *err);
+sb_status sb_counts_drag_moments(sb_counts *counts, const uint8_t *detector_mask, double *sums, double *row_sums,
+                                 double *column_sums, sb_error *err);
+sb_status sb_counts_drag_region(sb_counts *counts, const uint8_t *scan_mask, double *pattern, sb_error *err);
 
 /* New counts, of the pixels in `keep`, with every pattern shifted back bilinearly. They serve sb_counts_hold(),
  * sb_counts_patterns(), sb_counts_moments() and sb_counts_mean_pattern(); `counts` must outlive them. They are a view

@@ -7,8 +7,9 @@
 
 /* The last detector sum, from which the next one starts. */
 typedef struct {
-    uint8_t *mask; /* 0 or 1 */
-    sb_buffer image;
+    uint8_t *mask;      /* 0 or 1 */
+    sb_buffer image;    /* with the two other moments after it, if they were wanted */
+    double *tallies[3]; /* of each, for floats: see rounding.h */
     bool valid;
 } sb_last_detector;
 
@@ -16,6 +17,8 @@ typedef struct {
 typedef struct {
     uint8_t *mask;
     sb_word *pattern;
+    double *tallies;
+    int edge_pause, edge_wait; /* steps before the frames are tried again, in all and from now: see edge.h */
     bool valid;
 } sb_last_region;
 
@@ -50,8 +53,8 @@ struct sb_counts {
     sb_shift shift;
 
     sb_last_detector last_detector;
-    sb_last_region last_region, last_point; /* apart, so that looking at a pattern does not end a drag */
-    uint32_t *list;                         /* room for every pixel */
+    sb_last_region last_region;
+    uint32_t *list; /* room for every pixel */
 };
 
 static inline double sb_word_value(sb_word word, sb_type type)

@@ -16,14 +16,15 @@ sb_status sb_scan_detector_sum(sb_scan *scan, const uint8_t *detector_mask, void
 {
     if (!scan->counts || !sb_counts_keeps(scan->counts, detector_mask))
         SB_TRY(sb_scan_load(scan, err));
-    return sb_counts_detector_sum(scan->counts, detector_mask, image, err);
+    return sb_counts_drag_detector(scan->counts, detector_mask, image, err);
 }
 
 sb_status sb_scan_mean_pattern(sb_scan *scan, const uint8_t *scan_mask, double *pattern, sb_error *err)
 {
     if (!scan->counts || scan_mask)
         SB_TRY(sb_scan_load(scan, err));
-    return sb_counts_mean_pattern(scan->counts, scan_mask, pattern, err);
+    return scan_mask ? sb_counts_drag_region(scan->counts, scan_mask, pattern, err)
+                     : sb_counts_mean_pattern(scan->counts, NULL, pattern, err);
 }
 
 sb_status sb_scan_pattern(sb_scan *scan, int row, int column, double *pattern, sb_error *err)
@@ -44,7 +45,9 @@ sb_status sb_scan_center_of_mass(sb_scan *scan, const uint8_t *detector_mask, do
     const size_t positions = sb_area(scan->reader->info.scan);
     double *sums = NULL;
     SB_NEW(sums, &scan->context->host, positions, "the centre of mass", err);
-    const sb_status status = sb_counts_moments(scan->counts, detector_mask, sums, row_px, column_px, err);
+    const sb_status status = detector_mask
+                                 ? sb_counts_drag_moments(scan->counts, detector_mask, sums, row_px, column_px, err)
+                                 : sb_counts_moments(scan->counts, NULL, sums, row_px, column_px, err);
     for (size_t i = 0; status == SB_OK && i < positions; i++) {
         row_px[i] = sums[i] != 0 ? row_px[i] / sums[i] : NAN;
         column_px[i] = sums[i] != 0 ? column_px[i] / sums[i] : NAN;

@@ -276,7 +276,8 @@ static sb_status wrap(sb_source *source, const sb_frame_source *frames, sb_error
     w->stack = (sb_frames){.count = sb_series_frames_needed(source),
                            .size = {shape[2], shape[3]},
                            .type = info->type,
-                           .read = read_wrapped};
+                           .read = read_wrapped,
+                           .uncompressed = frames->frames != NULL};
     w->frames = *frames;
     source->stack = &w->stack;
     SB_TRY(sb_source_make_lock(source, &w->lock, err));

@@ -83,6 +83,7 @@ fake_scan *fake_scan_create(const int scan[2], const int detector[2], sb_type ty
                                .size = {detector[0], detector[1]},
                                .type = type,
                                .read = read_plain,
+                               .uncompressed = packing == SB_PACKING_NONE,
                                .packing = packing,
                                .packed_frame_bytes = 2 * sb_area(detector) * sb_type_bytes(type) + 64,
                                .read_packed = read_packed,

@@ -140,11 +140,12 @@ static void random_mask(uint8_t *mask, size_t count, double share, uint64_t *see
 }
 
 /* Compares all three moments with those of `values`, to `tolerance` for each count. */
-static void expect_moments(sb_counts *counts, double (*values)[PIXELS], const uint8_t *mask, double tolerance)
+static void expect_moments_by(__typeof__(sb_counts_moments) *call, sb_counts *counts, double (*values)[PIXELS],
+                              const uint8_t *mask, double tolerance)
 {
     sb_error err;
     static double got[3][POSITIONS];
-    assert_ok(sb_counts_moments(counts, mask, got[0], got[1], got[2], &err));
+    assert_ok(call(counts, mask, got[0], got[1], got[2], &err));
     for (size_t position = 0; position < POSITIONS; position++) {
         double wanted[3] = {0};
         for (int row = 0, pixel = 0; row < 23; row++) {
@@ -160,11 +161,16 @@ static void expect_moments(sb_counts *counts, double (*values)[PIXELS], const ui
     }
 }
 
+static void expect_moments(sb_counts *counts, double (*values)[PIXELS], const uint8_t *mask, double tolerance)
+{
+    expect_moments_by(sb_counts_moments, counts, values, mask, tolerance);
+}
+
 static void expect_detector_sum(sb_counts *counts, const uint8_t *mask)
 {
     sb_error err;
     sb_word got[POSITIONS];
-    assert_ok(sb_counts_detector_sum(counts, mask, got, &err));
+    assert_ok(sb_counts_drag_detector(counts, mask, got, &err));
     for (size_t position = 0; position < POSITIONS; position++) {
         double wanted = 0;
         for (int pixel = 0; pixel < PIXELS; pixel++)
@@ -178,7 +184,7 @@ static void expect_mean_pattern(sb_counts *counts, double (*values)[PIXELS], con
 {
     sb_error err;
     double got[PIXELS], wanted[PIXELS] = {0}, inside = 0;
-    assert_ok(sb_counts_mean_pattern(counts, mask, got, &err));
+    assert_ok((mask ? sb_counts_drag_region : sb_counts_mean_pattern)(counts, mask, got, &err));
     for (size_t position = 0; position < POSITIONS; position++) {
         inside += !mask || mask[position];
         for (int pixel = 0; (!mask || mask[position]) && pixel < PIXELS; pixel++)
@@ -292,7 +298,10 @@ static void check_edits(sb_device *device)
     sb_counts *counts = load(device, NULL);
     for (int step = 0; step < 16; step++) {
         edit(pixels, PIXELS, step, &seed);
-        expect_detector_sum(counts, pixels);
+        if (step % 8 < 6)
+            expect_detector_sum(counts, pixels);
+        else
+            expect_moments_by(sb_counts_drag_moments, counts, current->repaired, pixels, 0);
         edit(positions, POSITIONS, step, &seed);
         expect_mean_pattern(counts, current->repaired, positions, 0);
     }
@@ -308,6 +317,48 @@ static void any_edits_equal_the_full_sum(void **state)
     with_fixture((recipe){SB_UINT32, SB_PACKING_NONE, SB_BAD_PIXELS_NONE, 70000, 1}, check_edits);
     with_fixture((recipe){SB_INT16, SB_PACKING_NONE, SB_BAD_PIXELS_ZERO, 3000, -1}, check_edits);
     with_fixture((recipe){SB_FLOAT32, SB_PACKING_NONE, SB_BAD_PIXELS_ZERO, 3000, -0.125}, check_edits);
+}
+
+/* Float64 noise fills all its bits, so every step rounds. One value dwarfs the others, and one position is dark but for
+ * two pixels. */
+enum { HUGE_POSITION = 14 * 37 + 20, HUGE_PIXEL = 11 * 23 + 13, DARK_POSITION = 7 };
+
+static void add_noise(void)
+{
+    uint64_t seed = 6;
+    for (size_t i = 0; i < (size_t)POSITIONS * PIXELS; i++) {
+        const bool dark = i / PIXELS == DARK_POSITION && i % PIXELS != HUGE_PIXEL && i % PIXELS != HUGE_PIXEL + 1;
+        const bool huge = i == (size_t)HUGE_POSITION * PIXELS + HUGE_PIXEL;
+        fake_scan_set(current->scan, i, huge ? 1e30 : dark ? 0 : 1 + 100 * sb_random_unit(&seed));
+        const bool bad = current->bad[i % PIXELS];
+        current->repaired[i / PIXELS][i % PIXELS] = bad ? 0 : (double)fake_scan_get(current->scan, i);
+    }
+}
+
+static void check_noisy_drags(sb_device *device)
+{
+    const double tolerance = 1e-12;
+    uint8_t pixels[PIXELS], positions[POSITIONS];
+    add_noise();
+    sb_counts *counts = load(device, NULL);
+    current->scan->frames_read = 0;
+    for (int step = 0; step < 24; step++) { /* the huge value joins and leaves */
+        const double column = 2 + step;
+        sb_shape_mask(&(sb_shape){SB_SHAPE_DISK, {11, column}, .radius = 6}, DETECTOR, pixels);
+        expect_moments_by(sb_counts_drag_moments, counts, current->repaired, pixels, tolerance);
+        sb_shape_mask(&(sb_shape){SB_SHAPE_DISK, {14, column + 8}, .radius = 7}, SCAN, positions);
+        expect_mean_pattern(counts, current->repaired, positions, tolerance);
+        for (size_t i = 0; step == 20 && i < (size_t)POSITIONS * PIXELS; i++) /* what was loaded still holds */
+            fake_scan_set(current->scan, i, 5);
+    }
+    assert_true((current->scan->frames_read > 0) == (device->kind == SB_DEVICE_CPU));
+    sb_counts_release(counts);
+}
+
+static void noisy_drags_stay_accurate(void **state)
+{
+    with_fixture((recipe){SB_FLOAT64, SB_PACKING_NONE, SB_BAD_PIXELS_ZERO, 1, 1}, check_noisy_drags);
+    with_fixture((recipe){SB_FLOAT32, SB_PACKING_NONE, SB_BAD_PIXELS_ZERO, 1, 1}, check_noisy_drags);
 }
 
 static const sb_drift DRIFT = {{2.6, -0.7}, {-1.3, 5.2}}, NO_DRIFT;
@@ -461,6 +512,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_comes_back_exactly),
         cmocka_unit_test(any_edits_equal_the_full_sum),
+        cmocka_unit_test(noisy_drags_stay_accurate),
         cmocka_unit_test(descan_shifts_bilinearly_and_fills_blanks),
         cmocka_unit_test(short_memory_gives_the_same_answers),
         cmocka_unit_test(a_damaged_chunk_is_named),

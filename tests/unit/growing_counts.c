@@ -32,8 +32,8 @@ static void expect_sums(sb_counts *counts, size_t loaded)
         detector[pixel] = pixel % 5 != 0;
     for (size_t position = 0; position < POSITIONS; position++)
         region_size += region[position] = position % 3 == 0;
-    assert_ok(sb_counts_detector_sum(counts, detector, image, &err));
-    assert_ok(sb_counts_mean_pattern(counts, region, pattern, &err));
+    assert_ok(sb_counts_drag_detector(counts, detector, image, &err));
+    assert_ok(sb_counts_drag_region(counts, region, pattern, &err));
     const sb_count_totals *totals = sb_counts_totals(counts);
     for (size_t position = 0; position < POSITIONS; position++) {
         double total = 0, masked = 0;

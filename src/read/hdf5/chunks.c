@@ -225,6 +225,7 @@ sb_status sb_dataset_chunks(const sb_dataset *set, hid_t creation, sb_frames **s
     const bool chunk_is_frame = c->scans == 1 && c->tiles.tile[2] == set->shape4[2] &&
                                 c->pipeline.chunk_bytes == sb_frame_bytes(&c->stack) &&
                                 c->tiles.tile[3] == set->shape4[3];
+    c->stack.uncompressed = chunk_is_frame && c->index.has_offsets && c->pipeline.count == 0;
     if (chunk_is_frame && c->index.has_offsets && !any_skipped && !c->big_endian) {
         c->stack.packing = sb_pipeline_packing(&c->pipeline);
         c->stack.packed_frame_bytes = c->largest_bytes + GAP_ROOM_BYTES;

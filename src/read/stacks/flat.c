@@ -71,7 +71,8 @@ sb_status sb_frames_flat(sb_source *source, const sb_input *file, const sb_flat_
     *f = (flat){.stack = {.size = {layout->size[0], layout->size[1]},
                           .type = sb_carrier_type(layout->type),
                           .read = read_frames,
-                          .read_part = read_part},
+                          .read_part = read_part,
+                          .uncompressed = true},
                 .path = file->path,
                 .layout = *layout};
     const uint64_t bytes = file->bytes - SB_MIN(file->bytes, layout->offset);

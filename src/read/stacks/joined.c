@@ -69,6 +69,7 @@ sb_status sb_frames_join(sb_scope *scope, const char *path, const sb_frames_part
     j->stack = (sb_frames){.size = {like->size[0], like->size[1]},
                            .type = like->type,
                            .read = read_frames,
+                           .uncompressed = true,
                            .packing = like->packing,
                            .read_packed = read_packed,
                            .damaged = damaged};
@@ -82,6 +83,7 @@ sb_status sb_frames_join(sb_scope *scope, const char *path, const sb_frames_part
                            like->size[1], sb_type_name(like->type));
         j->parts[i] = (struct placed_part){.part = parts[i], .start = j->stack.count};
         j->stack.count += parts[i].frames;
+        j->stack.uncompressed &= part->uncompressed;
         j->stack.packed_frame_bytes = SB_MAX(j->stack.packed_frame_bytes, part->packed_frame_bytes);
         if (parts[i].frames && part->packing != like->packing)
             j->stack.packing = SB_PACKING_NONE;

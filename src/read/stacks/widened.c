@@ -32,7 +32,8 @@ sb_status sb_frames_widened(sb_scope *scope, sb_frames **stack, sb_error *err)
                              .size = {halves->size[0], halves->size[1]},
                              .type = SB_FLOAT32,
                              .read = read_frames,
-                             .read_part = halves->read_part ? read_part : NULL},
+                             .read_part = halves->read_part ? read_part : NULL,
+                             .uncompressed = halves->uncompressed},
                    .halves = halves};
     *stack = &w->stack;
     return SB_OK;
