@@ -49,21 +49,6 @@ SB_FN void sb_put(float *to, sb_f x)
     memcpy(to, &x, sizeof x);
 }
 
-SB_FN void sb_put_doubles(double *to, sb_f x)
-{
-#if SB_LANES == 16
-    _mm512_storeu_pd(to, _mm512_cvtps_pd(_mm512_castps512_ps256(x)));
-    _mm512_storeu_pd(to + 8, _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, 1)));
-#elif SB_LANES == 8
-    _mm256_storeu_pd(to, _mm256_cvtps_pd(_mm256_castps256_ps128(x)));
-    _mm256_storeu_pd(to + 4, _mm256_cvtps_pd(_mm256_extractf128_ps(x, 1)));
-#else
-    SB_UNROLL
-    for (int lane = 0; lane < SB_LANES; lane++)
-        to[lane] = x[lane];
-#endif
-}
-
 /* Hides where a value came from. The compiler would otherwise load it anew for each use. */
 SB_FN sb_f sb_in_register(sb_f x)
 {

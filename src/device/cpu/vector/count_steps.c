@@ -2,7 +2,7 @@
 #include "device/cpu/cpu.h"
 #include "device/cpu/vector/count_store.h"
 
-enum { AHEAD = 4 }; /* groups to fetch in advance */
+enum { AHEAD = 4, FLOATS_AHEAD = 2 }; /* pixels to fetch in advance */
 
 static bool is_real(const sb_store *store)
 {
@@ -15,10 +15,9 @@ static bool sums_by_plane(const sb_store *store)
     return !is_real(store) && !sb_type_is_signed(store->type);
 }
 
-/* sb_decode_words() fetches ahead by itself for views and float32. */
-static bool needs_fetching(const sb_store *store)
+static bool is_plain_float32(const sb_store *store)
 {
-    return !store->spans && store->type != SB_FLOAT32;
+    return !store->spans && store->type == SB_FLOAT32;
 }
 
 typedef struct {
@@ -93,8 +92,16 @@ static void add_pixel(const pixel_job *job, size_t block, size_t k, block_sums *
 {
     const sb_store *store = job->store;
     const uint32_t pixel = job->sum.pixels[k];
+    if (is_plain_float32(store)) {
+        const uint32_t *pixels = job->sum.pixels;
+        const size_t last = job->sum.count - 1;
+        sb_prefetch_group(store, store->slots[pixels[SB_MIN(k + 2 * FLOATS_AHEAD, last)]], block, true);
+        SB_AT_LEVEL(sb_add_float32)
+        (store, pixel, pixels[SB_MIN(k + FLOATS_AHEAD, last)], block, job->sum.moments, sums->real);
+        return;
+    }
     const uint32_t weights[3] = {1, pixel / store->detector[1], pixel % store->detector[1]};
-    if (needs_fetching(store) && k + 1 < job->sum.count)
+    if (!store->spans && k + 1 < job->sum.count)
         sb_prefetch_group(store, store->slots[job->sum.pixels[k + 1]], block, false);
     _Alignas(64) sb_word words[SB_GROUP_VALUES];
     SB_AT_LEVEL(sb_decode_words)(store, pixel, block, SB_ALL_LINES, words);
@@ -140,7 +147,10 @@ static sb_status sum_pixels(sb_device *device, const sb_store *store, sb_pixel_s
 
 /* A block that has any sign. Its masks let bytes be summed with no multiplication: a flipped byte is 255 less it. */
 typedef struct {
-    _Alignas(64) double signs[SB_GROUP_VALUES]; /* for reals only */
+    _Alignas(64) union {
+        double signs[SB_GROUP_VALUES];      /* for reals only */
+        float short_signs[SB_GROUP_VALUES]; /* or for plain float32 */
+    };
     uint8_t flip[SB_GROUP_VALUES], take[SB_GROUP_VALUES];
     size_t block, flipped;
     unsigned lines;    /* a bit for each 64 places that have any sign */
@@ -215,7 +225,13 @@ static sb_status weigh_pixels(void *argument, size_t task, int worker, sb_error 
     _Alignas(64) uint8_t values[2][SB_GROUP_VALUES] = {{0}};
     for (const signed_block *by = job->blocks; by < end && !sums_by_plane(store); by++) {
         for (size_t k = 0; k < count; k++) {
-            if (k + 1 < count && needs_fetching(store))
+            if (is_plain_float32(store)) {
+                const uint32_t ahead = pixels[SB_MIN(k + FLOATS_AHEAD, count - 1)];
+                sums[k].real +=
+                    SB_AT_LEVEL(sb_weigh_float32)(store, pixels[k], ahead, by->block, by->lines, by->short_signs);
+                continue;
+            }
+            if (k + 1 < count && !store->spans)
                 sb_prefetch_group(store, store->slots[pixels[k + 1]], by->block, false);
             weigh_words(store, pixels[k], by, &sums[k]);
         }
@@ -242,8 +258,12 @@ static void sign_block(const sb_store *store, size_t block, const int8_t *signs,
     made->block = block;
     made->flipped = made->lines = 0;
     sb_few_places *few = memset(&made->few, 0, sizeof made->few);
-    for (int i = 0; is_real(store) && i < SB_GROUP_VALUES; i++)
-        made->signs[i] = signs[i];
+    if (is_plain_float32(store))
+        for (int i = 0; i < SB_GROUP_VALUES; i++)
+            made->short_signs[i] = signs[i];
+    else if (is_real(store))
+        for (int i = 0; i < SB_GROUP_VALUES; i++)
+            made->signs[i] = signs[i];
     for (int i = 0; i < SB_GROUP_VALUES; i += SB_BYTES) {
         const sb_b x = sb_b_load(signs + i);
         sb_b_put(made->flip + i, (sb_b)(x == 255));

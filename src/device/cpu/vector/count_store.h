@@ -99,6 +99,26 @@ SB_FN void sb_prefetch_group(const sb_store *store, size_t slot, size_t block, b
 
 typedef double sb_d __attribute__((vector_size(SB_BYTES)));
 
+/* The lower or the upper lanes, as doubles. */
+SB_FN sb_d sb_widen_half(sb_f x, bool upper)
+{
+#if SB_LANES == 16
+    return _mm512_cvtps_pd(upper ? _mm512_extractf32x8_ps(x, 1) : _mm512_castps512_ps256(x));
+#elif SB_LANES == 8
+    return _mm256_cvtps_pd(upper ? _mm256_extractf128_ps(x, 1) : _mm256_castps256_ps128(x));
+#else
+    return (sb_d){x[2 * upper], x[2 * upper + 1]};
+#endif
+}
+
+SB_FN double sb_d_total(sb_d x)
+{
+    double sum = 0;
+    for (int lane = 0; lane < SB_BYTES / 8; lane++)
+        sum += x[lane];
+    return sum;
+}
+
 SB_FN sb_b sb_add_vector(sb_b a, sb_b b, bool real, bool subtract)
 {
     return real ? (sb_b)((sb_d)a + (subtract ? -(sb_d)b : (sb_d)b))
@@ -135,10 +155,7 @@ SB_FN double sb_fold_reals(const sb_word *words, const double *weights, unsigned
         }
         all += line;
     }
-    double sum = 0;
-    for (int lane = 0; lane < LANES; lane++)
-        sum += all[lane];
-    return sum;
+    return sb_d_total(all);
 }
 
 /* count_codec.c. The encoder returns the size. */
@@ -166,6 +183,12 @@ void SB_AT_LEVEL(sb_join_floats)(sb_type type, const uint8_t *planes, size_t cou
 void SB_AT_LEVEL(sb_decode_slot)(const sb_store *store, uint32_t slot, size_t block, size_t ahead, sb_decoded *out);
 /* One pixel over one block, as count_steps.h's words. `lines` has a bit for each 64 of them that are wanted. */
 void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t block, unsigned lines, sb_word *words);
+/* For float32 that is not shifted, these sum a pixel's block as they decode it, and fetch `pixel_ahead` meanwhile. The
+ * first adds it to aligned images, as sb_pixel_sum has them; the second gives its sum over some lines, times signs. */
+void SB_AT_LEVEL(sb_add_float32)(const sb_store *store, uint32_t pixel, uint32_t pixel_ahead, size_t block,
+                                 bool moments, double (*sums)[SB_GROUP_VALUES]);
+double SB_AT_LEVEL(sb_weigh_float32)(const sb_store *store, uint32_t pixel, uint32_t pixel_ahead, size_t block,
+                                     unsigned lines, const float *signs);
 
 /* count_shift.c */
 sb_status SB_AT_LEVEL(sb_plan_shift)(sb_store *view, const sb_shift *how, sb_error *err);

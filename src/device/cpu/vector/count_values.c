@@ -112,50 +112,99 @@ void SB_AT_LEVEL(sb_decode_slot)(const sb_store *store, uint32_t slot, size_t bl
     out->narrow = false;
 }
 
-/* A plane's values less a base. */
+/* One pixel's float32 values over one block. The bytes of noisy floats are mostly stored as they are, less a base, and
+ * those are read where they lie. */
+enum { FLOAT_PLANES = 4 };
 typedef struct {
-    const uint8_t *bytes;
-    uint8_t base;
-} plane_view;
+    const uint8_t *bytes[FLOAT_PLANES];
+    const uint8_t *ahead[FLOAT_PLANES]; /* the groups to fetch meanwhile */
+    uint8_t bases[FLOAT_PLANES];
+} float_group;
 
-/* The bytes of noisy floats are mostly stored as they are, and those are read where they lie. */
-SB_FN plane_view view_plane(const uint8_t *strip, uint32_t slot, uint8_t *room)
+SB_FN float_group view_floats(const sb_store *store, uint32_t pixel, uint32_t pixel_ahead, size_t block,
+                              uint8_t room[FLOAT_PLANES][SB_GROUP_VALUES])
 {
-    if (!strip)
-        return (plane_view){memset(room, 0, SB_GROUP_VALUES), 0};
-    const uint8_t *group = sb_group_in(strip, slot);
-    if (sb_read_16(group) == SB_KIND_RAW)
-        return (plane_view){group + 3, group[2]};
-    for (int at = 0; at < SB_GROUP_VALUES / 2; at += SB_LINE_BYTES)
-        __builtin_prefetch((const void *)((uintptr_t)group + SB_GROUP_VALUES + at));
-    SB_AT_LEVEL(sb_decode_group)(group, room);
-    return (plane_view){room, 0};
+    const uint32_t slot = store->slots[pixel], slot_ahead = store->slots[pixel_ahead];
+    const uint8_t **strips = sb_strips_at(store, slot, block), **strips_ahead = sb_strips_at(store, slot_ahead, block);
+    float_group view;
+    SB_UNROLL
+    for (int plane = 0; plane < FLOAT_PLANES; plane++) {
+        const uint8_t *group = strips[plane] ? sb_group_in(strips[plane], slot) : NULL;
+        const bool raw = group && sb_read_16(group) == SB_KIND_RAW;
+        if (!group)
+            memset(room[plane], 0, SB_GROUP_VALUES);
+        else if (!raw)
+            SB_AT_LEVEL(sb_decode_group)(group, room[plane]);
+        view.bytes[plane] = raw ? group + 3 : room[plane];
+        view.bases[plane] = raw ? group[2] : 0;
+        view.ahead[plane] = strips_ahead[plane] ? sb_group_in(strips_ahead[plane], slot_ahead) : room[plane];
+    }
+    return view;
 }
 
-static void decode_float32(const uint8_t **strips, uint32_t slot, unsigned lines, sb_word *words)
+/* SB_BYTES values from a place on, in order. */
+SB_FN void load_floats(const float_group *view, int place, sb_f floats[FLOAT_PLANES])
 {
-    enum { PLANES = 4, AHEAD_BYTES = 2 * SB_GROUP_MOST_BYTES }; /* the same line, two pixels on */
-    _Alignas(64) uint8_t room[PLANES][SB_GROUP_VALUES];
-    plane_view planes[PLANES];
+    sb_b rows[FLOAT_PLANES];
     SB_UNROLL
-    for (int plane = 0; plane < PLANES; plane++)
-        planes[plane] = view_plane(strips[plane], slot, room[plane]);
-    for (; lines; lines &= lines - 1) {
-        const int first = __builtin_ctz(lines) * SB_LINE_BYTES;
-        for (int at = first; at < first + SB_LINE_BYTES; at += SB_BYTES) {
-            sb_b rows[PLANES];
+    for (int plane = 0; plane < FLOAT_PLANES; plane++) {
+        if (place % SB_LINE_BYTES == 0)
+            __builtin_prefetch((const void *)((uintptr_t)view->ahead[plane] + place));
+        rows[plane] = sb_b_load(view->bytes[plane] + place) + view->bases[plane];
+    }
+    sb_b_join_4(rows);
+    SB_UNROLL
+    for (int i = 0; i < FLOAT_PLANES; i++)
+        floats[i] = (sb_f)rows[i];
+}
+
+SB_FN void add_floats(const float_group *view, int images, const uint32_t weights[3], double (*sums)[SB_GROUP_VALUES])
+{
+    for (int place = 0; place < SB_GROUP_VALUES; place += SB_BYTES) {
+        sb_f floats[FLOAT_PLANES];
+        load_floats(view, place, floats);
+        SB_UNROLL
+        for (int i = 0; i < 2 * FLOAT_PLANES; i++) {
+            const sb_d x = sb_widen_half(floats[i / 2], i % 2);
             SB_UNROLL
-            for (int plane = 0; plane < PLANES; plane++) {
-                if (at == first)
-                    __builtin_prefetch((const void *)((uintptr_t)planes[plane].bytes + at + AHEAD_BYTES));
-                rows[plane] = sb_b_load(planes[plane].bytes + at) + planes[plane].base;
-            }
-            sb_b_join_4(rows);
-            SB_UNROLL
-            for (int i = 0; i < PLANES; i++)
-                sb_put_doubles(&words[at + i * SB_LANES].real, (sb_f)rows[i]);
+            for (int image = 0; image < images; image++)
+                *(sb_d *)&sums[image][place + i * SB_LANES / 2] += image ? x * (double)weights[image] : x;
         }
     }
+}
+
+void SB_AT_LEVEL(sb_add_float32)(const sb_store *store, uint32_t pixel, uint32_t pixel_ahead, size_t block,
+                                 bool moments, double (*sums)[SB_GROUP_VALUES])
+{
+    _Alignas(64) uint8_t room[FLOAT_PLANES][SB_GROUP_VALUES];
+    const float_group view = view_floats(store, pixel, pixel_ahead, block, room);
+    if (moments)
+        add_floats(&view, 3, (const uint32_t[]){1, pixel / store->detector[1], pixel % store->detector[1]}, sums);
+    else
+        add_floats(&view, 1, NULL, sums);
+}
+
+double SB_AT_LEVEL(sb_weigh_float32)(const sb_store *store, uint32_t pixel, uint32_t pixel_ahead, size_t block,
+                                     unsigned lines, const float *signs)
+{
+    _Alignas(64) uint8_t room[FLOAT_PLANES][SB_GROUP_VALUES];
+    const float_group view = view_floats(store, pixel, pixel_ahead, block, room);
+    sb_d sums[FLOAT_PLANES] = {{0}};
+    for (; lines; lines &= lines - 1) {
+        SB_UNROLL
+        for (int within = 0; within < SB_LINE_BYTES; within += SB_BYTES) {
+            const int place = __builtin_ctz(lines) * SB_LINE_BYTES + within;
+            sb_f floats[FLOAT_PLANES];
+            load_floats(&view, place, floats);
+            SB_UNROLL
+            for (int i = 0; i < FLOAT_PLANES; i++) {
+                const sb_f sign = sb_load(signs + place + i * SB_LANES);
+                const sb_f x = sign * (sb_f)((sb_i)floats[i] & (sign != 0)); /* so that a zero also hides a NaN */
+                sums[i] += sb_widen_half(x, 0) + sb_widen_half(x, 1);
+            }
+        }
+    }
+    return sb_d_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t block, unsigned lines, sb_word *words)
@@ -165,8 +214,6 @@ void SB_AT_LEVEL(sb_decode_words)(const sb_store *store, uint32_t pixel, size_t 
         SB_AT_LEVEL(sb_decode_shifted)(store, pixel, block, &group);
         for (int i = 0; i < SB_GROUP_VALUES; i++)
             words[i].real = group.narrow ? (float)group.bytes[i] : group.floats[i];
-    } else if (store->type == SB_FLOAT32) {
-        decode_float32(sb_strips_at(store, store->slots[pixel], block), store->slots[pixel], lines, words);
     } else {
         _Alignas(64) uint8_t planes[SB_MOST_PLANES * SB_GROUP_VALUES];
         const sb_type type = decode_planes(store, store->slots[pixel], block, planes);
