@@ -48,6 +48,19 @@ static sb_status sum_mask(sb_bench *bench, void *state, int step, sb_error *err)
     return sum(bench, m, m->sums, err);
 }
 
+/* Integers must be the same, and floats the same but for rounding. */
+static bool sums_agree(sb_type type, const double *sums, const double *check, size_t count)
+{
+    if (!sb_type_is_float(type))
+        return memcmp(sums, check, count * sizeof *sums) == 0;
+    double largest = 0, error = 0;
+    for (size_t i = 0; i < count; i++) {
+        largest = fmax(largest, fabs(check[i]));
+        error = fmax(error, fabs(sums[i] - check[i]));
+    }
+    return error <= 1e-11 * largest;
+}
+
 static sb_status time_masks(sb_bench *bench, masking m, const char *const names[2], sb_scope *scope, sb_error *err)
 {
     const sb_scan_info *info = sb_scan_describe(bench->scan);
@@ -68,8 +81,7 @@ static sb_status time_masks(sb_bench *bench, masking m, const char *const names[
     m.drag = false;
     SB_TRY(move_mask(bench, &m, SB_DRAG_STEPS, err));
     SB_TRY(sum(bench, &m, m.check, err));
-    sb_bench_note(bench, names[1], "equals_full_sum",
-                  json_boolean(memcmp(m.sums, m.check, count * sizeof(double)) == 0));
+    sb_bench_note(bench, names[1], "equals_full_sum", json_boolean(sums_agree(info->type, m.sums, m.check, count)));
     return SB_OK;
 }
 

@@ -16,7 +16,8 @@ SB_API sb_status sb_scan_detector_sum(sb_scan *scan, const uint8_t *detector_mas
 /* The mean pattern of the masked positions, or of all for NULL; updated likewise. */
 SB_API sb_status sb_scan_mean_pattern(sb_scan *scan, const uint8_t *scan_mask, double *pattern, sb_error *err);
 SB_API sb_status sb_scan_pattern(sb_scan *scan, int row, int column, double *pattern, sb_error *err);
-/* Each position's centre of mass over the masked pixels, or over all for NULL. NaN where they sum to zero. */
+/* Each position's centre of mass over the masked pixels, or over all for NULL. NaN where they sum to zero.
+ * It too is updated from the last mask. */
 SB_API sb_status sb_scan_center_of_mass(sb_scan *scan, const uint8_t *detector_mask, double *row_px, double *column_px,
                                         sb_error *err);
 /* The same as the beam's deflection from the disk's centre, in scan axes and mrad. The optics need the rotation and the
