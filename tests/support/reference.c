@@ -3,28 +3,44 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void dft(double complex *values, int n, int stride, int sign)
+/* Splits the sum by the least prime factor of n. `roots` is read with the same stride as `in`; `parts` is work space.
+ */
+static void dft(const double complex *in, const double complex *roots, size_t stride, int n, double complex *parts,
+                double complex *out)
 {
-    double complex *copy = malloc(2 * (size_t)n * sizeof *copy), *roots = copy + n;
-    for (int i = 0; i < n; i++) {
-        copy[i] = values[(size_t)i * stride];
-        roots[i] = cexp(sign * 2 * M_PI * I * i / n);
+    int radix = 2;
+    if (n == 1) {
+        *out = *in;
+        return;
     }
+    while (n % radix)
+        radix++;
+    const int length = n / radix;
+    for (int j = 0; j < radix; j++)
+        dft(in + j * stride, roots, stride * radix, length, out, parts + j * length);
     for (int k = 0; k < n; k++) {
-        double complex sum = 0;
-        for (int i = 0; i < n; i++)
-            sum += copy[i] * roots[i * k % n];
-        values[(size_t)k * stride] = sum;
+        out[k] = parts[k % length];
+        for (int j = 1; j < radix; j++)
+            out[k] += parts[j * length + k % length] * roots[j * k % n * stride];
     }
-    free(copy);
 }
 
 void reference_dft2(double complex *values, const int size[2], int sign)
 {
-    for (int r = 0; r < size[0]; r++)
-        dft(values + (size_t)r * size[1], size[1], 1, sign);
-    for (int c = 0; c < size[1]; c++)
-        dft(values + c, size[0], size[1], sign);
+    for (int axis = 0; axis < 2; axis++) {
+        const size_t n = (size_t)size[axis], along = axis ? 1 : (size_t)size[1], across = axis ? n : 1;
+        double complex *roots = malloc(4 * n * sizeof *roots), *in = roots + n, *parts = in + n, *out = parts + n;
+        for (size_t i = 0; i < n; i++)
+            roots[i] = cexp(sign * 2 * M_PI * I * (double)i / (double)n);
+        for (int line = 0; line < size[!axis]; line++) {
+            for (size_t i = 0; i < n; i++)
+                in[i] = values[line * across + i * along];
+            dft(in, roots, 1, (int)n, parts, out);
+            for (size_t i = 0; i < n; i++)
+                values[line * across + i * along] = out[i];
+        }
+        free(roots);
+    }
 }
 
 static double wavelength_A(const sb_optics *optics)

@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "support/devices.h"
+#include "support/reference.h"
 
 enum { MOST_PLACEMENTS = 3, PROBE = 0, OBJECT, BACKGROUND, SHIFT, GAP = SHIFT + 2, WAYS = GAP + SB_GAP_MOMENTS };
 
@@ -81,39 +82,16 @@ static double complex pair_at(const float *planes, size_t index, size_t plane, s
 }
 
 /* Splits off the least factor each time. `roots` has those of the whole length, of which this is one in `stride`. */
-static void dft(const double complex *in, size_t stride, size_t n, const double complex *roots, double complex *out)
-{
-    size_t radix = 2;
-    if (n == 1) {
-        *out = *in;
-        return;
-    }
-    while (n % radix)
-        radix++;
-    double complex parts[SB_MOST_WAVE_SIDE];
-    for (size_t j = 0; j < radix; j++)
-        dft(in + j * stride, stride * radix, n / radix, roots, parts + j * (n / radix));
-    for (size_t k = 0; k < n; k++) {
-        out[k] = 0;
-        for (size_t j = 0; j < radix; j++)
-            out[k] += parts[j * (n / radix) + k % (n / radix)] * roots[j * k % n * stride];
-    }
-}
-
 /* Unitary, and it transposes. */
 static void transform(double complex *wave, size_t side, int sign)
 {
-    double complex roots[SB_MOST_WAVE_SIDE], line[SB_MOST_WAVE_SIDE], *turned = malloc(side * side * sizeof *turned);
-    for (size_t k = 0; k < side; k++)
-        roots[k] = cexp(I * sign * 2 * SB_PI * (double)k / (double)side);
-    for (size_t row = 0; row < side; row++) {
-        dft(wave + row * side, 1, side, roots, line);
-        for (size_t k = 0; k < side; k++)
-            turned[k * side + row] = line[k] / (double)side;
-    }
+    reference_dft2(wave, (int[]){(int)side, (int)side}, sign);
     for (size_t row = 0; row < side; row++)
-        dft(turned + row * side, 1, side, roots, wave + row * side);
-    free(turned);
+        for (size_t column = 0; column <= row; column++) {
+            const double complex below = wave[row * side + column];
+            wave[row * side + column] = wave[column * side + row] / (double)side;
+            wave[column * side + row] = below / (double)side;
+        }
 }
 
 /* Adds one mode's intensity, after moving so far in each of the ways. */
