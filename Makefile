@@ -4,6 +4,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SETUP ?= sh scripts/setup.sh
 CMAKE_FLAGS ?=
 BENCH_RUN ?=
+PIP_FLAGS ?=
 VENV = build/venv
 IN_VENV = PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
 MAKEFLAGS += --no-print-directory
@@ -59,7 +60,7 @@ $(VENV)/bin/activate:
 
 $(VENV)/for-%: %/requirements.txt | $(VENV)/bin/activate
 	@echo "Installing from PyPI into $(VENV):" "$$(grep -v '^-' $< | xargs)"
-	@$(VENV)/bin/python3 -m pip install --quiet --disable-pip-version-check -r $<
+	@$(VENV)/bin/python3 -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS) -r $<
 	@touch $@
 
 $(VENV)/for-.ci: $(VENV)/for-tests

@@ -1,3 +1,3 @@
 #!/bin/bash
 sh scripts/setup.sh build gpu test lint ci
-make build/venv/for-.ci
+make build/venv/for-.ci PIP_FLAGS=--no-compile

@@ -1,5 +1,6 @@
 #!/bin/bash
 # The kernels' tests on NEON, under qemu. Debian's arm64 libraries are unpacked into build/, not installed.
+# qemu's default processor has SVE, which the C library would use and which is slow to emulate.
 work=$PWD/build/arm64
 root=$work/root
 libraries=$root/usr/lib/aarch64-linux-gnu
@@ -20,7 +21,7 @@ fi
 
 PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$libraries/pkgconfig \
     cmake -S . -B "$work/build" -G Ninja --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_SYSROOT="$root" -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-aarch64;-L;$root" \
+    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_SYSROOT="$root" -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-aarch64;-cpu;cortex-a72;-L;$root" \
     -DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath-link,$libraries:$root/lib/aarch64-linux-gnu" \
     -DSIDEBAND_WERROR=ON -DSIDEBAND_OPENCL=OFF -DSIDEBAND_CUDA=OFF
 mapfile -t tests < <(grep -l 'on_every_device\|sb_cpu_open' tests/unit/*.c | xargs basename -s .c)

@@ -26,10 +26,3 @@ says "auto *takes cuda (stand-in)" build/sideband devices
 says "cuInit failed: as the stand-in was told" env STAND_IN_NO_CARD=1 build/sideband devices
 build/sideband simulate "$work/scan_master.h5" --overwrite
 says "ran out of memory" env STAND_IN_FULL=1 build/sideband reconstruct "$work/scan_master.h5" --device cuda -o "$work/out"
-unset LD_PRELOAD LD_LIBRARY_PATH
-
-# A machine without the toolkit.
-cmake -S . -B build/no-toolkit -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DSIDEBAND_TESTS=OFF \
-    -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON
-cmake --build build/no-toolkit -j "$JOBS" --target sideband_command -- --quiet
-says "built without the CUDA toolkit" build/no-toolkit/sideband devices

@@ -15,6 +15,7 @@ class Program:
     """`sideband("info", path)` runs the program, checks its exit status and returns the finished process."""
 
     path = Path(os.environ.get("SIDEBAND", ROOT / "build/sideband")).resolve()
+    simulator = Path(os.environ.get("SIDEBAND_SIMULATOR", path)).resolve()
 
     def words(self, *words):
         return [str(word) for word in (self.path, *words)]
@@ -25,6 +26,10 @@ class Program:
         )
         assert status is None or done.returncode == status, f"exit {done.returncode}: {done.stderr}"
         return done
+
+    def simulate(self, *words):
+        """Makes a scan for a test of something else, so a build without sanitizers may do it."""
+        subprocess.run([str(word) for word in (self.simulator, "simulate", *words)], timeout=120, check=True)
 
     def refuses(self, *words, status=1, **keywords):
         """The last three lines of stderr, which name a failure's cause."""

@@ -23,7 +23,7 @@ class Lab:
 
     def simulate(self, *options):
         master = self.folder / "s_master.h5"
-        self.sideband("simulate", master, "--scan", f"{SIDE}x{SIDE}", "--electrons", 5e4, "--overwrite", *options)
+        self.sideband.simulate(master, "--scan", f"{SIDE}x{SIDE}", "--electrons", 5e4, "--overwrite", *options)
         self.sideband("convert", master, self.folder / "s.npy", "--overwrite")
         return np.load(self.folder / "s.npy")
 

@@ -33,7 +33,7 @@ def essence(given):
 def test_the_readers_reversals_are_allowed_for(sideband, read, tmp_path, flip):
     optics, master, merlin = tmp_path / "optics.json", tmp_path / "s_master.h5", tmp_path / "m.mib"
     optics.write_text(json.dumps(MICROSCOPE | {"rotation_deg": 20, "flip": flip, "aberrations": LENS}))
-    sideband("simulate", master, "--scan", "48x56", "--calibration", optics)
+    sideband.simulate(master, "--scan", "48x56", "--calibration", optics)
     counts = read.values(master)
     merlin.write_bytes(make.mib(make.frames_of(counts)))
     for path, program, as_read in ((master, "py4dstem", counts[::-1]), (merlin, "quantem", counts[:, :, ::-1])):

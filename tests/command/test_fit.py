@@ -13,7 +13,7 @@ class Scan:
     def __init__(self, sideband, folder, options=""):
         self.sideband, self.folder, self.out = sideband, folder, folder / "out"
         self.master = folder / "scan_master.h5"
-        sideband("simulate", self.master, "--scan", "48x56", "--phase", folder / "true.tif", *options.split())
+        sideband.simulate(self.master, "--scan", "48x56", "--phase", folder / "true.tif", *options.split())
         self.truth = json.loads((folder / "scan_truth.json").read_text())
 
     def fit(self, *words):

@@ -17,7 +17,7 @@ class Lab:
         self.sideband, self.folder = sideband, folder
 
     def simulate(self, *words):
-        self.sideband("simulate", self.folder / "s_master.h5", "--detector", "32x32", "--overwrite", *words)
+        self.sideband.simulate(self.folder / "s_master.h5", "--detector", "32x32", "--overwrite", *words)
         self.sideband("convert", self.folder / "s_master.h5", self.folder / "s.npy", "--overwrite")
         return np.load(self.folder / "s.npy")
 

@@ -31,7 +31,7 @@ FIRST, SECOND = "scan_000001", "scan_000002"
 def scan(sideband, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scan")
     master = folder / "a_master.h5"
-    sideband("simulate", master, *SHAPE, "--detector", "28x36", *MICROSCOPE)
+    sideband.simulate(master, *SHAPE, "--detector", "28x36", *MICROSCOPE)
     sideband("convert", master, folder / "a.npy")
     sideband("reconstruct", master, "-o", folder / "result", "--device", "cpu")
     frames = make.frames_of(np.load(folder / "a.npy"))

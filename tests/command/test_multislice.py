@@ -17,7 +17,7 @@ BRIEF = ("--thickness", 3, "--slices", 2, "--modes", 2, "--passes", 2, "--upsamp
 class Scan:
     def __init__(self, sideband, folder, options):
         self.sideband, self.folder, self.master = sideband, folder, folder / "scan_master.h5"
-        sideband("simulate", self.master, "--phase", folder / "true.tif", "--detector", "40x44", *options.split())
+        sideband.simulate(self.master, "--phase", folder / "true.tif", "--detector", "40x44", *options.split())
         self.truth = json.loads((folder / "scan_truth.json").read_text())
         self.true_phase = tifffile.imread(folder / "true.tif")
 

@@ -41,8 +41,8 @@ class Microscope:
         }
         settings |= {"origin": pair(origin_A), "scan-drift": pair(drift_A), "rotation": 25}
         settings["hold"] = f"C10={focus_nm}nm,C12=1.5nm,phi12=20"
-        self.program(
-            "simulate", path, *OPTICS, "--overwrite", *(f"--{key}={value}" for key, value in settings.items()), *words
+        self.program.simulate(
+            path, *OPTICS, "--overwrite", *(f"--{key}={value}" for key, value in settings.items()), *words
         )
         return path
 

@@ -7,6 +7,7 @@ import pytest
 import tifffile
 
 
+@pytest.mark.threads
 def test_another_program_reads_the_file(sideband, tmp_path):
     sideband("simulate", tmp_path / "a_master.h5", "--scan", "9x14", "--detector", "33x40", "--dtype", "uint32",
              "--electrons", 5000, "--flagged", 2, "--stuck", 1)  # fmt: skip

@@ -29,7 +29,7 @@ class Scan:
     def __init__(self, sideband, folder, options):
         self.sideband, self.folder, self.results = sideband, folder, 0
         self.master = folder / "scan_master.h5"
-        sideband("simulate", self.master, "--scan", "48x55", "--phase", folder / "true.tif", *options.split())
+        sideband.simulate(self.master, "--scan", "48x55", "--phase", folder / "true.tif", *options.split())
         self.truth = json.loads((folder / "scan_truth.json").read_text())
         self.orientation = "--rotation", self.truth["rotation_deg"], f"--flip={str(self.truth['flip']).lower()}"
 

@@ -26,7 +26,7 @@ NEVER = 3600  # as a settle time, so that only proof of wholeness starts a scan
 
 
 def simulate(sideband, master, *words):
-    sideband("simulate", master, "--scan", "40x40", "--detector", "32x32", *KNOWN, *words)
+    sideband.simulate(master, "--scan", "40x40", "--detector", "32x32", *KNOWN, *words)
     return master
 
 
