@@ -12,6 +12,9 @@
 /* The first fit takes this many rows and positions, and twice as many each time that it is not trusted. */
 enum { LEAST_FIT_ROWS = 24, LEAST_FIT_POSITIONS = 2048 };
 enum { LEAST_STRIP_ROWS = 8, MOST_NEW_ROWS = 128, MOST_MARGIN_ROWS = 64 };
+/* Each strip repeats its margins, so a large disk would make the preview lag. It is thinned while that leaves so many
+ * pixels, and so many counts a position, that the image hardly changes. */
+static const double LEAST_PIXELS = 2000, LEAST_COUNTS = 2e4;
 /* The dark field is summed afresh over all rows, so it gets only this share of the time. */
 static const double DARK_FIELD_SHARE = 0.1;
 
@@ -229,19 +232,33 @@ static sb_region next_strip(const sb_preview *p, int margin)
     return (sb_region){.first = {SB_MIN(first, loaded - height), 0}, .size = {height, scan_of(p)[1]}};
 }
 
+static int pixel_share(const sb_preview *p, const sb_bright_field *bright)
+{
+    const size_t positions = sb_area(bright->region.size);
+    const double *sums =
+        sb_counts_totals(p->counts)->frame_sums + (size_t)bright->region.first[0] * (size_t)scan_of(p)[1];
+    double counts = 0;
+    for (size_t at = 0; at < positions; at++)
+        counts += sums[at] / (double)positions;
+    return (int)fmax(1, fmin((double)bright->count / LEAST_PIXELS, counts / LEAST_COUNTS));
+}
+
 static sb_status image_strip(sb_preview *p, sb_region strip, float *phase, sb_error *err)
 {
-    sb_bright_field bright;
+    sb_bright_field bright, thin = {0};
     sb_direct_image image = {0};
     sb_status status = sb_bright_field_open(p->counts, strip, &p->optics, &(sb_noise){0}, &bright, err);
     if (status == SB_OK)
-        status = sb_direct_image_make(&bright, &p->optics, &(sb_image_request){.method = SB_METHOD_SSB, .upsample = 1},
+        status = sb_bright_field_subset(&bright, pixel_share(p, &bright), &thin, err);
+    if (status == SB_OK)
+        status = sb_direct_image_make(&thin, &p->optics, &(sb_image_request){.method = SB_METHOD_SSB, .upsample = 1},
                                       &image, err);
     if (status == SB_OK)
         status = sb_direct_image_phase(&image, phase, err);
     if (status == SB_BAD_INPUT) /* the strip has no counts, as where the listening began in mid-scan */
         status = SB_OK;
     sb_direct_image_release(&image);
+    sb_bright_field_release(&thin);
     sb_bright_field_release(&bright);
     return status;
 }

@@ -106,6 +106,18 @@ def test_the_image_grows_and_ends_as_the_files(sideband, detector, listen, scan,
     assert (about["scan"], about["voltage_kV"], about["semiangle_mrad"]) == ([ROWS, COLUMNS], 200, 25)
 
 
+def test_a_large_bright_disk_is_thinned_and_still_gives_the_image(sideband, detector, listen, tmp_path):
+    master, shape = tmp_path / "a_master.h5", ("--scan", "33x32")
+    given = ("--calibration", tmp_path / "a_truth.json", "--no-fit", "--upsample", 1)
+    sideband("simulate", master, *shape, "--detector", "136x136", "--electrons", 5e4, *MICROSCOPE)
+    sideband("convert", master, tmp_path / "a.npy")
+    sideband("reconstruct", master, *given, "--region", "0:32,0:32", "-o", tmp_path / "whole", "--device", "cpu")
+    live = listen(detector.address, *shape, *given)
+    detector.send(send.v2_series(make.frames_of(np.load(tmp_path / "a.npy")), compression=None)[:-2])
+    until(lambda: (live.status()["preview"] or {}).get("phase_rows") == 32)
+    assert correlation(picture(live, "phase"), tifffile.imread(tmp_path / "whole/phase.tif")) > 0.99
+
+
 def test_every_type_and_encoding_is_kept_exactly(sideband, detector, listen):
     live, mask = listen(detector.address, "--scan", "3x4"), np.eye(13, 21, dtype="<u4") << 9
     kinds = [(send.v2_series, dtype, {"compression": how}) for dtype in ("u1", "u2", "u4") for how in ("bslz4", "lz4")]
