@@ -21,8 +21,7 @@ SB_FN sb_f sb_scale_of(sb_u code)
     return sb_float_of(code << 16);
 }
 
-/* How far a drag turns the sideband at u - q, from -1 to 1. Terms that are shut may lie beyond, and count for nothing.
- */
+/* How far a drag turns the sideband at u - q, from -1 to 1. Shut terms may lie beyond, and count for nothing. */
 SB_FN sb_f sb_drag_share(SB_CONST sb_drag *drag, int degree, sb_ray u, sb_f q_row, sb_f q_column)
 {
     const sb_f share = sb_lens_turns(drag->shape, degree, u.row, u.column) -

@@ -4,9 +4,7 @@
  *
  * A transform of side = 8 outer points has two passes. The outer one makes `outer`-point transforms of points eight
  * apart; the inner one, of eight neighbours, gives lines j + i outer. The way back mirrors them. */
-#include "device/gpu/kernels/prelude.h"
-
-#include "math/transfer.h"
+#include "device/gpu/kernels/terms.h"
 
 #include "math/multislice.h"
 
@@ -15,16 +13,6 @@
 #define THREADS 256
 #define MOST_OUTER (SB_MOST_WAVE_SIDE / 8)
 #define STRIP_FLOAT2S (16 * 193) /* the largest strip: its lines are padded by one point */
-
-SB_FN sb_c as_complex(float2 pair)
-{
-    return sb_complex(pair.x, pair.y);
-}
-
-SB_FN float2 as_pair(sb_c z)
-{
-    return sb_float2(z.re, z.im);
-}
 
 SB_FN sb_c swapped(sb_c z)
 {

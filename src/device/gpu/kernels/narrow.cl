@@ -172,8 +172,8 @@ SB_FN float dot_run(const float a[RUN], const float b[RUN])
 SB_FN void add_runs(int format, int rows, const product *p, const row *a, const row *b, float *sums)
 {
     const float unit = SB_FORMAT_UNIT(format) * SB_FORMAT_UNIT(p->a.format);
-    _Pragma("unroll 1") for (int run = sb_thread(); run < p->b.columns / RUN; run += THREADS)
-    {
+    SB_NO_UNROLL
+    for (int run = sb_thread(); run < p->b.columns / RUN; run += THREADS) {
         const int a_block = block_of(run * RUN, p->a.block_columns, p->a.columns);
         const int b_block = block_of(run * RUN, p->b.block_columns, p->b.columns);
         uint32_t words[OUTPUTS][RUN];

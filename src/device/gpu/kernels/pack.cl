@@ -1,5 +1,4 @@
-/* From staged cells to the store's records; layout.h has both. A thread has one lane of one run, and a group a strip.
- */
+/* From staged cells to the store's records; layout.h has both. A thread has a lane of a run, and a group a strip. */
 #include "device/gpu/kernels/prelude.h"
 
 #include "device/gpu/kernels/layout.h"
