@@ -11,7 +11,7 @@ simulate() {
 }
 simulate build/test_gpu_kernels
 simulate build/test_gpu_counts 'damaged*'
-simulate build/test_narrow 'small_panels*'
+simulate build/test_narrow_panels 'small*'
 
 for math in -USB_NATIVE_MATH -DSB_NATIVE_MATH; do
     printf '%s\n' src/device/gpu/kernels/*.cl | xargs -P "$JOBS" -n 4 \

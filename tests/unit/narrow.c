@@ -9,24 +9,7 @@
 #include "device/gpu/state.h"
 #include "narrow/narrow.h"
 #include "runtime/context.h"
-#include "support/devices.h"
-
-enum { F32 = SB_NARROW_FLOAT32, F16, E4M3, E5M2, I8, I4 };
-static const int BITS[] = {32, 16, 8, 8, 8, 4}, LARGEST_CODE[] = {0, 0x7bff, 0x7e, 0x7b, 127, 7};
-
-/* From the formats' specifications. */
-static double value_of(int format, unsigned code)
-{
-    const unsigned sign = 1U << (BITS[format] - 1), size = code & (sign - 1);
-    if (format >= I8)
-        return (double)size - (code & sign);
-    const int places = format == F16 ? 10 : format == E4M3 ? 3 : 2, bias = format == E4M3 ? 7 : 15;
-    const int exponent = (int)size >> places, fraction = (int)size % (1 << places);
-    double value = ldexp(fraction + (exponent ? 1 << places : 0), SB_MAX(exponent, 1) - bias - places);
-    if ((int)size > LARGEST_CODE[format])
-        value = fraction ? NAN : INFINITY;
-    return code & sign ? -value : value;
-}
+#include "support/narrow_reference.h"
 
 /* Searches for the nearest value, and takes the even code at a tie. */
 static unsigned code_of(int format, float x)
@@ -42,62 +25,6 @@ static unsigned code_of(int format, float x)
             low = at + 1;
     }
     return !signbit(x) ? low : format >= I8 ? (2 * sign - low) % (2 * sign) : low | sign;
-}
-
-static unsigned code_at(const sb_narrow_matrix *m, size_t row, size_t column)
-{
-    const size_t bits = (size_t)BITS[m->format];
-    const uint8_t *at = (const uint8_t *)m->codes + row * ((m->columns * bits + 7) / 8) + column * bits / 8;
-    return bits == 16 ? at[0] + 256U * at[1] : bits == 8 ? at[0] : at[0] >> (column % 2 * 4) & 15U;
-}
-
-static size_t block_at(const sb_narrow_matrix *m, size_t row, size_t column)
-{
-    const size_t across = m->block[1] ? (m->columns + m->block[1] - 1) / m->block[1] : 1;
-    return (m->block[0] ? row / m->block[0] : 0) * across + (m->block[1] ? column / m->block[1] : 0);
-}
-
-static double *doubles_of(const sb_narrow_matrix *m)
-{
-    double *values = calloc(m->rows * m->columns + 1, sizeof *values);
-    for (size_t i = 0; i < m->rows * m->columns; i++) {
-        const size_t row = i / m->columns, column = i % m->columns;
-        values[i] = (int)m->format == F32 ? ((const float *)m->codes)[i] : value_of(m->format, code_at(m, row, column));
-        values[i] *= m->scales[block_at(m, row, column)];
-    }
-    return values;
-}
-
-static float *random_floats(size_t count, double low, double high, uint64_t *seed)
-{
-    float *values = malloc(SB_MAX(count, 1) * sizeof *values);
-    for (size_t i = 0; i < count; i++)
-        values[i] = (float)(low + (high - low) * sb_random_unit(seed));
-    return values;
-}
-
-/* Any finite codes. Arrays have their exact sizes, so that a sanitizer sees a read past them. */
-static sb_narrow_matrix random_matrix(int format, size_t rows, size_t columns, const size_t block[2], uint64_t *seed)
-{
-    sb_narrow_matrix m = {.format = format, .rows = rows, .columns = columns, .block = {block[0], block[1]}};
-    const size_t bytes = sb_narrow_code_bytes(&m);
-    const double scale = format == F32 ? 1 : 1 / value_of(format, (unsigned)LARGEST_CODE[format]);
-    m.scale_count = sb_narrow_scale_count(&m);
-    m.scales = random_floats(m.scale_count, scale / 2, 2 * scale, seed);
-    uint8_t *codes = format == F32 ? (void *)random_floats(rows * columns, -1, 1, seed) : malloc(SB_MAX(bytes, 1));
-    for (size_t i = 0; format != F32 && i < bytes; i++) {
-        do
-            codes[i] = (uint8_t)sb_random(seed);
-        while (format < I8 && !isfinite(value_of(format == F16 ? E5M2 : format, codes[i])));
-    }
-    m.codes = codes;
-    return m;
-}
-
-static void free_matrix(sb_narrow_matrix *m)
-{
-    free((void *)m->codes);
-    free((void *)m->scales);
 }
 
 static void decode_every_code(sb_context *context)
@@ -154,8 +81,6 @@ static void round_to_nearest_even(sb_context *context)
     }
 }
 
-static const size_t BLOCKS[][2] = {{0, 0}, {1, 0}, {1, 128}, {5, 32}, {3, 7}, {0, 16}, {128, 128}};
-
 static void check_scaled_round_trip(sb_context *context, int format, size_t rows, size_t columns, const size_t *block)
 {
     sb_error err;
@@ -190,41 +115,6 @@ static void scale_by_block(sb_context *context)
     check_scaled_round_trip(context, I4, 2, 70001, (size_t[]){2, 1001}); /* tasks share rows and blocks */
 }
 
-/* `flags` picks the bias, SiLU, the residual, the residual in place, and resident weights. */
-static void check_product(sb_context *context, const sb_narrow_matrix *a, const sb_narrow_matrix *b, uint64_t flags)
-{
-    sb_error err;
-    uint64_t seed = flags;
-    const size_t n = b->rows, k = b->columns, count = a->rows * n;
-    float *bias = random_floats(n, -3, 3, &seed), *residual = random_floats(count, -3, 3, &seed);
-    float *out = memcpy(malloc(SB_MAX(count, 1) * sizeof *out), residual, count * sizeof *out);
-    const sb_narrow_extras extras = {flags & 1 ? bias : NULL, flags & 1 ? n : 0, flags & 2,
-                                     !(flags & 4) ? NULL
-                                     : flags & 8  ? out
-                                                  : residual,
-                                     flags & 4 ? count : 0};
-    sb_narrow_weights *weights = NULL;
-    if (flags & 16)
-        assert_ok(sb_narrow_weights_create(context, b, &weights, &err));
-    assert_ok(weights ? sb_narrow_weights_multiply(weights, a, &extras, out, &err)
-                      : sb_narrow_multiply(context, a, b, &extras, out, &err));
-    sb_narrow_weights_destroy(weights);
-    double *x = doubles_of(a), *w = doubles_of(b);
-    for (size_t i = 0; i < count; i++) {
-        double sum = flags & 1 ? bias[i % n] : 0, size = fabs(sum) + (flags & 4 ? fabsf(residual[i]) : 0);
-        for (size_t j = 0; j < k; j++) {
-            sum += x[i / n * k + j] * w[i % n * k + j];
-            size += fabs(x[i / n * k + j] * w[i % n * k + j]);
-        }
-        const double wanted = (flags & 2 ? sum / (1 + exp(-sum)) : sum) + (flags & 4 ? residual[i] : 0);
-        /* Each addition errs by up to half a place of the terms' total, at random; the scales add a few more. */
-        if (!(fabs(out[i] - wanted) <= (4 + sqrt((double)k) / 2) * FLT_EPSILON * size))
-            fail_msg("%zu x %zu x %zu, formats %d and %d, at %zu: %.9g, not %.9g", a->rows, n, k, a->format, b->format,
-                     i, out[i], wanted);
-    }
-    free(x), free(w), free(bias), free(residual), free(out);
-}
-
 static void multiply_any_sizes(sb_context *context)
 {
     static const size_t SHAPES[][3] = {{1, 1, 1},     {1, 37, 2320}, {1, 9, 1031}, {2, 11, 384}, {3, 301, 77},
@@ -246,28 +136,6 @@ static void multiply_any_sizes(sb_context *context)
     sb_narrow_matrix b = random_matrix(E4M3, 2 + 64 * cores, a.columns, BLOCKS[2], &seed);
     check_product(context, &a, &b, 31);
     free_matrix(&a), free_matrix(&b);
-}
-
-/* The products decode in their own way, so each code goes through them too. NaN must stay in its own output. */
-static void multiply_every_code(sb_context *context)
-{
-    static uint8_t codes[256][64];
-    static float ones[64][64], out[64][256];
-    sb_error err;
-    for (size_t i = 0; i < 256; i++)
-        codes[i][i % 64] = (uint8_t)i;
-    for (size_t i = 0; i < 64 * 64; i++)
-        ones[i / 64][i % 64] = 1;
-    for (size_t i = 0; i < 8; i++) {
-        const sb_narrow_matrix a = {.rows = (size_t[]){1, 4, 40, 64}[i / 2], .columns = 64, .codes = ones};
-        const sb_narrow_matrix b = {
-            .format = i % 2 ? SB_NARROW_E4M3FN : SB_NARROW_E5M2, .rows = 256, .columns = 64, .codes = codes};
-        assert_ok(sb_narrow_multiply(context, &a, &b, NULL, &out[0][0], &err));
-        for (unsigned code = 0; code < 256; code++) {
-            const double wanted = value_of(b.format, code), got = out[a.rows - 1][code];
-            assert_true(isnan(wanted) ? isnan(got) : got == wanted);
-        }
-    }
 }
 
 static void silu_over_its_range(sb_context *context)
@@ -370,19 +238,6 @@ static void auto_follows_the_crossover(void **state)
     sb_context_destroy(context);
 }
 
-/* Lends the device to a context that must use it. */
-static void in_context(sb_device *device, void (*check)(sb_context *context))
-{
-    sb_error err;
-    sb_context *context;
-    assert_ok(sb_context_create(NULL, &context, &err));
-    sb_device **lent = device->kind == SB_DEVICE_CPU ? &context->cpu : &context->gpu, *own = *lent;
-    *lent = device, context->wanted = device->kind;
-    check(context);
-    *lent = own;
-    sb_context_destroy(context);
-}
-
 static void check_all(sb_context *context)
 {
     decode_every_code(context);
@@ -398,148 +253,13 @@ static void check_device(sb_device *device)
     in_context(device, check_all);
 }
 
-/* ---- Panels for a BLAS ---- */
-
-static sb_device *blas_device;
-static const sb_gpu_driver *own_driver;
-static int gemm_calls;
-
-static float *download_halves(const sb_buffer *buffer, size_t count)
-{
-    sb_error err;
-    uint16_t *codes = malloc(count * sizeof *codes);
-    float *values = malloc(count * sizeof *values);
-    assert_true(count * sizeof *codes <= buffer->bytes);
-    assert_ok(blas_device->memory->download(blas_device, buffer, 0, codes, count * sizeof *codes, &err));
-    for (size_t i = 0; i < count; i++)
-        values[i] = (float)value_of(F16, codes[i]);
-    free(codes);
-    return values;
-}
-
-/* The driver's own BLAS if it has one, and else a plain product with float32 sums. */
-static sb_status counted_gemm(void *self, const sb_gemm *g, sb_error *err)
-{
-    gemm_calls++;
-    if (own_driver->gemm)
-        return own_driver->gemm(self, g, err);
-    const size_t depth = (size_t)g->depth, pitch = (size_t)g->slices * depth, m = (size_t)g->a_rows,
-                 n = (size_t)g->b_rows;
-    const size_t count = (size_t)g->slices * m * n;
-    float *a = download_halves(&g->a, m * pitch), *b = download_halves(&g->b, n * pitch),
-          *sums = calloc(count, sizeof *sums);
-    for (size_t i = 0; i < count; i++)
-        for (size_t k = i / (m * n) * depth, end = k + depth; k < end; k++)
-            sums[i] += a[i / n % m * pitch + k] * b[i % n * pitch + k];
-    sb_buffer to = g->sums;
-    assert_true(count * sizeof *sums <= to.bytes);
-    const sb_status status = blas_device->memory->upload(blas_device, &to, 0, sums, count * sizeof *sums, err);
-    free(a), free(b), free(sums);
-    return status;
-}
-
-static bool has_any_blas(void *self)
-{
-    return !own_driver->has_blas || own_driver->has_blas(self);
-}
-
-/* Rows lie far apart in size, and far outside float16's range. Within a row the values span 2^24. */
-static void multiply_wide_ranges(sb_context *context)
-{
-    uint64_t seed = 5;
-    sb_narrow_matrix a = random_matrix(F32, 64, 48, BLOCKS[0], &seed), b = random_matrix(I8, 48, 48, BLOCKS[5], &seed);
-    float *values = (float *)a.codes;
-    for (size_t i = 0; i < a.rows * a.columns; i++)
-        values[i] = i < a.columns ? 0 : ldexpf(values[i], 3 * ((int)(i / 48) - 25) - (int)(i % 48) / 2);
-    for (size_t i = 0; i < b.rows * b.columns; i++) /* so that no large term hides a small one's error */
-        ((int8_t *)b.codes)[i] *= i / 48 == i % 48;
-    check_product(context, &a, &b, 0);
-    free_matrix(&a), free_matrix(&b);
-}
-
-static void multiply_infinities(sb_context *context)
-{
-    static float x[64][3] = {{INFINITY, 1, 1}, {1, NAN, 1}, {1, 1, -INFINITY}, {1e30F, 0, 0}}, out[64];
-    sb_error err;
-    const sb_narrow_matrix a = {.rows = 64, .columns = 3, .codes = x};
-    const sb_narrow_matrix b = {.format = SB_NARROW_INT8,
-                                .rows = 1,
-                                .columns = 3,
-                                .codes = (int8_t[]){1, 2, 3},
-                                .block = {1, 2},
-                                .scales = (float[]){1, 0.3F},
-                                .scale_count = 2};
-    assert_ok(sb_narrow_multiply(context, &a, &b, NULL, out, &err));
-    assert_true(out[0] == INFINITY && isnan(out[1]) && out[2] == -INFINITY && out[4] == 0);
-    assert_true(fabs(out[3] / 1e30 - 1) < 2 * FLT_EPSILON);
-}
-
-static void multiply_panels(sb_context *context)
-{
-    /* The card is so small that the second and the last two need several panels. */
-    static const size_t SHAPES[][3] = {{64, 1, 1}, {261, 153, 48}, {67, 13, 131}, {65, 19, 2080}, {64, 9, 4131}};
-    uint64_t seed = 4;
-    for (size_t i = 0; i < 30 * 2; i++) {
-        const size_t *shape = SHAPES[(i + i / 5) % SB_COUNT(SHAPES)];
-        sb_narrow_matrix a =
-            random_matrix((int)(i / 5 % 6), shape[0], shape[2], BLOCKS[sb_random(&seed) % (i < 30 ? 2 : 7)], &seed);
-        sb_narrow_matrix b =
-            random_matrix(F16 + (int)(i % 5), shape[1], shape[2], BLOCKS[sb_random(&seed) % (i < 30 ? 2 : 7)], &seed);
-        gemm_calls = 0;
-        check_product(context, &a, &b, sb_random(&seed));
-        assert_true(gemm_calls >= (shape[2] > 2000 || shape[0] > 200 ? 2 : 1));
-        free_matrix(&a), free_matrix(&b);
-    }
-    multiply_wide_ranges(context);
-    multiply_infinities(context);
-    multiply_every_code(context);
-}
-
-static void with_any_blas(sb_device *device, void (*check)(sb_context *context))
-{
-    sb_gpu *gpu = device->state;
-    sb_gpu_driver with_blas = *gpu->driver;
-    with_blas.has_blas = has_any_blas, with_blas.gemm = counted_gemm;
-    blas_device = device, own_driver = gpu->driver, gpu->driver = &with_blas;
-    in_context(device, check);
-    gpu->driver = own_driver;
-}
-
-static void check_panels(sb_device *device)
-{
-    with_any_blas(device, multiply_panels);
-}
-
-static void multiply_small_panels(sb_context *context)
-{
-    uint64_t seed = 6;
-    sb_narrow_matrix a = random_matrix(E5M2, 64, 35, BLOCKS[1], &seed), b = random_matrix(I4, 3, 35, BLOCKS[3], &seed);
-    check_product(context, &a, &b, 15);
-    free_matrix(&a), free_matrix(&b);
-}
-
-static void check_small_panels(sb_device *device)
-{
-    with_any_blas(device, multiply_small_panels);
-}
-
-/* Small enough for a simulator that looks for data races and stray accesses. */
-static void small_panels_match_the_reference(void **state)
-{
-    on_every_gpu((sb_gpu_request){.card_bytes = (size_t)1 << 20}, check_small_panels);
-}
-
-static void panels_for_a_blas_match_the_reference(void **state)
-{
-    on_every_gpu((sb_gpu_request){.card_bytes = (size_t)5 << 20}, check_panels);
-}
-
 static void check_without_blas(sb_device *device)
 {
     sb_gpu *gpu = device->state;
-    sb_gpu_driver without = *gpu->driver;
+    const sb_gpu_driver *own_driver = gpu->driver;
+    sb_gpu_driver without = *own_driver;
     without.has_blas = NULL;
-    own_driver = gpu->driver, gpu->driver = &without;
+    gpu->driver = &without;
     in_context(device, multiply_any_sizes);
     gpu->driver = own_driver;
 }
@@ -558,8 +278,6 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(devices_match_the_reference),
-        cmocka_unit_test(small_panels_match_the_reference),
-        cmocka_unit_test(panels_for_a_blas_match_the_reference),
         cmocka_unit_test(cuda_multiplies_without_its_blas),
         cmocka_unit_test(errors_name_the_argument),
         cmocka_unit_test(auto_follows_the_crossover),
