@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs every GPU test and benchmark; docs/gpu.md describes the pieces.
 #   gpu-check.sh [cuda] [opencl] [PIECE...]   by default every back end that has a real GPU here, and every piece
-#   gpu-check.sh pack FILE.tar.xz             all that it needs, for a machine with no compiler and no network
+#   gpu-check.sh pack FILE.tar.gz             all that it needs, for a machine with no compiler and no network
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=$root/build
@@ -22,15 +22,13 @@ build_programs() {
 }
 
 pack() {
-    local folder=$work/gpu-check program library
+    local folder=$work/gpu-check program library compress=--gzip
     mkdir -p "$folder"/{build,lib,scripts,bench,tests}
-    cmake --build "$build" --target device_tests
-    for program in sideband libsideband.so narrow_cublas device_tests; do
-        if [ "$program" != narrow_cublas ] || [ -f "$build/$program" ]; then strip -o "$folder/build/$program" "$build/$program"; fi
-    done
+    cmake --build "$build" --target packed
+    for program in "$build"/pack/*; do strip -o "$folder/build/${program##*/}" "$program"; done
     # glibc cannot be lent. CUDA's libraries are far too large, and a machine with the toolkit or PyTorch has them.
     for library in $(ldd "$folder"/build/* | awk '$3 ~ /^\// {print $3}' | sort -u |
-        grep -Ev '/lib(c|m|dl|rt|pthread|resolv|cublas|cublasLt|cudart)\.so') \
+        grep -Ev '/lib(c|m|dl|rt|pthread|resolv|cublas|cublasLt|cudart|sideband_kernels)\.so') \
         $(installed | awk '$1 == "libOpenCL.so.1" {print $NF; exit}'); do
         cp "$library" "$folder/lib"
     done
@@ -38,8 +36,8 @@ pack() {
     cp "$root/scripts/gpu-check.sh" "$folder/scripts"
     cp "$root"/bench/{narrow,live,multislice}.py "$folder/bench"
     cp -R "$root"/tests/{command,unit} "$folder/tests"
-    # Four programs hold the same kernels, which xz stores once if its window spans a program.
-    XZ_OPT=--lzma2=preset=1,dict=32MiB tar -caf "$1" --exclude __pycache__ -C "$work" gpu-check
+    if [[ $1 =~ \.(xz|bz2|zst)$ ]]; then compress=--auto-compress; fi
+    tar "$compress" -cf "$1" --exclude __pycache__ -C "$work" gpu-check
     echo "Unpack $1 on the GPU's machine, and run gpu-check/scripts/gpu-check.sh."
 }
 
@@ -137,7 +135,7 @@ piece_bench() {
 }
 
 piece_narrow() {
-    step "$build/test_narrow" 'panels*'
+    step "$build/test_narrow_panels"
     if [ "$kind" = cuda ]; then step "$build/narrow_cublas"; fi
     have_modules numpy "the crossovers" && step python3 "$root/bench/narrow.py" --tables crossovers --set device "$kind"
 }
@@ -184,7 +182,7 @@ for word in "$@"; do
     elif [[ " ${all_pieces[*]} " = *" $word "* ]]; then
         pieces+=" $word"
     else
-        echo "gpu-check.sh: there is no $word; give cuda, opencl, ${all_pieces[*]}, or pack FILE.tar.xz" >&2
+        echo "gpu-check.sh: there is no $word; give cuda, opencl, ${all_pieces[*]}, or pack FILE.tar.gz" >&2
         exit 2
     fi
 done
