@@ -26,6 +26,7 @@ typedef uint64_t sb_b8 __attribute__((vector_size(SB_BYTES)));
 #ifdef SB_X86
 #define sb_b_min(a, b) ((sb_b)SB_X86_INT(min_epu8, a, b))
 #define sb_b_max(a, b) ((sb_b)SB_X86_INT(max_epu8, a, b))
+#define sb_b_add_up_to_255(a, b) ((sb_b)SB_X86_INT(adds_epu8, a, b))
 #define sb_b_zip_low(a, b) ((sb_b)SB_X86_INT(unpacklo_epi8, a, b))
 #define sb_b_zip_high(a, b) ((sb_b)SB_X86_INT(unpackhi_epi8, a, b))
 /* The sum of each eight bytes. */
@@ -33,6 +34,7 @@ typedef uint64_t sb_b8 __attribute__((vector_size(SB_BYTES)));
 #else
 #define sb_b_min(a, b) ((sb_b)vminq_u8(a, b))
 #define sb_b_max(a, b) ((sb_b)vmaxq_u8(a, b))
+#define sb_b_add_up_to_255(a, b) ((sb_b)vqaddq_u8(a, b))
 #define sb_b_zip_low(a, b) ((sb_b)vzip1q_u8(a, b))
 #define sb_b_zip_high(a, b) ((sb_b)vzip2q_u8(a, b))
 #define sb_b_sums(x) ((sb_b8)vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(x))))

@@ -22,7 +22,8 @@ typedef struct {
     uint32_t *sizes;
     sb_frame frame;
     sb_repairer repairer;
-    uint16_t *short_sums; /* [plane][stride], of the last short_frames frames */
+    /* [plane][stride], of the last short_frames frames. A vector's even pixels come before its odd ones. */
+    uint16_t *short_sums;
     int short_frames, short_planes;
     uint8_t *transposed, *encoded;
     uint8_t *slab;
@@ -72,48 +73,70 @@ static void flush_short_sums(worker_space *w, sb_word *pattern)
 {
     for (int plane = 0; plane < w->short_planes; plane++) {
         uint16_t *sums = w->short_sums + plane * w->frame.stride;
-        for (size_t i = 0; i < w->frame.pixels; i++)
-            pattern[i].whole += (uint64_t)sums[i] << 8 * plane;
-        memset(sums, 0, w->frame.pixels * sizeof *sums);
+        for (size_t first = 0; first < w->frame.pixels; first += SB_BYTES)
+            for (size_t i = 0; i < SB_BYTES / 2; i++) {
+                pattern[first + 2 * i].whole += (uint64_t)sums[first + i] << 8 * plane;
+                pattern[first + 2 * i + 1].whole += (uint64_t)sums[first + SB_BYTES / 2 + i] << 8 * plane;
+            }
+        memset(sums, 0, w->frame.stride * sizeof *sums);
     }
     w->short_frames = w->short_planes = 0;
 }
 
-static uint64_t total_piece(const uint8_t *restrict bytes, uint16_t *restrict short_sums)
+/* Returns the piece's sum, spread over a vector. */
+SB_FN sb_b8 total_piece(const uint8_t *restrict bytes, uint16_t *restrict short_sums)
 {
     sb_b8 sums = {0};
-    for (int i = 0; i < SB_PIECE_VALUES; i++)
-        short_sums[i] += bytes[i];
     SB_UNROLL
-    for (int i = 0; i < SB_PIECE_VALUES; i += SB_BYTES)
-        sums += sb_b_sums(sb_b_load(bytes + i));
-    return sb_b8_total(sums);
+    for (int i = 0; i < SB_PIECE_VALUES; i += SB_BYTES) {
+        const sb_b2 pairs = (sb_b2)sb_b_load(bytes + i);
+        uint16_t *even = short_sums + i, *odd = even + SB_BYTES / 2;
+        sb_b_put(even, (sb_b)((sb_b2)sb_b_load(even) + (pairs & 255)));
+        sb_b_put(odd, (sb_b)((sb_b2)sb_b_load(odd) + (pairs >> 8)));
+        sums += sb_b_sums((sb_b)pairs);
+    }
+    return sums;
+}
+
+static sb_word total_words(const sb_frame *frame, size_t piece, sb_word sum, sb_word *pattern)
+{
+    const bool real = sb_type_is_float(frame->type);
+    _Alignas(64) sb_word words[SB_PIECE_VALUES];
+    SB_AT_LEVEL(sb_join_words)(frame->type, sb_piece(frame, 0, piece), frame->stride, SB_PIECE_VALUES, words);
+    sb_add_words(words, SB_PIECE_VALUES, real, false, pattern + piece * SB_PIECE_VALUES);
+    if (real)
+        sum.real += sb_fold_reals(words, NULL, (1 << SB_PIECE_VALUES / SB_LINE_BYTES) - 1);
+    for (int i = 0; !real && i < SB_PIECE_VALUES; i++)
+        sum.whole += words[i].whole;
+    return sum;
+}
+
+/* Floats, and pieces that may hold a negative number, are not the plain sum of their planes. */
+SB_FN bool needs_words(const sb_frame *frame, size_t piece)
+{
+    return sb_type_is_float(frame->type) ||
+           (sb_type_is_signed(frame->type) && *sb_piece_used(frame, frame->planes - 1, piece));
 }
 
 /* Adds the frame to the pattern, and returns its sum. */
 static sb_word total_frame(worker_space *w, sb_word *pattern)
 {
-    const sb_frame *frame = &w->frame;
-    const bool real = sb_type_is_float(frame->type), is_signed = sb_type_is_signed(frame->type);
+    const sb_frame frame = w->frame;
     sb_word sum = {0};
-    for (size_t piece = 0; piece < frame->pieces; piece++) {
-        if (real || (is_signed && *sb_piece_used(frame, frame->planes - 1, piece))) {
-            _Alignas(64) sb_word words[SB_PIECE_VALUES];
-            SB_AT_LEVEL(sb_join_words)(frame->type, sb_piece(frame, 0, piece), frame->stride, SB_PIECE_VALUES, words);
-            sb_add_words(words, SB_PIECE_VALUES, real, false, pattern + piece * SB_PIECE_VALUES);
-            if (real)
-                sum.real += sb_fold_reals(words, NULL, (1 << SB_PIECE_VALUES / SB_LINE_BYTES) - 1);
-            for (int i = 0; !real && i < SB_PIECE_VALUES; i++)
-                sum.whole += words[i].whole;
-            continue;
-        }
-        for (int plane = 0; plane < frame->planes; plane++) {
-            if (!*sb_piece_used(frame, plane, piece))
-                continue;
-            uint16_t *short_sums = w->short_sums + plane * frame->stride + piece * SB_PIECE_VALUES;
-            sum.whole += total_piece(sb_piece(frame, plane, piece), short_sums) << 8 * plane;
+    for (size_t piece = 0; piece < frame.pieces; piece++)
+        if (needs_words(&frame, piece))
+            sum = total_words(&w->frame, piece, sum, pattern);
+    if (sb_type_is_float(frame.type))
+        return sum;
+    for (int plane = 0; plane < frame.planes; plane++) {
+        uint16_t *short_sums = w->short_sums + plane * frame.stride;
+        sb_b8 sums = {0};
+        for (size_t piece = 0; piece < frame.pieces; piece++)
+            if (*sb_piece_used(&frame, plane, piece) && !needs_words(&frame, piece))
+                sums += total_piece(sb_piece(&frame, plane, piece), short_sums + piece * SB_PIECE_VALUES);
+        sum.whole += sb_b8_total(sums) << 8 * plane;
+        if (sb_b8_total(sums))
             w->short_planes = SB_MAX(w->short_planes, plane + 1);
-        }
     }
     if (++w->short_frames == SHORT_SUM_FRAMES)
         flush_short_sums(w, pattern);

@@ -290,27 +290,52 @@ void SB_AT_LEVEL(sb_decode_image)(const sb_store *store, const uint32_t *pixels,
     }
 }
 
-const uint8_t *SB_AT_LEVEL(sb_decode_byte_image)(const sb_store *store, uint32_t pixel, sb_region region, uint8_t *room,
-                                                 size_t room_bytes)
+static bool holds_bytes(const sb_store *store, uint32_t slot, size_t first, size_t end)
 {
-    enum { AHEAD = 12 };
+    bool bytes = slot != SB_NO_SLOT;
+    for (size_t block = first; bytes && block < end; block++)
+        bytes = narrowest_type(store, slot, block) == SB_UINT8 && (!store->spans || store->still[block]);
+    return bytes;
+}
+
+/* False if a sum may have passed 255. Each group is added only after the next is decoded, since patched lines cannot be
+ * read back at once. */
+SB_FN bool sum_bytes(const sb_store *store, const uint32_t *pixels, size_t count, size_t block, uint8_t *sums)
+{
+    _Alignas(64) uint8_t values[2][SB_GROUP_VALUES];
+    sb_b highest = {0};
+    for (size_t k = 0; k <= count; k++) {
+        if (k < count)
+            decode_planes(store, store->slots[pixels[k]], block, k ? values[k % 2] : sums);
+        SB_UNROLL
+        for (int i = 0; k > 1 && i < SB_GROUP_VALUES; i += SB_BYTES) {
+            const sb_b sum = sb_b_add_up_to_255(sb_b_load(sums + i), sb_b_load(values[(k - 1) % 2] + i));
+            highest = sb_b_max(highest, sum);
+            sb_b_put(sums + i, sum);
+        }
+    }
+    return !sb_b_above(highest, 254);
+}
+
+const uint8_t *SB_AT_LEVEL(sb_decode_byte_image)(const sb_store *store, const uint32_t *pixels, size_t pixel_count,
+                                                 sb_region region, uint8_t *room, size_t room_bytes)
+{
+    enum { GROUPS_AHEAD = 12 };
     const size_t columns = store->scan[1], corner = region.first[0] * columns + region.first[1];
-    const size_t first = corner / SB_GROUP_VALUES;
+    const size_t first = corner / SB_GROUP_VALUES, ahead = sb_div_up(GROUPS_AHEAD, pixel_count);
     const size_t end = sb_div_up(corner + (region.size[0] - 1) * columns + region.size[1], SB_GROUP_VALUES);
-    const uint32_t slot = store->slots[pixel];
-    if (slot == SB_NO_SLOT || (end - first) * SB_GROUP_VALUES + SB_SLACK_BYTES > room_bytes)
+    if ((end - first) * SB_GROUP_VALUES + SB_SLACK_BYTES > room_bytes)
         return NULL;
-    for (size_t block = first; block < end; block++)
-        if (narrowest_type(store, slot, block) != SB_UINT8 || (store->spans && !store->still[block]))
+    for (size_t k = 0; k < pixel_count; k++)
+        if (!holds_bytes(store, store->slots[pixels[k]], first, end))
             return NULL;
-    for (size_t block = first; block < SB_MIN(first + 2 * (size_t)AHEAD, end); block++)
-        sb_prefetch_group(store, slot, block, true);
-    for (size_t block = first; block < SB_MIN(first + AHEAD, end); block++)
-        sb_prefetch_group(store, slot, block, false);
     for (size_t block = first; block < end; block++) {
-        sb_prefetch_group(store, slot, SB_MIN(block + 2 * (size_t)AHEAD, end - 1), true);
-        sb_prefetch_group(store, slot, SB_MIN(block + AHEAD, end - 1), false);
-        decode_planes(store, slot, block, room + (block - first) * SB_GROUP_VALUES);
+        for (size_t k = 0; k < pixel_count; k++) {
+            sb_prefetch_group(store, store->slots[pixels[k]], SB_MIN(block + 2 * ahead, end - 1), true);
+            sb_prefetch_group(store, store->slots[pixels[k]], SB_MIN(block + ahead, end - 1), false);
+        }
+        if (!sum_bytes(store, pixels, pixel_count, block, room + (block - first) * SB_GROUP_VALUES))
+            return NULL;
     }
     return room + corner % SB_GROUP_VALUES;
 }

@@ -103,9 +103,8 @@ static counts decode(const job *j, size_t index, sb_c *image)
 {
     const size_t first = j->planes.starts ? j->planes.starts[index] : index;
     const size_t end = j->planes.starts ? j->planes.starts[index + 1] : index + 1;
-    const uint8_t *bytes = end - first > 1 ? NULL
-                                           : decode_byte_image(j->store, j->planes.pixels[first], j->region,
-                                                               (uint8_t *)image, j->image_count * sizeof *image);
+    const uint8_t *bytes = decode_byte_image(j->store, j->planes.pixels + first, end - first, j->region,
+                                             (uint8_t *)image, j->image_count * sizeof *image);
     if (bytes)
         return (counts){.bytes = bytes};
     const size_t columns = (size_t)j->region.size[1], padding = sb_round_up(columns, BLOCK) - columns;
