@@ -17,6 +17,7 @@ typedef struct {
     atomic_flag spares_busy;
     void *spares;
     size_t spare_bytes;
+    _Atomic double huge_pages_slow_s; /* when one last was */
     sb_progress progress;
     void *user;
     const char *stage;

@@ -69,21 +69,29 @@ static double thread_time_s(void)
 
 /* A huge page usually arrives in a tenth of the time of its small ones. But a virtual machine may have returned its
  * free huge pages to its host, and waits milliseconds for each, while it still holds scattered small ones. So the first
- * page decides for the rest of a block, unless the block is so large that it would use the small ones up. */
-static void choose_pages(char *block, size_t bytes)
+ * page decides for the rest of a block and for those that soon follow, unless a block is so large that it would use the
+ * small ones up. */
+static void choose_pages(sb_host *host, char *block, size_t bytes)
 {
-    const double small_pages_s = 1e-3;
-    const size_t most_small_bytes = (size_t)64 << 20;
+    const double small_pages_s = 1e-3, try_again_s = 0.3;
+    const bool may_be_small = bytes <= (size_t)64 << 20;
+    if (may_be_small && sb_now_s() < host->huge_pages_slow_s + try_again_s) {
+        madvise(block, bytes, MADV_NOHUGEPAGE);
+        return;
+    }
     madvise(block, bytes, MADV_HUGEPAGE);
     const double start_s = thread_time_s();
     *(volatile char *)block = 0;
-    if (thread_time_s() - start_s > small_pages_s && bytes > HUGE_PAGE_BYTES && bytes <= most_small_bytes)
+    if (thread_time_s() - start_s <= small_pages_s)
+        return;
+    host->huge_pages_slow_s = sb_now_s();
+    if (may_be_small && bytes > HUGE_PAGE_BYTES)
         madvise(block + HUGE_PAGE_BYTES, bytes - HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
 }
 #endif
 
 /* Only whole, aligned huge pages can be had, so this maps one more and keeps the part that starts on a boundary. */
-static header *map(size_t bytes)
+static header *map(sb_host *host, size_t bytes)
 {
     const size_t huge_bytes = HUGE_PAGE_BYTES, length = sb_round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
     char *wide = mmap(NULL, length + huge_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
@@ -94,7 +102,7 @@ static header *map(size_t bytes)
         munmap(wide, before);
     munmap(wide + before + length, huge_bytes - before);
 #ifdef MADV_HUGEPAGE
-    choose_pages(wide + before, length);
+    choose_pages(host, wide + before, length);
 #endif
     return (header *)(wide + before);
 }
@@ -106,7 +114,7 @@ static header *obtain(sb_host *host, size_t bytes)
         return memset(block, 0, bytes);
     if (bytes < MAPPED_BYTES)
         return posix_memalign(&block, _Alignof(header), bytes) == 0 ? memset(block, 0, bytes) : NULL;
-    return map(bytes);
+    return map(host, bytes);
 }
 
 void *sb_alloc(sb_host *host, size_t count, size_t item_bytes, const char *what, sb_error *err)
