@@ -112,7 +112,7 @@ static sb_status judge_whole(sb_scan *scan, const sb_detector *measured, look pa
 static sb_status check_row_length(sb_scan *scan, const sb_detector *measured, look closer, sb_order *suspected,
                                   sb_error *err)
 {
-    if (suspected->kind != SB_ORDER_ROW_LENGTH || closer.rows < MORE_ROWS)
+    if (suspected->kind != SB_ORDER_ROW_LENGTH || closer.rows < FEW_ROWS)
         return SB_OK;
     sb_order found = {0};
     SB_TRY(take_look(scan, measured, closer, false, &found, err));
@@ -141,8 +141,8 @@ static sb_status test_order(sb_scan *scan, const sb_detector *measured, sb_order
         const bool is_whole = looks[i].rows == whole.rows && looks[i].features == whole.features;
         sb_order found = {0};
         SB_TRY(take_look(scan, measured, looks[i], is_whole, &found, err));
-        if (!looks[i].features && !is_whole)
-            SB_TRY(check_row_length(scan, measured, looks[2], &found, err));
+        for (size_t closer = 1; closer <= 2 && !looks[i].features && !is_whole; closer++)
+            SB_TRY(check_row_length(scan, measured, looks[closer], &found, err));
         if (sb_order_is_faulty(&found)) {
             *verdict = found;
             return is_whole ? SB_OK : judge_whole(scan, measured, looks[i], whole, verdict, err);
