@@ -184,6 +184,45 @@ static void check_search(sb_device *device)
     random_scan_close(&s);
 }
 
+/* The cells' sums stay within a byte, pass it at a few positions, and pass it at all. */
+static void check_cells(sb_device *device)
+{
+    static const uint32_t STARTS[] = {0, 1, 3, 12, 28}, ALL[] = {0, 40};
+    sb_error err;
+    const sb_optics optics = random_optics(1, 1, false);
+    for (int trial = 0; trial < 4; trial++) {
+        random_scan s = random_scan_open(device, &optics, ROWS, COLUMNS, trial < 3 ? 7 * trial : 0);
+        const sb_plane_list cells = {s.bright.pixels, trial < 3 ? STARTS : ALL, trial < 3 ? SB_COUNT(STARTS) - 1 : 1};
+        assert_true(cells.starts[cells.count] <= s.bright.count);
+        float values[COUNT][2][STRIDE];
+        double total = 0;
+        picked p = {device,
+                    {.frequencies = buffer_of(device, FREQUENCIES, sizeof FREQUENCIES),
+                     .values = buffer_of(device, NULL, sizeof values),
+                     .count = COUNT,
+                     .stride = STRIDE},
+                    buffer_of(device, NULL, COUNT * sizeof(float))};
+        assert_ok(sb_bright_field_pass_planes(&s.bright, cells, (sb_pass){"test", pick, .user = &p}, &total, &err));
+        assert_ok(device->memory->download(device, &p.samples.values, 0, values, sizeof values, &err));
+        for (size_t i = 0; i < COUNT * cells.count; i++) {
+            const size_t f = i % COUNT, cell = i / COUNT;
+            double complex wanted = 0;
+            for (size_t pixel = cells.starts[cell]; pixel < cells.starts[cell + 1]; pixel++)
+                wanted += g_at(&s, pixel, FREQUENCIES[f]);
+            assert_true(cabs(values[f][0][cell] + I * values[f][1][cell] - wanted) < 1e-7 * total);
+        }
+        device->memory->release(device, &p.samples.frequencies);
+        device->memory->release(device, &p.samples.values);
+        device->memory->release(device, &p.power);
+        random_scan_close(&s);
+    }
+}
+
+static void binned_cells_equal_the_reference(void **state)
+{
+    on_every_device(check_cells);
+}
+
 static void scores_and_slopes_equal_the_reference(void **state)
 {
     on_every_device(check_every_order);
@@ -196,7 +235,8 @@ static void the_search_equals_the_reference(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(scores_and_slopes_equal_the_reference),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(binned_cells_equal_the_reference),
+                                       cmocka_unit_test(scores_and_slopes_equal_the_reference),
                                        cmocka_unit_test(the_search_equals_the_reference)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
