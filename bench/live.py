@@ -83,11 +83,11 @@ def run(program: str, *words: object) -> str:
 
 
 @contextlib.contextmanager
-def listening(program: str, scan: Path, device: str, out: Path) -> Iterator[Session]:
+def listening(program: str, scan: Path, flags: list[str], out: Path) -> Iterator[Session]:
     about = json.loads(run(program, "info", scan, "--json"))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    words = [program, "live", f"tcp://127.0.0.1:{port}", "--scan={}x{}".format(*about["scan"]), f"--device={device}"]
+    words = [program, "live", f"tcp://127.0.0.1:{port}", "--scan={}x{}".format(*about["scan"]), *flags]
     words += [f"--semiangle={about['semiangle_mrad']}", f"--step={about['scan_step_A'][0]}", "-o", out, "--no-browser"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         try:
@@ -129,7 +129,7 @@ def measure_rates(program: str, scan: Path, device: str, rate: float, work: Path
     print("| Scan | Frames a second | Sender late | Row to preview: median / most | Last frame to result |", end="")
     print(" CPU a frame: sending / keeping |")
     print("|---|---|---|---|---|---|")
-    with listening(program, scan, device, work / "rates") as live:
+    with listening(program, scan, [f"--device={device}"], work / "rates") as live:
         follow(live, scan, rate, f"First, at {rate:,.0f}")
         follow(live, scan, rate, f"Second, at {rate:,.0f}")
         follow(live, scan, 0, "As fast as it is taken")
@@ -141,7 +141,7 @@ def soak(program: str, count: int, device: str, work: Path) -> None:
         run(program, "simulate", scan, "--scan=48x48", "--detector=32x32", *kind)
         run(program, "convert", scan, scan.with_suffix(".npy"))
     sent, marks = [], []
-    with listening(program, scans[0], device, work / "soak") as live:
+    with listening(program, scans[0], [f"--device={device}"], work / "soak") as live:
         for scan in itertools.islice(itertools.cycle(scans), count // SOAK_RUN):
             sent += SOAK_RUN * [scan]
             with live.replay(scan, 30000, SOAK_RUN):

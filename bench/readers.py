@@ -3,12 +3,12 @@
     cmake --build build --target bench_read_frames
     python3 bench/readers.py [FORMAT ...] [--out results.json]
 
-Needs rosettasciio, h5py and hdf5plugin. What is timed:
+Needs rosettasciio and the tests' packages. What is timed:
 
     reader      opens the file and hands every decoded frame to all threads, in buffers that are reused
     plain_read  does the same with the file's bytes, on as many threads
     load        the command `sideband image --mean`, which also compresses every pixel into the resident scan
-    peer        RosettaSciIO, or NumPy for .npy, until a [scan][detector] array is in memory
+    peer        RosettaSciIO, or NumPy, tifffile or SciPy, until a [scan][detector] array is in memory
 
 Only `load` includes starting a program. A ratio above 1 means that sideband is the faster.
 """
@@ -28,6 +28,8 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import scipy.io
+import tifffile
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests/command"))
@@ -46,10 +48,8 @@ def scan_row() -> np.ndarray:
 
 
 def rosetta(module: str, path: Path, order: tuple[int, ...] | None = None, **keywords: object) -> Peer:
-    reader = importlib.import_module(f"rsciio.{module}").file_reader
-
     def load() -> object:
-        data = reader(str(path), **keywords)[0]["data"]
+        data = importlib.import_module(f"rsciio.{module}").file_reader(str(path), **keywords)[0]["data"]
         return np.array(data.transpose(order), order="C") if order or isinstance(data, np.memmap) else data
 
     return load
@@ -127,6 +127,24 @@ def raw(folder: Path, scan: np.ndarray) -> Case:
     return path, ["--scan", f"{len(scan)}x{COLUMNS}", "--raw-detector", f"{SIDE}x{SIDE}", "--raw-type", "u2"], None
 
 
+def tiff(folder: Path, scan: np.ndarray) -> Case:
+    tifffile.imwrite(path := folder / "a.tif", make.frames_of(scan), photometric="minisblack")
+    return path, ["--scan", "{}x{}".format(*scan.shape)], lambda: tifffile.imread(path)
+
+
+def matlab(folder: Path, scan: np.ndarray) -> Case:
+    """Deflated, as MATLAB saves by default."""
+    scipy.io.savemat(path := folder / "a.mat", {"scan": scan.T}, do_compression=True)
+    return path, [], lambda: scipy.io.loadmat(path)
+
+
+def stempy(folder: Path, scan: np.ndarray) -> Case:
+    """Events: one at each pixel that has more counts than a bright one usually does."""
+    frames, level = make.frames_of(scan), np.quantile(scan[0], 0.98)
+    lists = [np.flatnonzero(frame > level).astype("u4") for frame in frames]
+    return make.write_stempy(folder / "a.h5", lists, np.arange(len(frames)), scan.shape, 3), [], None
+
+
 FORMATS: dict[str, Callable[[Path, np.ndarray], Case]] = {
     "arina": arina,
     "merlin": merlin,
@@ -139,7 +157,11 @@ FORMATS: dict[str, Callable[[Path, np.ndarray], Case]] = {
     "emd": emd,
     "npy": npy,
     "npy-fortran": lambda folder, scan: npy(folder, scan, "F"),
+    "npy-float16": lambda folder, scan: npy(folder, scan.astype("f2")),
     "raw": raw,
+    "tiff": tiff,
+    "matlab": matlab,
+    "stempy": stempy,
 }
 
 

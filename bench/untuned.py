@@ -16,6 +16,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import sideband
@@ -101,11 +102,10 @@ def run(command: list[object], _step: int = 0) -> str:
     return subprocess.run([str(word) for word in command], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def in_c(case: Case, program: str, path: Path, out: Path, repeats: int) -> dict[str, dict[str, float]]:
-    only = ",".join([*STAGES, "detector_drag", "region_drag"])
+def in_c(program: str, path: Path, flags: list[str], stages: list[str], repeats: int, out: Path) -> dict[str, Any]:
     report = out / "report.json"
-    report.unlink(missing_ok=True)
-    run([program, "bench", "run", path, *case.flags, f"--only={only}", f"--repeats={repeats}", f"--out={report}"])
+    only = f"--only={','.join(stages)}"
+    run([program, "bench", "run", path, *flags, only, f"--repeats={repeats}", f"--out={report}", "--overwrite"])
     return dict(json.loads(report.read_text())["stages"])
 
 
@@ -142,7 +142,7 @@ def figure(value: float) -> str:
 def print_table(title: str, head: list[str], rows: list[list[str]]) -> None:
     print(f"\n{title}\n")
     for row in (head, ["---"] * len(head), *rows):
-        print("| " + " | ".join(row) + " |")
+        print("| " + " | ".join(row) + " |", flush=True)
 
 
 def main() -> None:
@@ -160,7 +160,7 @@ def main() -> None:
         path = scan_for(case, program, arguments.folder)
         with tempfile.TemporaryDirectory() as scratch:
             out = Path(scratch)
-            stages = in_c(case, program, path, out, repeats)
+            stages = in_c(program, path, case.flags, [*STAGES, "detector_drag", "region_drag"], repeats, out)
             job = [program, "reconstruct", path, *case.flags, "-o", out / "command", "--overwrite"]
             command_s = median_s(partial(run, job), repeats)
             python_s, drag_s, preview_s = in_python(case, path, out, repeats)

@@ -7,10 +7,12 @@ painted, and its lag runs from that input's event. Chromium is driven through it
 copy out every WebSocket message, which costs more than all the rest.
 """
 
+import contextlib
 import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 SECONDS = 4
@@ -19,7 +21,7 @@ CHROMIUM = """exec chromium --headless --no-sandbox --no-first-run --disable-bac
 
 # These run in the page. The viewer is mounted here, so that its store can be watched.
 MOUNT = """async () => {
-    const folder = `/${new URLSearchParams(location.search).get("token")}/web`;
+    window.folder = `/${new URLSearchParams(location.search).get("token")}/web`;
     const { mount } = await import(`${folder}/viewer.js`);
     const { socketTransport } = await import(`${folder}/socket.js`);
     document.body.replaceChildren();
@@ -82,6 +84,46 @@ DRAG = """async (selector, setting, picture, seconds) => {
     };
 }"""
 
+# Milliseconds from each setting until the picture that answers it has been painted.
+ANSWERS = """async () => {
+    const timed = (picture, act, wanted = () => true) => new Promise((resolve) => {
+        const began = performance.now();
+        store.watch([picture], () => store.state[picture] && wanted(store.state[picture])
+            && resolve(performance.now() - began));
+        act();
+    });
+    const median = async (count, measure) => {
+        const times = [];
+        for (let step = 0; step < count; step++) times.push(await measure(step));
+        return times.sort((a, b) => a - b)[count >> 1];
+    };
+    const focus = (changes) => store.setFocus({ ...store.state.focus, ...changes });
+    const found = {}, { detector } = store.state;
+    await timed("image", () => store.set("signal", { kind: "icom", fft: false }), ({ com }) => com);
+    found.com = await median(15, (step) => timed("image", () =>
+        store.set("detector", { ...detector, center: [detector.center[0], detector.center[1] + 1 + (step % 4)] })));
+    store.set("signal", { kind: "sum", fft: false });
+    await (FIT)();
+    found.spot = await median(3, (step) =>
+        timed("spot", () => store.set("pick", { per_A: [0.6, 0.45 + 0.015 * step], within: 1.5 })));
+    store.set("pick", null);
+    const { smooth } = await import(`${folder}/smooth.js`), { size } = store.state.image;
+    const values = Float32Array.from({ length: size[0] * size[1] }, Math.random);
+    found.enlarged = await median(5, () => {
+        const began = performance.now();
+        smooth(values, { size, step: [1, 1] }, 0);
+        return performance.now() - began;
+    });
+    for (const method of ["parallax", "obf", "wdd"]) {
+        const exact = ({ of, preview }) => of.method === method && !preview;
+        found[method] = await timed("phase", () => focus({ method, upsample: 3 }), exact);
+    }
+    focus({ method: "ssb", upsample: 0, region: [0, 32, 0, 32] });
+    await until(({ scores, status }) => scores && scores.of.region && !status);
+    found.multislice = await timed("multislice", () => store.act("multislice"), ({ record }) => record);
+    return found;
+}""".replace("FIT", FIT)
+
 
 class Tab:
     """Just enough of the DevTools protocol to run scripts in one tab."""
@@ -125,7 +167,6 @@ def drag(tab: Tab, name: str, selector: str, setting: str, picture: str) -> None
 
 
 def measure(tab: Tab) -> None:
-    tab.run(MOUNT)
     drag(tab, "detector", ".pattern .stage", "detector", "image")
     tab.run("click", "Circle")
     drag(tab, "region", ".image .stage", "positions", "pattern")
@@ -134,19 +175,28 @@ def measure(tab: Tab) -> None:
         drag(tab, name, "input[type=range][aria-label^=C10]", "focus", "phase")
 
 
-def main() -> None:
+@contextlib.contextmanager
+def viewing(command: list[str]) -> Iterator[Tab]:
+    """Runs a `sideband view`, and gives a tab with the viewer in it."""
     pipe = subprocess.PIPE
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile,
         subprocess.Popen(["sh", "-c", CHROMIUM, profile], stdin=pipe, stdout=pipe, bufsize=0) as browser,
-        subprocess.Popen([*sys.argv[1:], "--no-browser"], stdout=pipe, text=True) as server,
+        subprocess.Popen([*command, "--no-browser"], stdout=pipe, text=True) as server,
     ):
         try:
             assert server.stdout
-            measure(Tab(browser, server.stdout.readline().strip().replace("/?", "/blank?")))
+            tab = Tab(browser, server.stdout.readline().strip().replace("/?", "/blank?"))
+            tab.run(MOUNT)
+            yield tab
         finally:
             server.terminate()
             browser.terminate()
+
+
+def main() -> None:
+    with viewing(sys.argv[1:]) as tab:
+        measure(tab)
 
 
 if __name__ == "__main__":

@@ -88,8 +88,10 @@ static sb_status run(sb_bench *bench, sb_bytes *report, sb_error *err)
     SB_TRY(sb_bench_images(bench, err));
     SB_TRY(sb_bench_narrow(bench, err));
     SB_TRY(sb_bench_interaction(bench, err));
+    SB_TRY(sb_bench_long_jobs(bench, err));
     if (json_object_size(json_object_get(bench->report, "stages")) == 0)
-        return sb_fail(err, SB_BAD_OPTION, "--only %s names no stage; a run without it shows their names",
+        return sb_fail(err, SB_BAD_OPTION,
+                       "--only %s names no stage; a run without it shows all but those of --only job",
                        bench->plan->only);
     if (!(report->data = json_dumps(bench->report, JSON_INDENT(1))))
         return sb_fail(err, SB_NO_MEMORY, "no memory is left for the report; close other programs");

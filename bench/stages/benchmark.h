@@ -5,7 +5,7 @@
 typedef struct {
     const char *path;    /* of the scan */
     const char *only;    /* beginnings of stages' names, with commas between; NULL for all */
-    const char *scratch; /* a folder for the whole job's result, which is replaced */
+    const char *scratch; /* a folder for the whole job's result, which is replaced. Long jobs write beside it */
     int repeats;         /* of each stage, after one to warm up; drags take 100 steps */
 } sb_bench_plan;
 

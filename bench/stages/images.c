@@ -9,6 +9,8 @@
 #include "optics/optics.h"
 #include "stages/stages.h"
 
+enum { ENLARGED_SIDE = 1024 };
+
 typedef struct {
     sb_detector measured;
     sb_bright_field bright;
@@ -58,6 +60,18 @@ static sb_status image(sb_bench *bench, void *state, int step, sb_error *err)
     return status;
 }
 
+/* The last image, as if it were a native one, is enlarged for display. */
+static sb_status enlarge(sb_bench *bench, void *state, int step, sb_error *err)
+{
+    const work *w = state;
+    const int *size = w->bright.region.size;
+    const sb_image native = {.values = w->image, .size = {size[0], size[1]}, .pixel_A = {1, 1}};
+    sb_image figure;
+    SB_TRY(sb_figure_smooth(&native, ENLARGED_SIDE, 0, &figure, err));
+    sb_figure_free(&figure);
+    return SB_OK;
+}
+
 /* The fitted C10 and C12 on a thin specimen; or all 14 terms, with depth and tilt. */
 static sb_optics optics_like(const sb_optics *fitted, bool full)
 {
@@ -92,7 +106,7 @@ static sb_status time_images(sb_bench *bench, work *w, sb_error *err)
                              err));
         sb_bench_note(bench, IMAGES[i].name, "spectra", json_string(w->bright.kept ? "resident" : "streamed"));
     }
-    return SB_OK;
+    return sb_bench_time(bench, (sb_bench_stage){"image_enlarged", enlarge, .state = w}, err);
 }
 
 static sb_status time_all(sb_bench *bench, work *w, sb_error *err)

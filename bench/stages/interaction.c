@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "optics/optics.h"
 #include "stages/stages.h"
 
 typedef struct {
@@ -61,6 +62,12 @@ static bool sums_agree(sb_type type, const double *sums, const double *check, si
     return error <= 1e-11 * largest;
 }
 
+/* A disk that moves by a pixel gains one diameter of pixels and loses another. */
+static double drag_bytes(const sb_bench *bench, const masking *m)
+{
+    return sb_bench_counts_bytes(bench) / (double)sb_area(m->size) * 4 * m->shape.radius;
+}
+
 static sb_status time_masks(sb_bench *bench, masking m, const char *const names[2], sb_scope *scope, sb_error *err)
 {
     const sb_scan_info *info = sb_scan_describe(bench->scan);
@@ -70,19 +77,35 @@ static sb_status time_masks(sb_bench *bench, masking m, const char *const names[
     if (!(m.sums = sb_scope_alloc(scope, 2 * count, sizeof(double), "the sums", err)))
         return SB_NO_MEMORY;
     m.check = (double *)m.sums + count;
-    /* A disk that moves by a pixel gains one diameter of pixels and loses another. */
-    const double mask_bytes = sb_bench_counts_bytes(bench) / (double)sb_area(m.size);
-    const double full_bytes = mask_bytes * (double)sb_shape_mask(&m.shape, m.size, m.mask);
+    const double share = (double)sb_shape_mask(&m.shape, m.size, m.mask) / (double)sb_area(m.size);
+    const double full_bytes = share * sb_bench_counts_bytes(bench);
     SB_TRY(sb_bench_time(bench, (sb_bench_stage){names[0], sum_mask, move_mask, &m, full_bytes, 0}, err));
     m.drag = true;
     SB_TRY(sb_bench_time(
-        bench, (sb_bench_stage){names[1], sum_mask, move_mask, &m, mask_bytes * 4 * m.shape.radius, SB_DRAG_STEPS},
-        err));
+        bench, (sb_bench_stage){names[1], sum_mask, move_mask, &m, drag_bytes(bench, &m), SB_DRAG_STEPS}, err));
     m.drag = false;
     SB_TRY(move_mask(bench, &m, SB_DRAG_STEPS, err));
     SB_TRY(sum(bench, &m, m.check, err));
     sb_bench_note(bench, names[1], "equals_full_sum", json_boolean(sums_agree(info->type, m.sums, m.check, count)));
     return SB_OK;
+}
+
+static sb_status com_images(sb_bench *bench, void *state, int step, sb_error *err)
+{
+    const masking *m = state;
+    return sb_scan_com_images(bench->scan, m->mask, &bench->optics, m->sums, &(bool){false}, err);
+}
+
+static sb_status time_com(sb_bench *bench, sb_shape disk, sb_scope *scope, sb_error *err)
+{
+    const sb_scan_info *info = sb_scan_describe(bench->scan);
+    masking m = {.drag = true, .shape = disk, .size = info->detector};
+    SB_NEW_IN(m.mask, scope, sb_area(m.size), "a mask", err);
+    if (!(m.sums = sb_scope_alloc(scope, SB_COM_IMAGES * sb_area(info->scan), sizeof(float), "the images", err)))
+        return SB_NO_MEMORY;
+    return sb_bench_time(
+        bench, (sb_bench_stage){"detector_com_drag", com_images, move_mask, &m, drag_bytes(bench, &m), SB_DRAG_STEPS},
+        err);
 }
 
 static sb_status time_detectors(sb_bench *bench, sb_scope *scope, sb_error *err)
@@ -93,6 +116,7 @@ static sb_status time_detectors(sb_bench *bench, sb_scope *scope, sb_error *err)
         SB_SHAPE_DISK, {o->center_px[0], o->center_px[1]}, .radius = o->semiangle_mrad / o->detector_step_mrad};
     const sb_shape region = {SB_SHAPE_DISK, {scan[0] / 2.0, scan[1] / 2.0}, .radius = 0.15 * SB_MIN(scan[0], scan[1])};
     SB_TRY(time_masks(bench, (masking){.shape = disk}, (const char *[]){"detector_full", "detector_drag"}, scope, err));
+    SB_TRY(time_com(bench, disk, scope, err));
     return time_masks(bench, (masking){.of_region = true, .shape = region},
                       (const char *[]){"region_full", "region_drag"}, scope, err);
 }
@@ -113,6 +137,14 @@ static sb_status draw(sb_bench *bench, void *state, int step, sb_error *err)
     view.optics.lens_nm[d->term] += steps * d->step_rad / sb_rim_rad_per_nm(&view.optics, d->term);
     view.optics.rotation_deg = fmod(view.optics.rotation_deg + step * d->step_deg, 360);
     return sb_session_draw(d->session, &view, &drawn, err);
+}
+
+/* A click near a new frequency, with the widest search that a click has. */
+static sb_status pick_spot(sb_bench *bench, void *session, int step, sb_error *err)
+{
+    const double aperture_per_A = sb_aperture_per_A(&bench->optics);
+    const double near_per_A[2] = {0.4 * aperture_per_A, (0.3 + 0.01 * step) * aperture_per_A};
+    return sb_session_spot(session, &bench->optics, near_per_A, aperture_per_A, &(sb_spot){0}, err);
 }
 
 static sb_status refit_region(sb_bench *bench, void *state, int step, sb_error *err)
@@ -157,6 +189,7 @@ static sb_status time_sliders(sb_bench *bench, sb_session *session, sb_error *er
         {"session_preview_drag_3x", draw, .state = &fine, .bytes = bytes, .steps = SB_DRAG_STEPS},
         {"session_preview_first_3x", draw, .state = &jumping, .bytes = bytes},
         {"session_release_3x", draw, .state = &release, .bytes = bytes},
+        {"session_spot", pick_spot, .state = session},
         {"session_region_refit", refit_region, .bytes = bytes / 4},
     };
     json_object_set_new(bench->report, "session_plan", json_string(sb_session_plan(session)));

@@ -44,3 +44,7 @@ sb_status sb_bench_job(sb_bench *bench, sb_error *err);
 sb_status sb_bench_images(sb_bench *bench, sb_error *err);
 sb_status sb_bench_interaction(sb_bench *bench, sb_error *err);
 sb_status sb_bench_narrow(sb_bench *bench, sb_error *err);
+/* These take long, and not every scan suits them, so they run only if the plan names them. */
+sb_status sb_bench_long_jobs(sb_bench *bench, sb_error *err);
+/* The `run` of one of those. Its state is the listener's options. */
+sb_status sb_bench_live(sb_bench *bench, void *options, int step, sb_error *err);

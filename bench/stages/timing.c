@@ -1,6 +1,7 @@
 /* Timing one stage, with its memory. */
 #include <math.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/numbers.h"
 #include "base/regression.h"
@@ -50,7 +51,7 @@ sb_status sb_bench_time(sb_bench *bench, sb_bench_stage stage, sb_error *err)
     sb_host *host = &bench->context->host;
     sb_device *device = bench->device;
     const int steps = SB_MIN(stage.steps ? stage.steps : bench->plan->repeats, MOST_STEPS);
-    double times_s[1 + MOST_STEPS], total_s = 0;
+    double times_s[1 + MOST_STEPS], total_s = 0, processor_s = 0;
     host->peak_bytes = host->used_bytes;
     if (device->kind != SB_DEVICE_CPU)
         sb_gpu_take_usage(device);
@@ -59,19 +60,21 @@ sb_status sb_bench_time(sb_bench *bench, sb_bench_stage stage, sb_error *err)
         if (stage.prepare)
             SB_TRY(stage.prepare(bench, stage.state, step, err));
         SB_TRY(device->memory->wait(device, err));
+        const clock_t start_ticks = clock();
         const double start_s = sb_now_s();
         SB_TRY(stage.run(bench, stage.state, step, err));
         SB_TRY(device->memory->wait(device, err));
         times_s[step] = sb_now_s() - start_s;
         total_s += step ? times_s[step] : 0;
+        processor_s += step ? (double)(clock() - start_ticks) / CLOCKS_PER_SEC : 0;
     }
     const double median_s = sb_quantile(times_s + 1, (size_t)steps, 0.5);
     /* The nearest rank, so that of a few runs it is the slowest. */
     const double slow_s =
         sb_quantile(times_s + 1, (size_t)steps, fmin(1, (ceil(0.9 * steps) - 0.5) / fmax(steps - 1, 1)));
     json_object_set_new(json_object_get(bench->report, "stages"), stage.name,
-                        json_pack("{sfsfsfsi}", "p50_ms", 1e3 * median_s, "p90_ms", 1e3 * slow_s, "mean_ms",
-                                  1e3 * total_s / steps, "steps", steps));
+                        json_pack("{sfsfsfsfsi}", "p50_ms", 1e3 * median_s, "p90_ms", 1e3 * slow_s, "mean_ms",
+                                  1e3 * total_s / steps, "processor_ms", 1e3 * processor_s / steps, "steps", steps));
     if (stage.bytes > 0) {
         const double floor_s = stage.bytes / bench->bytes_per_s;
         sb_bench_note(bench, stage.name, "floor_ms", sb_json_number(1e3 * floor_s));

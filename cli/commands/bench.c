@@ -171,7 +171,7 @@ static sb_status run(const cli_call *call, sb_error *err)
 static const sb_option OWN[] = {
     {"out", "FILE.json", "where to save the report", 0},
     {"preset", "small|medium|standard", "the scan to simulate when no FILE is given (default medium)", 0},
-    {"only", "NAME,...", "time only the stages whose names begin so", 0},
+    {"only", "NAME,...", "time only the stages whose names begin so; job runs only if named", 0},
     {"repeats", "N", "timed runs of each stage (default 5)", 0},
     {"tolerance", "NAME=SHARE,...", "how much slower a stage may be in compare", 0},
     {"save-baseline", NULL, "also save the report in bench/baselines, named after the hardware", 0},
