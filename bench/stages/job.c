@@ -20,6 +20,13 @@ static sb_status open_scan(sb_bench *bench, sb_error *err)
     return sb_scan_open(bench->context, bench->plan->path, &bench->options, &bench->scan, err);
 }
 
+static sb_status reconstruct(sb_bench *bench, const sb_options *options, sb_result **result, sb_error *err)
+{
+    SB_TRY(sb_reconstruct(bench->scan, options, result, err));
+    bench->optics = *sb_result_optics(*result);
+    return SB_OK;
+}
+
 /* Takes the result. */
 static sb_status save(sb_bench *bench, sb_result *result, sb_error *err)
 {
@@ -32,8 +39,7 @@ static sb_status whole_job(sb_bench *bench, void *options, int step, sb_error *e
 {
     sb_result *result = NULL;
     SB_TRY(open_scan(bench, err));
-    SB_TRY(sb_reconstruct(bench->scan, options, &result, err));
-    bench->optics = *sb_result_optics(result);
+    SB_TRY(reconstruct(bench, options, &result, err));
     return save(bench, result, err);
 }
 
@@ -60,8 +66,9 @@ sb_status sb_bench_job(sb_bench *bench, sb_error *err)
     SB_TRY(sb_bench_time(bench, (sb_bench_stage){"whole_job", whole_job, close_scan, &bench->options, .bytes = bytes},
                          err));
     if (!bench->scan->counts) {
-        SB_TRY(close_scan(bench, NULL, 0, err));
-        SB_TRY(whole_job(bench, &bench->options, 0, err));
+        sb_result *result = NULL;
+        SB_TRY(reconstruct(bench, &bench->options, &result, err));
+        sb_result_destroy(result);
     }
     identify_scan(bench);
     SB_TRY(sb_bench_time(bench, (sb_bench_stage){"load_all", load, close_scan, &(bool){true}, .bytes = bytes}, err));
