@@ -92,15 +92,19 @@ bool sb_store_sums(const double *restrict sums, size_t count, sb_type type, void
     return exact;
 }
 
+/* With masks for branches, so that its loop vectorises. */
 static float from_half(uint32_t half)
 {
-    const uint32_t magnitude = half & 0x7fff, infinity = 0x7c00, least_normal = 0x400;
-    const uint32_t exponent_shift = magnitude >= infinity ? 255 - 31 : 127 - 15;
-    const uint32_t bits = (magnitude << 13) + (exponent_shift << 23);
-    float value = 0;
+    const int32_t magnitude = (int32_t)(half & 0x7fff), infinity = 0x7c00, least_normal = 0x400;
+    const uint32_t special = -(uint32_t)(magnitude >= infinity), subnormal = -(uint32_t)(magnitude < least_normal);
+    const uint32_t exponent_shift = (127 - 15) << 23;
+    const uint32_t normal = ((uint32_t)magnitude << 13) + exponent_shift + (exponent_shift & special);
+    float value = (float)magnitude * 0x1p-24F;
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    bits = (bits & subnormal) | (normal & ~subnormal) | half >> 15 << 31;
     memcpy(&value, &bits, sizeof value);
-    value = magnitude < least_normal ? (float)magnitude * 0x1p-24F : value;
-    return half >> 15 ? -value : value;
+    return value;
 }
 
 void sb_widen_halves(void *values, size_t count)

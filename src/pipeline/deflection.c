@@ -62,31 +62,35 @@ sb_status sb_scan_deflection(sb_scan *scan, const uint8_t *detector_mask, const 
 /* On a whole grid the mean and the two slopes are independent. */
 static void remove_plane(float *values, const int size[2])
 {
-    const size_t count = sb_area(size), columns = (size_t)size[1];
+    const double count = (double)sb_area(size), middle[2] = {(size[0] - 1) / 2.0, (size[1] - 1) / 2.0};
     double mean = 0, slope[2] = {0, 0};
-    for (size_t i = 0; i < count; i++) {
-        const size_t place[2] = {i / columns, i % columns};
-        mean += values[i] / (double)count;
-        for (int axis = 0; axis < 2; axis++)
-            slope[axis] += values[i] * ((double)place[axis] - (size[axis] - 1) / 2.0);
+    const float *value = values;
+    for (int row = 0; row < size[0]; row++) {
+        double sum = 0;
+        for (int column = 0; column < size[1]; column++, value++) {
+            sum += *value;
+            slope[1] += *value * (column - middle[1]);
+        }
+        mean += sum / count;
+        slope[0] += sum * (row - middle[0]);
     }
     for (int axis = 0; axis < 2; axis++)
-        slope[axis] *= size[axis] > 1 ? 12 / ((double)count * ((double)size[axis] * size[axis] - 1)) : 0;
-    for (size_t i = 0; i < count; i++) {
-        const size_t place[2] = {i / columns, i % columns};
-        values[i] -= (float)(mean + slope[0] * ((double)place[0] - (size[0] - 1) / 2.0) +
-                             slope[1] * ((double)place[1] - (size[1] - 1) / 2.0));
-    }
+        slope[axis] *= size[axis] > 1 ? 12 / (count * ((double)size[axis] * size[axis] - 1)) : 0;
+    for (int row = 0; row < size[0]; row++)
+        for (int column = 0; column < size[1]; column++)
+            *values++ -= (float)(mean + slope[0] * (row - middle[0]) + slope[1] * (column - middle[1]));
 }
 
 /* Central differences, and one-sided ones at the borders. */
 static void add_slope(const float *values, const int size[2], int axis, double step, float *sum)
 {
-    const size_t stride = axis ? 1 : (size_t)size[1], length = (size_t)size[axis];
-    for (size_t i = 0; length > 1 && i < sb_area(size); i++) {
-        const size_t place = i / stride % length, back = place > 0, on = place + 1 < length;
-        sum[i] += (float)((values[i + on * stride] - values[i - back * stride]) / ((double)(back + on) * step));
-    }
+    const ptrdiff_t stride = axis ? 1 : size[1];
+    const float scales[3] = {0, (float)(1 / step), (float)(0.5 / step)};
+    for (int row = 0; row < size[0]; row++)
+        for (int column = 0; column < size[1]; column++, values++) {
+            const int place = axis ? column : row, back = place > 0, on = place + 1 < size[axis];
+            *sum++ += (values[on * stride] - values[-back * stride]) * scales[back + on];
+        }
 }
 
 static sb_status make_images(sb_scope *scope, sb_scan *scan, const uint8_t *mask, const sb_optics *optics,
