@@ -2,13 +2,16 @@
 
 It prints milliseconds, for a small scan, a larger one, and the larger one at AVX2. C is `sideband bench run`. The
 command always starts from the file and ends with one, so its first rows show what that costs by itself. The viewer's
-times run from a setting to its painted picture. Run it with PYTHONPATH=build/python and the tests' packages.
+times run from a setting to its painted picture. Last come the sums of noisy floats, from detectors.py.
+
+Run it with PYTHONPATH=build/python and the tests' packages.
 """
 
 import argparse
 import math
-import os
+import resource
 import statistics
+import sys
 import tempfile
 import time
 import warnings
@@ -31,6 +34,7 @@ CASES = [
     Case("230 × 190 × 72²", (230, 190), 72),
     Case("230 × 190 × 72², AVX2", (230, 190), 72, options={"cpu_level": "avx2"}),
 ]
+FLOATS = Case("Noisy floats", (96, 96), kind="float")
 METHODS = ("parallax", "obf", "wdd")
 FORMATS = ("npy", "npy-float16", "tiff", "matlab", "stempy")
 READ_ROWS = 40  # of the scan, since some of the writers are slow
@@ -62,7 +66,7 @@ def flags(options: dict[str, object]) -> list[str]:
 
 def processor_s() -> float:
     """Of this process and of those that it has waited for."""
-    return time.process_time() + sum(os.times()[2:4])
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ class Trial:
         with live.listening(
             self.program,
             self.path,
-            [flag for flag in self.case.flags if not flag.startswith(("--semi", "--step"))],
+            self.case.flags,
             self.out / "live",
         ) as listener:
 
@@ -184,6 +188,9 @@ def main() -> None:
             out.mkdir()
             path = scan_for(case, given.program, Path(folder))
             measure(Trial(case, given.program, path, out, given.busy), not given.no_viewer)
+        for level in ("avx512", "avx2") if given.case is None else ():
+            script = [sys.executable, Path(__file__).with_name("detectors.py"), f"--cpu-level={level}"]
+            print(f"\n{FLOATS.name}, up to {level}: {run([*script, scan_for(FLOATS, given.program, Path(folder))])}")
 
 
 if __name__ == "__main__":

@@ -87,8 +87,8 @@ def listening(program: str, scan: Path, flags: list[str], out: Path) -> Iterator
     about = json.loads(run(program, "info", scan, "--json"))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    words = [program, "live", f"tcp://127.0.0.1:{port}", "--scan={}x{}".format(*about["scan"]), *flags]
-    words += [f"--semiangle={about['semiangle_mrad']}", f"--step={about['scan_step_A'][0]}", "-o", out, "--no-browser"]
+    words = [program, "live", f"tcp://127.0.0.1:{port}", "--scan={}x{}".format(*about["scan"]), "-o", out]
+    words += [f"--semiangle={about['semiangle_mrad']}", f"--step={about['scan_step_A'][0]}", "--no-browser", *flags]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         try:
             yield Session(program, process, port, out)

@@ -106,7 +106,8 @@ static sb_status time_images(sb_bench *bench, work *w, sb_error *err)
                              err));
         sb_bench_note(bench, IMAGES[i].name, "spectra", json_string(w->bright.kept ? "resident" : "streamed"));
     }
-    return sb_bench_time(bench, (sb_bench_stage){"image_enlarged", enlarge, .state = w}, err);
+    const double bytes = sizeof(float) * (double)ENLARGED_SIDE * ENLARGED_SIDE;
+    return sb_bench_time(bench, (sb_bench_stage){"image_enlarged", enlarge, .state = w, .bytes = bytes}, err);
 }
 
 static sb_status time_all(sb_bench *bench, work *w, sb_error *err)

@@ -48,6 +48,7 @@ def variant(report, tmp_path):
 
 def test_a_run_reports_stages_machine_and_fit(report):
     assert {"whole_job", "load_all", "image_complex_3x", "region_drag", "session_release_3x"} <= set(report["stages"])
+    assert {"detector_com_drag", "image_enlarged"} <= set(report["stages"])
     assert "narrow_int8" not in report["stages"]
     assert all(0 < stage["p50_ms"] <= stage["p90_ms"] for stage in report["stages"].values())
     assert all(stage["host_peak_GiB"] >= stage["host_steady_GiB"] > 0 for stage in report["stages"].values())
@@ -60,6 +61,15 @@ def test_a_run_reports_stages_machine_and_fit(report):
     assert report["optics"]["aberrations"]["C10_nm"] == pytest.approx(-5, abs=0.2)
     assert report["machine"]["processor"] and {"commit", "local_edits"} <= set(report)
     assert "Other processes" in report["warnings"][0]
+
+
+@pytest.mark.plain_build
+def test_long_jobs_run_when_they_are_named(sideband, tmp_path):
+    scan, out = tmp_path / "scan_master.h5", tmp_path / "report.json"
+    sideband("simulate", scan, "--scan", "16x20", "--detector", "24x24")
+    sideband("bench", "run", scan, "--only", "job,session_spot", "--repeats", 1, "--out", out)
+    names = {"job_depths", "job_series", "job_multislice", "job_live", "session_spot"}
+    assert set(json.loads(out.read_text())["stages"]) == names
 
 
 @pytest.mark.parametrize(
