@@ -8,14 +8,12 @@ Run it with PYTHONPATH=build/python and the tests' packages.
 """
 
 import argparse
-import math
 import resource
 import statistics
 import sys
 import tempfile
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -117,8 +115,7 @@ class Trial:
                 with listener.replay(self.path, 0):
                     list(listener.polls_until_finished(1))
 
-            times["live"] = math.nan if self.by_processor else self.ms(stream)
-        return times
+            return times if self.by_processor else times | {"live": self.ms(stream)}
 
     def in_python(self) -> Times:
         saving = {"output": self.out / "python", "overwrite": True}
@@ -151,21 +148,19 @@ class Trial:
         """Through the command and Python."""
         (folder := self.out / name).mkdir()
         path, words, _ = readers.FORMATS[name](folder, counts)
-        with self.open(path, **({"scan": words[1]} if words else {})) as scan:
-            python_ms = self.ms(lambda _: scan.load())
+        python_ms = self.ms(lambda _: self.open(path, **({"scan": words[1]} if words else {})).load().close())
         return [self.command_ms("image", path, *words, "--mean", to="image.npy"), python_ms]
 
 
-def cell(ms: float) -> str:
-    return "" if math.isnan(ms) else figure(ms)
+def cell(ms: float | None) -> str:
+    return "" if ms is None else figure(ms)
 
 
 def measure(trial: Trial, viewer: bool) -> None:
     for copy in trial.copies:
         run([trial.program, "convert", trial.path, copy])
     columns = [trial.in_c(), trial.by_command(), trial.in_python(), trial.in_viewer() if viewer else {}]
-    times = [defaultdict(lambda: math.nan, column) for column in columns]
-    rows = [[title, *(cell(column[row]) for column in times)] for row, (title, _) in ROWS.items()]
+    rows = [[title, *(cell(column.get(row)) for column in columns)] for row, (title, _) in ROWS.items()]
     run([trial.program, "convert", trial.path, trial.out / "counts.npy"])
     counts = np.load(trial.out / "counts.npy", mmap_mode="r")[:READ_ROWS]
     for name in FORMATS:
