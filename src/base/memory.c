@@ -15,12 +15,12 @@ typedef struct {
     void *older; /* in its scope, or among the spares */
 } header;
 
-/* Big blocks are mapped: they come zeroed, can use huge pages, and go straight back to the system. AddressSanitizer
- * guards only malloc's memory. */
+/* Big blocks are mapped: they come zeroed, can use huge pages, and go straight back to the system, whereas malloc keeps
+ * what is freed, beyond the limit. AddressSanitizer guards only malloc's memory. */
 #ifdef __SANITIZE_ADDRESS__
 static const size_t MAPPED_BYTES = SIZE_MAX;
 #else
-static const size_t MAPPED_BYTES = (size_t)1 << 20;
+static const size_t MAPPED_BYTES = (size_t)1 << 18;
 #endif
 
 static void lock_spares(sb_host *host)
