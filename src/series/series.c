@@ -8,6 +8,7 @@
 #include "device/cpu/fourier.h"
 #include "methods/direct/branch.h"
 #include "optics/optics.h"
+#include "pipeline/budget.h"
 #include "pipeline/reconstruct.h"
 #include "pipeline/settings.h"
 #include "result/result.h"
@@ -17,6 +18,8 @@ enum { MOST_ROUNDS = 5 };
 /* An image's rim, in wavelengths over the semiangle, and at most as a share of its side. With a narrower one, the
  * edges of two scans match each other, and pass for a defect that tells the lattice vector. */
 static const double RIM_PROBES = 4, MOST_RIM_SHARE = 0.2;
+/* The witnesses and the ranking of frequencies, which last as long as the series. */
+static const double HELD_POSITION_BYTES = 32;
 
 static void lap(sb_series *s, double *stage_s)
 {
@@ -58,8 +61,9 @@ static sb_status prepare(sb_series *s, sb_error *err)
         a->grid.rim_A = fmin(a->grid.rim_A, MOST_RIM_SHARE * scan[axis] * optics->scan_step_A[axis]);
     }
     const size_t pixels = sb_area(a->grid.size);
-    SB_TRY(
-        sb_context_require(s->list.context, sb_align_bytes(a->grid.size) + 2.0 * (double)pixels * sizeof(float), err));
+    const double held_bytes = 2.0 * (double)pixels * sizeof(float) + HELD_POSITION_BYTES * (double)sb_area(scan);
+    SB_TRY(sb_series_budget(s->list.open.scan, options, held_bytes, err));
+    SB_TRY(sb_context_require(s->list.context, held_bytes + sb_align_bytes(a->grid.size), err));
     SB_NEW_IN(a->scans, &s->scope, s->list.count, "the series", err);
     SB_NEW_IN(s->mean, &s->scope, pixels, "the series", err);
     SB_NEW_IN(s->half, &s->scope, pixels, "the series", err);
@@ -223,7 +227,7 @@ static sb_status run(sb_series *s, const sb_series_input *inputs, size_t count, 
                        readable ? list->scans[0].failure
                                 : "found no scan; name scans' files, or a folder that holds them");
     SB_TRY(sb_scan_list_open(list, readable, err));
-    SB_TRY(sb_check_job(&list->open, err));
+    SB_TRY(sb_check_microscope(list->open.scan, &list->open.optics, err));
     SB_TRY(prepare(s, err));
     SB_TRY(solve(s, err));
     sb_scope scope = {.host = s->scope.host};

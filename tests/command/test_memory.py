@@ -10,6 +10,9 @@ import pytest
 import tifffile
 
 pytestmark = pytest.mark.plain_build
+needs_peak = pytest.mark.skipif(
+    not os.path.exists("/proc/self/status"), reason="needs Linux's record of a process's peak"
+)
 
 COMMANDS = {
     "info": ["info", "scan_master.h5"],
@@ -44,13 +47,32 @@ def peak_mib(sideband, folder, *words):
     return peak_kib / 1024
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux's record of a process's peak")
+@needs_peak
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_limit_that_a_refusal_names_is_kept(sideband, folder, name):
     before = set(folder.iterdir())
     least = least_mib(sideband, folder, *COMMANDS[name])
     assert set(folder.iterdir()) == before
     assert peak_mib(sideband, folder, *COMMANDS[name], "--memory", f"{least}M") <= least
+
+
+@needs_peak
+def test_the_search_of_an_empty_scan_keeps_to_the_least_limit(sideband, tmp_path):
+    """Finding no signal, the fit looks again on unbinned pixels, which would take several times its usual room."""
+    sideband("simulate", "s_master.h5", "--scan", 40, "--detector", 128, "--specimen=vacuum", "--tile=8", cwd=tmp_path)
+    words = ["reconstruct", "s_master.h5", "--device=cpu", "--threads=8", "-o", "out"]
+    least = least_mib(sideband, tmp_path, *words)
+    assert peak_mib(sideband, tmp_path, *words, "--memory", f"{least}M") <= least
+
+
+@pytest.mark.parametrize("command", ["reconstruct", "series"])
+def test_the_least_limit_serves_every_scan_of_several(sideband, tmp_path, command):
+    scans = [f"s{seed}_master.h5" for seed in (1, 2)]
+    for seed, scan in enumerate(scans):
+        sideband("simulate", scan, "--scan", 40, "--noise-seed", seed, cwd=tmp_path)
+    given = ["--device=cpu", "--threads=2", "-o", "out"]
+    least = least_mib(sideband, tmp_path, command, *(scans if command == "series" else scans[:1]), *given)
+    sideband(command, *scans, *given, "--memory", f"{least}M", cwd=tmp_path)
 
 
 def test_the_viewer_refuses_before_it_serves(sideband, folder):
@@ -67,7 +89,7 @@ def test_the_least_memory_gives_the_same_result(sideband, folder):
     np.testing.assert_array_equal(*(tifffile.imread(folder / name / "phase.tif") for name in ("tight", "roomy")))
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux's record of a process's peak")
+@needs_peak
 def test_the_limit_named_for_a_large_detector_is_near_the_peak(sideband, tmp_path):
     """Its survey does not fit under the limit that is refused, and its scan has few frequencies to fit."""
     sideband("simulate", "s_master.h5", "--scan", 16, "--dtype", "uint8", cwd=tmp_path)
@@ -77,4 +99,4 @@ def test_the_limit_named_for_a_large_detector_is_near_the_peak(sideband, tmp_pat
     words += ["-o", "out"]
     least = least_mib(sideband, tmp_path, *words)
     assert peak_mib(sideband, tmp_path, *words, "--memory", f"{least}M") <= least
-    assert least < 2 * peak_mib(sideband, tmp_path, *words, "--overwrite")
+    assert least < 1.3 * peak_mib(sideband, tmp_path, *words, "--overwrite")

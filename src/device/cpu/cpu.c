@@ -95,6 +95,11 @@ void *sb_cpu_scratch(sb_device *device, size_t bytes, sb_error *err)
     return scratch->handle;
 }
 
+void sb_cpu_free_scratch(sb_device *device)
+{
+    release(device, &((cpu *)device->state)->scratch);
+}
+
 void **sb_cpu_fft_tables(sb_device *device, int length)
 {
     fft_tables *kept = ((cpu *)device->state)->kept;

@@ -11,6 +11,7 @@ sb_status sb_cpu_open(sb_host *host, sb_cpu_level highest, sb_device **device, s
 /* Memory for one step's temporaries, aligned to 64 bytes and with any contents. It is kept between steps, because
  * fresh pages are slow, and lasts until the next request. NULL if there is no room. */
 void *sb_cpu_scratch(sb_device *device, size_t bytes, sb_error *err);
+void sb_cpu_free_scratch(sb_device *device);
 /* Where the FFT's tables for this length are kept: NULL at first, then one sb_alloc() block. Those of the last few
  * lengths stay. */
 void **sb_cpu_fft_tables(sb_device *device, int length);

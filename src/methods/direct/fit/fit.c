@@ -223,17 +223,23 @@ typedef struct {
     unsigned searches;
 } course;
 
+/* Short of memory, it starts again with half of its frequencies. */
 static sb_status attempt(const course *c, sb_fit *fit, sb_error *err)
 {
-    sb_attempt a = {.searches = c->searches, .request = c->request, .geometry = &c->geometry, .out = fit};
-    *fit = (sb_fit){.band = {c->plan.band[0], c->plan.band[1]}};
-    apply_holds(&a);
-    const sb_status status = run_stages(c->bright, &c->ranking, &c->plan, &a, err);
-    sb_free(a.all.scores);
-    sb_binned_release(&a.binned);
-    sb_binned_release(&a.strongest);
-    sb_sampling_release(&a.sampling);
-    return status;
+    for (sb_sampling_plan plan = c->plan;;) {
+        sb_attempt a = {.searches = c->searches, .request = c->request, .geometry = &c->geometry, .out = fit};
+        *fit = (sb_fit){.band = {plan.band[0], plan.band[1]}};
+        apply_holds(&a);
+        const sb_status status = run_stages(c->bright, &c->ranking, &plan, &a, err);
+        const size_t fewer = a.sampling.samples.count / 2;
+        plan.most_terms = fewer * a.sampling.scans * sb_round_up(c->bright->count, SB_SAMPLE_ALIGNMENT);
+        sb_free(a.all.scores);
+        sb_binned_release(&a.binned);
+        sb_binned_release(&a.strongest);
+        sb_sampling_release(&a.sampling);
+        if (status != SB_NO_MEMORY || fewer < AMPLE_IN_BAND)
+            return status;
+    }
 }
 
 static size_t first_terms(const int scan[2], size_t pixels)
@@ -245,7 +251,7 @@ static size_t first_terms(const int scan[2], size_t pixels)
 size_t sb_fit_bytes(const int scan[2], size_t pixels)
 {
     const size_t all_terms = sb_area(scan) / 2 * (pixels + SB_SAMPLE_ALIGNMENT); /* a small scan has few frequencies */
-    return SB_MIN(first_terms(scan, pixels), all_terms) * 2 * sizeof(float) / 2 * 3;
+    return SB_MIN(first_terms(scan, pixels), all_terms) * 2 * sizeof(float);
 }
 
 /* A coarse scan may not reach the usual band. */
@@ -280,9 +286,9 @@ static sb_sampling_plan first_plan(const course *c)
         sb_may_scatter_strongly(modulation_of(bright, ranking, low)) ? MOST_MISSED_SHARE_IF_STRONG : MOST_MISSED_SHARE;
     const bool misses = sb_ranked_signal(ranking, usual) < (1 - most_missed) * sb_ranked_signal(ranking, wide);
     const bool widen = misses || sb_list_band(scan, ranking->step, usual, NULL) < AMPLE_IN_BAND;
+    const size_t terms = first_terms(scan, bright->count);
     return (sb_sampling_plan){.band = {low, widen ? WIDE_BAND_HIGH : SB_BAND_HIGH},
-                              .most_terms =
-                                  SB_MIN((set ? 2 : 1) * first_terms(scan, bright->count), room_terms(bright->device)),
+                              .most_terms = set ? SB_MIN(2 * terms, room_terms(bright->device)) : terms,
                               .set = set};
 }
 
@@ -352,7 +358,9 @@ static sb_status try_unbinned(course *c, sb_fit *fit, sb_error *err)
     sb_fit unbinned;
     SB_TRY(rank(c, 1, err));
     c->searches = SB_SEARCH_USUAL | SB_SEARCH_UNBINNED;
-    SB_TRY(attempt(c, &unbinned, err));
+    const sb_status status = attempt(c, &unbinned, err);
+    if (status != SB_OK) /* its maps can outgrow a limit that suits all else */
+        return status == SB_NO_MEMORY ? SB_OK : status;
     if (unbinned.signal_sigmas > fit->signal_sigmas)
         *fit = unbinned;
     c->searches = SB_SEARCH_ALL;

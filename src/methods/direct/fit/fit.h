@@ -66,7 +66,7 @@ bool sb_can_fit(const sb_optics *microscope, const int scan[2]);
 sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, sb_fit *fit, sb_error *err);
 /* Whether a held lens term differs between the branches. */
 bool sb_holds_tell_branch(const sb_optics *given);
-/* The room in which the fit's first attempt, on so many pixels, is the same as with any more. */
+/* The most that the samples of the fit's first attempt take, on so many pixels. */
 size_t sb_fit_bytes(const int scan[2], size_t pixels);
 
 /* problems.c: for optics that were given, and a fit that started from them. Widens the fit's total error bars by the
