@@ -90,3 +90,13 @@ void on_every_device(void (*test)(sb_device *device))
     }
     try_on_gpus((sb_gpu_request){0}, test);
 }
+
+sb_buffer buffer_of(sb_device *device, const void *values, size_t bytes)
+{
+    sb_error err;
+    sb_buffer buffer;
+    assert_ok(device->memory->allocate(device, bytes, "a test", &buffer, &err));
+    if (values)
+        assert_ok(device->memory->upload(device, &buffer, 0, values, bytes, &err));
+    return buffer;
+}

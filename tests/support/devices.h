@@ -23,3 +23,5 @@ void on_every_device(void (*test)(sb_device *device));
 void on_every_gpu(sb_gpu_request request, void (*test)(sb_device *device));
 /* The same for the one kind that the request names. */
 void on_gpu(sb_gpu_request request, void (*test)(sb_device *device));
+/* Zeroed, if there are no values. */
+sb_buffer buffer_of(sb_device *device, const void *values, size_t bytes);

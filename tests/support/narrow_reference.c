@@ -45,14 +45,6 @@ static double *doubles_of(const sb_narrow_matrix *m)
     return values;
 }
 
-float *random_floats(size_t count, double low, double high, uint64_t *seed)
-{
-    float *values = malloc(SB_MAX(count, 1) * sizeof *values);
-    for (size_t i = 0; i < count; i++)
-        values[i] = (float)(low + (high - low) * sb_random_unit(seed));
-    return values;
-}
-
 sb_narrow_matrix random_matrix(int format, size_t rows, size_t columns, const size_t block[2], uint64_t *seed)
 {
     sb_narrow_matrix m = {.format = format, .rows = rows, .columns = columns, .block = {block[0], block[1]}};

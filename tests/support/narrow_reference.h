@@ -1,6 +1,7 @@
 /* Narrow matrices and their products in plain doubles. */
 #pragma once
 #include "support/devices.h"
+#include "support/reference.h"
 
 enum { F32 = SB_NARROW_FLOAT32, F16, E4M3, E5M2, I8, I4 };
 static const int BITS[] = {32, 16, 8, 8, 8, 4}, LARGEST_CODE[] = {0, 0x7bff, 0x7e, 0x7b, 127, 7};
@@ -10,7 +11,6 @@ static const size_t BLOCKS[][2] = {{0, 0}, {1, 0}, {1, 128}, {5, 32}, {3, 7}, {0
 double value_of(int format, unsigned code);
 unsigned code_at(const sb_narrow_matrix *m, size_t row, size_t column);
 size_t block_at(const sb_narrow_matrix *m, size_t row, size_t column);
-float *random_floats(size_t count, double low, double high, uint64_t *seed);
 /* Any finite codes. Arrays have their exact sizes, so that a sanitizer sees a read past them. */
 sb_narrow_matrix random_matrix(int format, size_t rows, size_t columns, const size_t block[2], uint64_t *seed);
 void free_matrix(sb_narrow_matrix *m);

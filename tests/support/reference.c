@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/random.h"
+
 /* Splits the sum by the least prime factor of n. `roots` is read with the same stride as `in`; `parts` is work space.
  */
 static void dft(const double complex *in, const double complex *roots, size_t stride, int n, double complex *parts,
@@ -134,4 +136,12 @@ double relative_error(const float *image, const float *wanted, size_t count)
         squares += pow(wanted[i] - mean, 2);
     }
     return sqrt(errors / squares);
+}
+
+float *random_floats(size_t count, double low, double high, uint64_t *seed)
+{
+    float *values = malloc((count ? count : 1) * sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)(low + (high - low) * sb_random_unit(seed));
+    return values;
 }

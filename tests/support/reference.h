@@ -19,3 +19,5 @@ double complex reference_gamma(const sb_optics *optics, double complex q, double
 double reference_probe_error_rad(const sb_optics *a, const sb_optics *b);
 /* The rms difference of an image from another, as a share of the other's deviation. */
 double relative_error(const float *image, const float *wanted, size_t count);
+/* Evenly spread. The caller frees them. */
+float *random_floats(size_t count, double low, double high, uint64_t *seed);

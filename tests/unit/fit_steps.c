@@ -46,16 +46,6 @@ static sb_status pick(void *user, const sb_spectra *spectra, size_t first, sb_er
     return p->device->fit->power(p->device, spectra, &p->samples.frequencies, COUNT, &p->power, err);
 }
 
-static sb_buffer buffer_of(sb_device *device, const void *values, size_t bytes)
-{
-    sb_error err;
-    sb_buffer buffer;
-    assert_ok(device->memory->allocate(device, bytes, "a test", &buffer, &err));
-    if (values)
-        assert_ok(device->memory->upload(device, &buffer, 0, values, bytes, &err));
-    return buffer;
-}
-
 /* What the slopes predict for a small change of the optics, beside what the reference does. */
 static void check_slopes(const random_scan *s, const sb_score *score, sb_frequency at, int change)
 {

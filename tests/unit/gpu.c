@@ -33,7 +33,7 @@ static void check_transfers(sb_device *device)
     sb_error err;
     sb_staging_buffer transfer;
     uint64_t seed = 1;
-    assert_ok(sb_staging_create(device, WORDS * sizeof(uint32_t), "a transfer buffer", &transfer, &err));
+    assert_ok(sb_staging_create(device, WORDS * sizeof(uint32_t), "a staging buffer", &transfer, &err));
     assert_int_equal(fold_on_device(device, &transfer.on_device), 0);
     for (int round = 0; round < 3; round++) {
         uint32_t *words = transfer.pinned.host, expected = 0;
@@ -51,8 +51,7 @@ static void kernels_read_what_a_transfer_sent(void **state)
     on_every_gpu((sb_gpu_request){0}, check_transfers);
 }
 
-/* Many times what the bounce buffer holds, in lengths on both sides of its size, from an array that is reused at once.
- */
+/* Many times what the bounce buffer holds, in lengths on both sides of its size, from an array reused at once. */
 static void check_copies(sb_device *device)
 {
     enum { WORDS = 3 << 20 };

@@ -212,7 +212,7 @@ static void expect_spectra(sb_device *device, const sb_store *store, const store
     device->memory->release(device, &spectra.planes);
 }
 
-/* The counts rise along the scan, so that every estimate of a slab or a transfer buffer falls short. */
+/* The counts rise along the scan, so that every estimate of a slab or a staging buffer falls short. */
 static void check_slabs(sb_device *device)
 {
     static uint16_t values[RISING_POSITIONS][RISING_PIXELS];

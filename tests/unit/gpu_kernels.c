@@ -26,15 +26,6 @@ static const sb_probe PROBE = {.to_scan = {{0.4F, 0.1F}, {-0.1F, 0.4F}},
 
 typedef float answers[ANSWERS][MOST];
 
-static sb_buffer buffer_of(sb_device *device, const void *contents, size_t bytes)
-{
-    sb_error err;
-    sb_buffer buffer;
-    assert_ok(device->memory->allocate(device, bytes, "a test", &buffer, &err));
-    assert_ok(device->memory->upload(device, &buffer, 0, contents ? contents : "", contents ? bytes : 0, &err));
-    return buffer;
-}
-
 static void take(sb_device *device, sb_buffer *buffer, float *out)
 {
     sb_error err;

@@ -21,14 +21,6 @@ typedef struct {
     sb_placed_pattern placements[MOST_PLACEMENTS];
 } problem;
 
-static float *random_floats(size_t count, double low, double high, uint64_t *seed)
-{
-    float *values = malloc(count * sizeof *values);
-    for (size_t i = 0; i < count; i++)
-        values[i] = (float)(low + (high - low) * sb_random_unit(seed));
-    return values;
-}
-
 static float *random_phasors(size_t count, size_t plane, double size, uint64_t *seed)
 {
     float *values = malloc(2 * count * plane * sizeof *values);
@@ -81,7 +73,6 @@ static double complex pair_at(const float *planes, size_t index, size_t plane, s
     return planes[2 * index * plane + at] + I * planes[(2 * index + 1) * plane + at];
 }
 
-/* Splits off the least factor each time. `roots` has those of the whole length, of which this is one in `stride`. */
 /* Unitary, and it transposes. */
 static void transform(double complex *wave, size_t side, int sign)
 {
@@ -183,14 +174,9 @@ static void solve(answer *a, int ways)
     free(unused);
 }
 
-static sb_buffer buffer_of(sb_device *device, const float *values, size_t count)
+static sb_buffer float_buffer(sb_device *device, const float *values, size_t count)
 {
-    sb_error err;
-    sb_buffer buffer;
-    assert_ok(device->memory->allocate(device, count * sizeof *values, "a test", &buffer, &err));
-    if (values)
-        assert_ok(device->memory->upload(device, &buffer, 0, values, buffer.bytes, &err));
-    return buffer;
+    return buffer_of(device, values, count * sizeof *values);
 }
 
 static float *floats_of(sb_device *device, const sb_buffer *buffer, size_t count)
@@ -251,14 +237,14 @@ static void check_slopes(sb_device *device)
     const problem *p = &current.problem;
     const size_t object_floats = 2 * p->plane * p->shape.slices, probe_floats = 2 * p->cells * p->shape.modes;
     sb_error err;
-    sb_buffer patterns = buffer_of(device, p->patterns, p->count * p->cells);
+    sb_buffer patterns = float_buffer(device, p->patterns, p->count * p->cells);
     sb_multislice_model model = {.shape = p->shape,
-                                 .transmission = buffer_of(device, p->transmission, object_floats),
-                                 .slopes = buffer_of(device, NULL, object_floats + p->plane),
-                                 .probe = buffer_of(device, p->probe, probe_floats),
-                                 .probe_slopes = buffer_of(device, NULL, probe_floats),
-                                 .propagator = buffer_of(device, p->propagator, 2 * p->cells),
-                                 .cells = buffer_of(device, p->weights, 3 * p->cells)};
+                                 .transmission = float_buffer(device, p->transmission, object_floats),
+                                 .slopes = float_buffer(device, NULL, object_floats + p->plane),
+                                 .probe = float_buffer(device, p->probe, probe_floats),
+                                 .probe_slopes = float_buffer(device, NULL, probe_floats),
+                                 .propagator = float_buffer(device, p->propagator, 2 * p->cells),
+                                 .cells = float_buffer(device, p->weights, 3 * p->cells)};
     for (sb_wanted wanted = SB_FIND_ERROR; wanted <= SB_FIND_GAPS; wanted++) {
         sb_pattern_fit fits[MOST_PLACEMENTS];
         const sb_batch batch = {
@@ -319,11 +305,11 @@ static void check_update(sb_device *device)
     for (size_t i = 0; i < FLOATS; i++)
         slopes[i] -= 0.7F;
     sb_multislice_model model = {.shape = {.slices = SLICES, .height = 19, .width = 32},
-                                 .object = buffer_of(device, object, FLOATS),
-                                 .velocity = buffer_of(device, velocity, FLOATS),
-                                 .transmission = buffer_of(device, NULL, FLOATS),
-                                 .slopes = buffer_of(device, slopes, FLOATS + PLANE),
-                                 .usual_illumination = buffer_of(device, usual, PLANE)};
+                                 .object = float_buffer(device, object, FLOATS),
+                                 .velocity = float_buffer(device, velocity, FLOATS),
+                                 .transmission = float_buffer(device, NULL, FLOATS),
+                                 .slopes = float_buffer(device, slopes, FLOATS + PLANE),
+                                 .usual_illumination = float_buffer(device, usual, PLANE)};
     assert_ok(device->multislice->update(device, &model, &rule, &err));
     float *moved = floats_of(device, &model.object, FLOATS), *t = floats_of(device, &model.transmission, FLOATS);
     float *left = floats_of(device, &model.slopes, FLOATS + PLANE), *speed = floats_of(device, &model.velocity, FLOATS);
@@ -362,7 +348,8 @@ static void check_binning(sb_device *device)
     double wanted[3][SIDE][SIDE] = {0};
     for (int i = 0; i < 2 * BOX; i++)
         wanted[1 + i / BOX][2 + i % BOX / COLUMNS / 3][9 + i % COLUMNS / 3] += 0.5 * (pixels[i] - 2.0 / 9);
-    sb_buffer boxes = buffer_of(device, pixels, 2 * (size_t)BOX), patterns = buffer_of(device, NULL, 3 * (size_t)CELLS);
+    sb_buffer boxes = float_buffer(device, pixels, 2 * (size_t)BOX),
+              patterns = float_buffer(device, NULL, 3 * (size_t)CELLS);
     assert_ok(device->multislice->prepare(device, &boxes, &binning, 2, 1, &patterns, &err));
     float *got = floats_of(device, &patterns, 3 * (size_t)CELLS);
     for (int i = 0; i < 3 * CELLS; i++)
