@@ -14,7 +14,7 @@
 #include "pipeline/budget.h"
 #include "pipeline/settings.h"
 
-enum { MOST_UPSAMPLE = 8, MOST_PIXEL_SHARE = 1024 };
+enum { MOST_PIXEL_SHARE = 1024 };
 
 struct sb_session {
     sb_scan *scan;
@@ -275,8 +275,8 @@ static sb_status check_view(const sb_view *view, sb_error *err)
         most = fmax(most, fmax(fabs(o->lens_nm[term]), fabs(o->lens_deg[term])));
     if (most > 1e12)
         return sb_fail(err, SB_BAD_OPTION, "the optics hold a value of %g; give lens terms and depth in nm", most);
-    if (view->upsample < 0 || view->upsample > MOST_UPSAMPLE)
-        return sb_fail(err, SB_BAD_OPTION, "give an upsampling from 1 to %d, or 0 for auto", MOST_UPSAMPLE);
+    if (view->upsample < 0 || view->upsample > SB_MOST_UPSAMPLE)
+        return sb_fail(err, SB_BAD_OPTION, "give an upsampling from 1 to %d, or 0 for auto", SB_MOST_UPSAMPLE);
     if (view->pixel_share < 0 || view->pixel_share > MOST_PIXEL_SHARE)
         return sb_fail(err, SB_BAD_OPTION, "give a pixel share from 1 to %d", MOST_PIXEL_SHARE);
     if (!sb_method_is_direct(view->method))
@@ -334,7 +334,7 @@ sb_status sb_session_spot(sb_session *session, const sb_optics *optics, const do
                           sb_spot *spot, sb_error *err)
 {
     const double most_per_A = 4 * sb_aperture_per_A(&session->optics) +
-                              MOST_UPSAMPLE / fmin(session->optics.scan_step_A[0], session->optics.scan_step_A[1]);
+                              SB_MOST_UPSAMPLE / fmin(session->optics.scan_step_A[0], session->optics.scan_step_A[1]);
     SB_TRY(check_view(&(sb_view){.optics = *optics}, err));
     if (!(hypot(near_per_A[0], near_per_A[1]) < most_per_A && within_per_A >= 0))
         return sb_fail(err, SB_BAD_OPTION,

@@ -47,8 +47,8 @@ static sb_status time_both(sb_scope *scope, sb_device *const devices[2], size_t 
     return SB_OK;
 }
 
-sb_status sb_narrow_race(sb_device *cpu, sb_device *rival, size_t rows, bool resident, double *weight_count,
-                         sb_error *err)
+/* Times ever larger products on both devices, copies included, until the rival wins. */
+static sb_status race(sb_device *cpu, sb_device *rival, size_t rows, bool resident, double *weight_count, sb_error *err)
 {
     sb_device *const devices[2] = {cpu, rival};
     double times_s[2] = {0, 0}, found = INFINITY;
@@ -78,7 +78,7 @@ sb_status sb_narrow_crossover(sb_context *context, size_t rows, bool resident, d
     const int step = SB_MIN(last, (int)lround(log2((double)SB_MAX(rows, 1)) / 2));
     double *known = &context->narrow_crossovers[resident][step];
     if (*known == 0)
-        SB_TRY(sb_narrow_race(context->cpu, device, (size_t)1 << 2 * step, resident, known, err));
+        SB_TRY(race(context->cpu, device, (size_t)1 << 2 * step, resident, known, err));
     *weight_count = *known;
     return SB_OK;
 }

@@ -25,9 +25,6 @@ void sb_narrow_release(sb_device *device, sb_operand *kept);
 sb_status sb_narrow_multiply_on(sb_device *device, const sb_narrow_matrix *a, const sb_narrow_matrix *b,
                                 const sb_operand *kept, const sb_narrow_extras *extras, float *out, sb_error *err);
 
-/* Times ever larger e4m3fn products on both devices, copies included, until `rival` wins: see sb_narrow_crossover(). */
-sb_status sb_narrow_race(sb_device *cpu, sb_device *rival, size_t rows, bool resident, double *weight_count,
-                         sb_error *err);
 /* The device that the context's option gives a product. */
 sb_status sb_narrow_device(sb_context *context, size_t rows, double weight_count, bool resident, sb_device **device,
                            sb_error *err);

@@ -10,6 +10,7 @@
 
 #include "base/numbers.h"
 #include "optics/calibration.h"
+#include "optics/optics.h"
 
 #define DEVICES "auto|cpu|cuda|opencl"
 #define LEVELS "baseline|avx2|avx512"
@@ -80,8 +81,8 @@ static sb_status parse_upsample(void *field, const char *text, sb_error *err)
 {
     if (strcasecmp(text, "auto") == 0)
         *(int *)field = 0;
-    else if (sb_parse_whole(text, 1, 8, field, err) != SB_OK)
-        return sb_fail(err, SB_BAD_OPTION, "give auto, or a whole number from 1 to 8");
+    else if (sb_parse_whole(text, 1, SB_MOST_UPSAMPLE, field, err) != SB_OK)
+        return sb_fail(err, SB_BAD_OPTION, "give auto, or a whole number from 1 to %d", SB_MOST_UPSAMPLE);
     return SB_OK;
 }
 

@@ -73,7 +73,7 @@ sb_status sb_align(sb_alignment *alignment, float *mean, float *half, sb_error *
         .count = alignment->images->count,
         .pixels = alignment->images->pixels,
         .correlator = {.cpu = alignment->cpu, .grid = &alignment->grid, .aperture_per_A = alignment->aperture_per_A}};
-    alignment->closure_A = alignment->worst_closure_A = NAN;
+    alignment->closure_A = NAN;
     for (sb_aligned_scan *scan = alignment->scans; scan < alignment->scans + a.count; scan++) {
         scan->signal = scan->signal_sigma = NAN;
         for (int axis = 0; axis < 2; axis++)

@@ -26,6 +26,11 @@ typedef struct {
     double noise;                /* the power of the rest, over the reference's */
 } sb_aligned_scan;
 
+static inline bool sb_has_place(const sb_aligned_scan *scan)
+{
+    return scan->state != SB_SCAN_UNREADABLE && scan->state != SB_SCAN_UNMATCHED;
+}
+
 typedef struct {
     /* Given. */
     sb_device *cpu;
@@ -41,7 +46,6 @@ typedef struct {
     bool near_rival;  /* and the drift is so fast that another vector is about as likely */
     bool turned;      /* the scans run in different directions, and so show their drift themselves */
     double closure_A; /* the rms by which the shifts within triples of scans fail to add up; NaN if none was measured */
-    double worst_closure_A;
 } sb_alignment;
 
 /* Fills the mean of the scans that are used, and the share of it that every second one gives. Replaces each image with

@@ -15,8 +15,7 @@ enum { RINGS = 48, RING_SAMPLES = 512, LEAST_LATTICE_PEAKS = 5 };
 static const double LOWEST_Q = 0.1, HIGHEST_Q = 1.3;
 /* A frequency with so many times its ring's median power is a reflection. */
 static const double REFLECTION_RATIO = 3;
-/* Weak reflections, and the streaks that an image's edges draw from strong ones, show in the mean of nine frequencies.
- */
+/* Weak reflections, and the streaks that edges draw from strong ones, show in the mean of nine frequencies. */
 static const double STREAK_RATIO = 1.5;
 /* Peaks below this share of the highest are not considered. Distortions may cost the true one the second share. */
 static const double LEAST_PEAK_SHARE = 0.45, FAIR_PEAK_SHARE = 0.85;

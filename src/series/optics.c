@@ -5,8 +5,7 @@
 #include "optics/optics.h"
 #include "series/series.h"
 
-/* In radians at the aperture's rim: a change of focus that could bias the joint fit, and one that changes the contrast.
- */
+/* In radians at the rim: a change of focus that could bias the joint fit, and one that changes the contrast. */
 static const double REFIT_RAD = 0.4, REFOCUSED_RAD = 1;
 
 static bool is_in_use(const sb_series *s, size_t index)

@@ -108,7 +108,7 @@ void sb_series_record(const sb_series *s, sb_job *job, sb_result *result)
     json_int_t used = 0;
     for (size_t index = 0; index < s->list.count; index++) {
         const sb_aligned_scan *scan = &a->scans[index];
-        const bool placed = a->aligned && scan->state != SB_SCAN_UNREADABLE && scan->state != SB_SCAN_UNMATCHED;
+        const bool placed = a->aligned && sb_has_place(scan);
         double sigma_A[2];
         for (int axis = 0; axis < 2; axis++) {
             sigma_A[axis] = scan == first ? 0 : hypot(scan->sigma_A[axis], first->sigma_A[axis]);

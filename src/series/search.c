@@ -201,7 +201,6 @@ sb_status sb_check_closure(sb_aligner *a, sb_error *err)
         squares += miss_A * miss_A;
         count++;
         a->job->closure_A = sqrt(squares / count);
-        a->job->worst_closure_A = fmax(a->job->worst_closure_A, miss_A);
     }
     return SB_OK;
 }

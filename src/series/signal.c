@@ -13,11 +13,6 @@ static const double LEAST_SIGNAL = 0.7, LEAST_REFOCUSED_SIGNAL = 0.35;
 /* It is also left out if it has so many times the noise that its dose should give, and more noise than signal. */
 static const double MOST_NOISE_RATIO = 4;
 
-static bool has_place(const sb_aligned_scan *scan)
-{
-    return scan->state != SB_SCAN_UNREADABLE && scan->state != SB_SCAN_UNMATCHED;
-}
-
 /* `scale` is the product of the whole early mean with itself, which says how much there is to see at each pixel. */
 static void measure(const sb_aligner *a, const float *scale, sb_aligned_scan *scan)
 {
@@ -57,7 +52,7 @@ static sb_status measure_all(sb_aligner *a, float *scale, sb_error *err)
     for (size_t index = 0, seen = 0; index < a->count; index++) {
         sb_aligned_scan *scan = &a->job->scans[index];
         const bool is_early = scan->state == SB_SCAN_USED && seen < early;
-        if (!has_place(scan))
+        if (!sb_has_place(scan))
             continue;
         SB_TRY(sb_take_scan(a, index, &a->own, err));
         sb_add_own(a, is_early ? -scan->weight : 0);
@@ -70,8 +65,8 @@ static sb_status measure_all(sb_aligner *a, float *scale, sb_error *err)
     }
     const double usual = sb_quantile(signals, early, 0.5);
     for (sb_aligned_scan *scan = a->job->scans; scan < a->job->scans + a->count; scan++) {
-        scan->signal = has_place(scan) && usual > 0 ? scan->signal / usual : NAN;
-        scan->signal_sigma = has_place(scan) && usual > 0 ? scan->signal_sigma / usual : NAN;
+        scan->signal = sb_has_place(scan) && usual > 0 ? scan->signal / usual : NAN;
+        scan->signal_sigma = sb_has_place(scan) && usual > 0 ? scan->signal_sigma / usual : NAN;
     }
     return SB_OK;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/lanczos.h"
 #include "base/numbers.h"
 #include "methods/direct/fit/joint.h"
 
@@ -46,24 +47,6 @@ void sb_scan_time(const sb_image_grid *grid, const sb_placement *placement, doub
     find_map(grid, placement, map);
     for (int term = 0; term < 3; term++)
         time[term] = (map[0][term] - (term == 2 ? grid->middle_px[0] : 0)) / grid->size[0];
-}
-
-static double sinc(double x)
-{
-    return x == 0 ? 1 : sin(SB_PI * x) / (SB_PI * x);
-}
-
-static void fill_kernel(float kernel[PHASES + 1][TAPS])
-{
-    for (int phase = 0; phase <= PHASES; phase++) {
-        float sum = 0;
-        for (int tap = 0; tap < TAPS; tap++) {
-            const double x = tap + 1 - TAPS / 2.0 - (double)phase / PHASES;
-            sum += kernel[phase][tap] = (float)(sinc(x) * sinc(2 * x / TAPS));
-        }
-        for (int tap = 0; tap < TAPS; tap++)
-            kernel[phase][tap] /= sum;
-    }
 }
 
 static int wrapped(int index, int size)
@@ -145,6 +128,7 @@ sb_status sb_warp(sb_host *host, const sb_image_grid *grid, const sb_placement *
 {
     job j = {.grid = grid, .image = image, .out = warped, .along = placement->quarter_turns % 2 == 0};
     find_map(grid, placement, j.map);
-    fill_kernel(j.kernel);
+    for (int phase = 0; phase <= PHASES; phase++)
+        sb_lanczos_weights(TAPS, (double)phase / PHASES, j.kernel[phase]);
     return sb_parallel(host, (size_t)grid->size[1 - j.along], warp_line, &j, err);
 }

@@ -7,7 +7,7 @@
 /* The share of any ray's intensity that the modes may miss. No coherence is then wrong by more than twice this. */
 static const double MOST_MISSED = 0.005;
 
-static double coherence(const sb_ray *a, const sb_ray *b)
+static double coherence(const sb_ray_phases *a, const sb_ray_phases *b)
 {
     double square = 0;
     for (int axis = 0; axis < 3; axis++)
@@ -16,7 +16,7 @@ static double coherence(const sb_ray *a, const sb_ray *b)
 }
 
 /* Fills the next mode so that it holds all that is left of the pivot. Returns the ray of which least is held. */
-static size_t add_mode(const sb_ray *rays, size_t count, size_t pivot, sb_coherent_modes *modes, double *held)
+static size_t add_mode(const sb_ray_phases *rays, size_t count, size_t pivot, sb_coherent_modes *modes, double *held)
 {
     const double scale = 1 / sqrt(1 - held[pivot]);
     size_t least = 0;
@@ -32,7 +32,7 @@ static size_t add_mode(const sb_ray *rays, size_t count, size_t pivot, sb_cohere
     return least;
 }
 
-sb_status sb_coherent_modes_find(sb_scope *scope, const sb_ray *rays, size_t count, sb_coherent_modes *modes,
+sb_status sb_coherent_modes_find(sb_scope *scope, const sb_ray_phases *rays, size_t count, sb_coherent_modes *modes,
                                  sb_error *err)
 {
     double *held = NULL;

@@ -8,7 +8,7 @@ enum { SB_MOST_PROBE_MODES = 256 };
  * phases that one standard deviation of the source's two axes, and of the focus, gives it. */
 typedef struct {
     double phase_rad[3];
-} sb_ray;
+} sb_ray_phases;
 
 /* Each mode is a real factor for each ray. The squares of a ray's factors add up to 1. */
 typedef struct {
@@ -17,5 +17,5 @@ typedef struct {
 } sb_coherent_modes;
 
 /* The modes last as long as the scope. */
-sb_status sb_coherent_modes_find(sb_scope *scope, const sb_ray *rays, size_t count, sb_coherent_modes *modes,
+sb_status sb_coherent_modes_find(sb_scope *scope, const sb_ray_phases *rays, size_t count, sb_coherent_modes *modes,
                                  sb_error *err);

@@ -10,6 +10,7 @@
 #include "base/output.h"
 #include "detector/descan.h"
 #include "device/cpu/cpu.h"
+#include "optics/optics.h"
 #include "runtime/context.h"
 #include "simulate/raster.h"
 #include "simulate/settings.h"
@@ -347,8 +348,8 @@ static sb_status draw_phase(sb_scope *scope, const sb_simulation *simulation, in
 sb_status sb_simulate_phase(sb_context *context, const sb_simulation *simulation, int upsample, float *phase,
                             sb_error *err)
 {
-    if (upsample < 1 || upsample > 8)
-        return sb_fail(err, SB_BAD_OPTION, "give an upsampling from 1 to 8, not %d", upsample);
+    if (upsample < 1 || upsample > SB_MOST_UPSAMPLE)
+        return sb_fail(err, SB_BAD_OPTION, "give an upsampling from 1 to %d, not %d", SB_MOST_UPSAMPLE, upsample);
     SB_TRY(sb_simulation_check(simulation, err));
     sb_scope scope = {.host = &context->host};
     return sb_scope_end(&scope, draw_phase(&scope, simulation, upsample, phase, err));

@@ -29,7 +29,6 @@ double sb_stacked_cells(const sb_simulation *simulation);
 /* `optics` are the simulation's, complete. The atoms last as long as the scope. */
 sb_status sb_atoms_make(sb_scope *scope, const sb_simulation *simulation, const sb_optics *optics, double margin_A,
                         sb_atoms *atoms, sb_error *err);
-/* Adds the phase of the atoms, moved by shift_A, to a canvas that shows no more than extent_A of scan and the margin.
- */
+/* Adds the phase of the atoms, moved by shift_A, to a canvas that shows at most extent_A of scan and the margin. */
 sb_status sb_atoms_draw(sb_host *host, const sb_atoms *atoms, const double extent_A[2], const double shift_A[2],
                         const sb_canvas *canvas, float *phase_rad, sb_error *err);

@@ -124,7 +124,7 @@ static void put(float *to, double complex value)
 /* The samples that the aperture passes, with the coherent probe's value at each. */
 typedef struct {
     size_t count, *samples;
-    sb_ray *rays;
+    sb_ray_phases *rays;
     float *values;
 } aperture;
 
@@ -153,7 +153,8 @@ static void trace_rays(const sb_simulation *simulation, sb_waves *w, aperture *a
             continue;
         const double phase_rad = lens_phase_rad(o, angle, atan2(ray[1], ray[0])) + lag_rad_per_A * slice_depth_A(w, 0);
         put(a->values + 2 * a->count, open * cexp(-I * phase_rad));
-        a->rays[a->count] = (sb_ray){{source_rad * ray[0], source_rad * ray[1], lag_rad_per_A * focal_spread_A(o)}};
+        a->rays[a->count] =
+            (sb_ray_phases){{source_rad * ray[0], source_rad * ray[1], lag_rad_per_A * focal_spread_A(o)}};
         a->samples[a->count++] = at;
         power += open * open;
     }

@@ -113,12 +113,12 @@ static sb_status load_driver(cuda *self, sb_gpu_traits *traits, sb_error *err)
     return SB_OK;
 }
 
-#define FFT_FILE(major) "libcufft.so." SB_FUNCTION_QUOTED(major)
+/* Wherever the system finds it, and else in the toolkit that this was built with. */
+#define FILES_OF(name, major) name SB_FUNCTION_QUOTED(major), SB_CUDA_LIBRARIES "/" name SB_FUNCTION_QUOTED(major), NULL
 
 static sb_status load_fft(cuda *self, sb_error *err)
 {
-    static const char *const FILES[] = {FFT_FILE(CUFFT_VER_MAJOR), SB_CUDA_LIBRARIES "/" FFT_FILE(CUFFT_VER_MAJOR),
-                                        NULL};
+    static const char *const FILES[] = {FILES_OF("libcufft.so.", CUFFT_VER_MAJOR)};
     static const char *const SYMBOLS[] = {FFT_FUNCTIONS(SB_FUNCTION_SYMBOL) NULL};
     return sb_load_library(FILES, SYMBOLS, &self->fft, "install cuFFT, or add its folder to LD_LIBRARY_PATH", err);
 }
@@ -309,12 +309,9 @@ static sb_status transform(void *state, void *handle, void *buffer, sb_error *er
     return CALL_FFT(cufftExecC2C, *(cufftHandle *)handle, buffer, buffer, CUFFT_FORWARD);
 }
 
-#define BLAS_FILE(major) "libcublas.so." SB_FUNCTION_QUOTED(major)
-
 static sb_status start_blas(cuda *self, sb_error *err)
 {
-    static const char *const FILES[] = {BLAS_FILE(CUBLAS_VER_MAJOR), SB_CUDA_LIBRARIES "/" BLAS_FILE(CUBLAS_VER_MAJOR),
-                                        NULL};
+    static const char *const FILES[] = {FILES_OF("libcublas.so.", CUBLAS_VER_MAJOR)};
     static const char *const SYMBOLS[] = {BLAS_FUNCTIONS(SB_FUNCTION_SYMBOL) NULL};
     cublasHandle_t handle = NULL;
     SB_TRY(sb_load_library(FILES, SYMBOLS, &self->blas, "install cuBLAS", err));

@@ -32,8 +32,7 @@ sb_status sb_frame_upload_start(sb_frame_upload *upload, sb_device *device, sb_f
     const size_t padding = source->packing == SB_PACKING_NONE ? 1 : 8;
     *upload = (sb_frame_upload){.device = device, .source = source, .round_frames = SB_CELL};
     upload->stride_bytes = sb_round_up(sb_area(source->size), padding) * sb_type_bytes(source->type);
-    /* Pinning is slow, so transfer buffers are a quarter of a piece: enough for chunks that compress as counts usually
-     * do. */
+    /* Pinning is slow, so staging buffers are a quarter of a piece: enough for chunks of usual counts. */
     const size_t piece_bytes = sb_gpu_piece_bytes(device) / (source->packing == SB_PACKING_NONE ? 4 : 1);
     while (upload->round_frames < SB_MIN(MOST_ROUND_FRAMES, source->count) &&
            2 * upload->round_frames * upload->stride_bytes <= piece_bytes)
@@ -67,7 +66,7 @@ void sb_frame_upload_end(sb_frame_upload *upload)
     sb_free(upload->chunks);
 }
 
-/* Walks a chunk that will lie at `start` in its transfer buffer. False if it is damaged. */
+/* Walks a chunk that will lie at `start` in its staging buffer. False if it is damaged. */
 static bool describe_chunk(sb_frames *source, const uint8_t *bytes, size_t size, size_t start, sb_packed_frame *frame)
 {
     sb_chunk chunk;
@@ -83,8 +82,8 @@ static bool describe_chunk(sb_frames *source, const uint8_t *bytes, size_t size,
     return (size_t)(chunk.end - chunk.next) >= chunk.tail_bytes;
 }
 
-/* Frames go straight into the transfer buffer unless reading needs more room than they take. Chunks are then moved
- * close together; if the transfer buffer is too small, they are only counted. */
+/* Frames go straight into the staging buffer unless reading needs more room than they take. Chunks are then moved
+ * close together; if the staging buffer is too small, they are only counted. */
 static sb_status read_task(void *job, size_t task, int worker, sb_error *err)
 {
     sb_frame_upload *upload = job;

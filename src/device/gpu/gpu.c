@@ -5,10 +5,6 @@
 #include "base/memory.h"
 #include "device/gpu/state.h"
 
-extern const struct sb_narrow_steps sb_gpu_narrow_steps;
-extern const struct sb_multislice_steps sb_gpu_multislice_steps;
-extern const struct sb_preview_steps sb_gpu_preview_steps;
-
 static const sb_device TABLES = {
     .memory = &sb_gpu_memory_steps,
     .counts = &sb_gpu_count_steps,

@@ -143,9 +143,8 @@ typedef struct {
 } sb_pinned;
 
 /* Pinned host memory and its copy on the device. In turn: fill the first, send it, join, and queue the kernels that
- * read `on_device`. Leave it alone until those have run. With two transfer buffers, the host, the bus and the device
- * all work at once.
- */
+ * read `on_device`. Leave it alone until those have run. With several, the host, the bus and the device all work at
+ * once. */
 typedef struct {
     sb_pinned pinned;
     sb_buffer on_device;

@@ -9,8 +9,7 @@
 #include "math/narrow.h"
 
 enum {
-    /* Tensor cores truncate as they add, so the error of a sum grows with its length. Slices are added with rounding.
-     */
+    /* Tensor cores truncate as they add, so a sum's error grows with its length. Slices are added with rounding. */
     MOST_SLICE_COLUMNS = 2048,
     HALF_BYTES = 2,
     /* The product's own arrays have the slots before these. A panel takes two. */

@@ -9,8 +9,7 @@
 /* A wave's window is as many probe widths across as the disk's radius has cells. This many hold a focused probe's
  * tails, and a defocused one needs room for what the specimen scatters out of its shadow. */
 static const double LEAST_RADIUS_CELLS = 13, ROOM_PER_SHADOW = 1.5;
-/* The likelihood's floor: a share of the mean pattern, and where that is dark, of the disk's level and of an electron.
- */
+/* The likelihood's floor: a share of the mean pattern, and in the dark, of the disk's level and of an electron. */
 static const double FLOOR_SHARE = 0.1, LEAST_FLOOR = 1e-3, FLOOR_ELECTRONS = 0.3;
 /* The probe may grow this far beyond the nominal aperture: a few cells, and a share for a disk that is not round. */
 static const double EDGE_CELLS = 1.5, EDGE_SHARE = 0.04;

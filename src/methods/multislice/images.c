@@ -4,17 +4,17 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/lanczos.h"
 #include "base/numbers.h"
 #include "device/cpu/fourier.h"
 
-/* Lanczos interpolation, which keeps the detail near the object's Nyquist frequency. */
-enum { LOBES = 3, TAPS = 2 * LOBES, FRACTIONS = 256, MOST_UPSAMPLE = 8, JACOBI_SWEEPS = 8 };
+enum { LOBES = 3, TAPS = 2 * LOBES, FRACTIONS = 256, JACOBI_SWEEPS = 8 };
 
 sb_slice_view sb_slice_view_of(const sb_solver *s, int upsample)
 {
     const sb_wave_grid *grid = s->patterns->grid;
     const double step_px = fmax(s->positions.step[0], s->positions.step[1]) * grid->side / grid->radius;
-    sb_slice_view view = {.upsample = upsample ? upsample : (int)fmin(MOST_UPSAMPLE, ceil(step_px)),
+    sb_slice_view view = {.upsample = upsample ? upsample : (int)fmin(SB_MOST_UPSAMPLE, ceil(step_px)),
                           .slices = s->model.shape.slices};
     view.slice_A = 10 * sb_solver_geometry(s).optics.depth_nm / view.slices;
     for (int axis = 0; axis < 2; axis++) {
@@ -39,19 +39,6 @@ typedef struct {
     float *out;
     float weights[FRACTIONS + 1][TAPS];
 } sampling;
-
-static void fill_weights(sampling *m)
-{
-    for (int fraction = 0; fraction <= FRACTIONS; fraction++) {
-        double raw[TAPS], sum = 0;
-        for (int tap = 0; tap < TAPS; tap++) {
-            const double x = SB_PI * (tap - (LOBES - 1) - (double)fraction / FRACTIONS);
-            sum += raw[tap] = x == 0 ? 1 : sin(x) * sin(x / LOBES) / (x * x / LOBES);
-        }
-        for (int tap = 0; tap < TAPS; tap++)
-            m->weights[fraction][tap] = (float)(raw[tap] / sum);
-    }
-}
 
 static sb_status sample_row(void *argument, size_t row, int worker, sb_error *err)
 {
@@ -101,7 +88,8 @@ static sb_status sample_slices(sb_scope *scope, const sb_solver *s, const sb_sli
                             f.offset[1] + f.sine * corner[0] + f.cosine * corner[1]},
                   .steps = {{f.cosine * down, f.sine * down}, {-f.sine * across, f.cosine * across}},
                   .size = {view->size[0], view->size[1]}};
-    fill_weights(&m);
+    for (int fraction = 0; fraction <= FRACTIONS; fraction++)
+        sb_lanczos_weights(TAPS, (double)fraction / FRACTIONS, m.weights[fraction]);
     for (size_t slice = 0; slice < (size_t)shape->slices; slice++) {
         m.out = slices + slice * sb_area(view->size);
         SB_TRY(s->device->memory->download(s->device, &s->model.object, (2 * slice + 1) * bytes, plane, bytes, err));

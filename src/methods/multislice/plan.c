@@ -175,8 +175,7 @@ static const sb_trial_fit *choose_start(const search *s, sb_multislice_plan *pla
     return best;
 }
 
-/* A thick crystal also fits fairly well with a wrong step, and a thickness to match, which the direct fit cannot see.
- */
+/* A thick crystal also fits fairly well with a wrong step and a thickness to match, unseen by the direct fit. */
 static sb_status try_other_steps(search *s, const sb_trial_fit *best, int passes, sb_multislice_plan *plan,
                                  sb_error *err)
 {

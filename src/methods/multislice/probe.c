@@ -39,8 +39,7 @@ static int degree_of(int mode)
     return n;
 }
 
-/* A Gaussian source's coherence, exp(-|v - v'|^2 / 2), expands in the terms |v|^n cos(m angle) and |v|^n sin(m angle).
- */
+/* A Gaussian source's coherence, exp(-|v - v'|^2 / 2), expands in |v|^n cos(m angle) and |v|^n sin(m angle). */
 static double source_term(int mode, double size, double angle)
 {
     const int n = degree_of(mode), place = mode - n * (n + 1) / 2, m = place + (place + n) % 2;
@@ -48,8 +47,7 @@ static double source_term(int mode, double size, double angle)
     return sqrt(weight) * pow(size, n) * (m > place ? sin(m * angle) : cos(m * angle));
 }
 
-/* A weak specimen's mean pattern is the aperture's, blurred. One step of Richardson and Lucy's takes most of that out.
- */
+/* A weak specimen's mean pattern is the aperture's, blurred. One Richardson-Lucy step takes most of that out. */
 static double measured_aperture_at(const sb_probe_modes *p, size_t i)
 {
     const sb_wave_grid *grid = p->grid;

@@ -23,8 +23,7 @@ static const double LENS_RATE = 0.3, THICKNESS_RATE = 1.5, TILT_RATE = 0.1, DIST
 static const double LEAST_WIDENING = -1.5, MOST_WIDENING = 0.7;
 /* Slices that lie closer than this in all act as one, and the thickness would have no slope to come back by. */
 static const double LEAST_THICKNESS = 0.25;
-/* As in sb_update_rule. The least illumination is a share of a batch's mean, and calms what only a probe's tails reach.
- */
+/* As in sb_update_rule. The least illumination is a share of a batch's mean, and calms what only tails reach. */
 static const float MOMENTUM = 0.8F, AMPLITUDE_SHARE = 0.4F, LEAST_ILLUMINATION_SHARE = 0.3F, ILLUMINATION_MEMORY = 0.9F;
 /* A shift, in pixels, over which the likelihood is still quadratic. */
 static const float CURVATURE_SHIFT_PX = 0.25F;
@@ -225,21 +224,15 @@ static double entrance_share(const sb_solver *s)
     return 0.5 / s->model.shape.slices - 0.5;
 }
 
-void sb_solver_lay_out_probe(sb_solver *s)
-{
-    const double *globals = s->state.globals;
-    memset(s->waves, 0, s->model.probe.bytes);
-    sb_probe_modes_lay_out(&s->probe, globals + SB_AT_LENS, entrance_share(s) * globals[SB_AT_THICKNESS],
-                           globals + SB_AT_TILT, s->waves);
-}
-
 static sb_status upload_optics(sb_solver *s, sb_error *err)
 {
     sb_multislice_model *m = &s->model;
     const double *globals = s->state.globals, gap = globals[SB_AT_THICKNESS] / m->shape.slices;
     const size_t cells = (size_t)m->shape.side * m->shape.side;
     m->shape.background = (float)globals[SB_AT_BACKGROUND];
-    sb_solver_lay_out_probe(s);
+    memset(s->waves, 0, m->probe.bytes);
+    sb_probe_modes_lay_out(&s->probe, globals + SB_AT_LENS, entrance_share(s) * globals[SB_AT_THICKNESS],
+                           globals + SB_AT_TILT, s->waves);
     SB_TRY(s->device->memory->upload(s->device, &m->probe, 0, s->waves, m->probe.bytes, err));
     for (size_t cell = 0; cell < cells; cell++) {
         const sb_c z = sb_phasor((float)sb_travel_turns(s->frequencies[cell], gap, globals + SB_AT_TILT));
@@ -283,8 +276,7 @@ static void move_positions(sb_solver *s, const sb_pace *pace, size_t count, doub
     }
 }
 
-/* The thickness and the tilt set the travel in each gap, and that from the middle of the stack up to the first slice.
- */
+/* The thickness and the tilt set the travel in each gap, and that from the stack's middle up to the first slice. */
 static void add_travel_slopes(const sb_solver *s, size_t count, const sb_probe_slopes *entrance, double *slopes)
 {
     const sb_wave_grid *grid = s->patterns->grid;

@@ -78,6 +78,4 @@ sb_status sb_solver_judge(sb_solver *solver, const sb_pace *pace, double *error,
 /* The error that the mean pattern would have. */
 sb_status sb_solver_blank_error(sb_solver *solver, double *error, sb_error *err);
 sb_geometry sb_solver_geometry(const sb_solver *solver);
-/* Fills solver->waves with the probe at the first slice, as in sb_multislice_model. */
-void sb_solver_lay_out_probe(sb_solver *solver);
 void sb_solver_release(sb_solver *solver);

@@ -5,8 +5,7 @@
 #include "methods/direct/branch.h"
 
 /* Right images of simulated crystals leave well under this share of the signal unexplained, and stuck ones far more.
- * Where the direct fit vouches for the optics, the slices have no such false optimum, and may leave the second share.
- */
+ * Where the direct fit vouches for the optics, the slices have no such false optimum, and may leave the second. */
 static const double MOST_UNEXPLAINED = 0.25, MOST_UNEXPLAINED_IF_WEAK = 0.5;
 /* The noise is known to about this share of itself. */
 static const double NOISE_DOUBT = 0.03;
@@ -45,6 +44,30 @@ static void judge_errors(sb_job *job, const sb_course *course)
             100 * fmin(1, sb_unexplained(range, held)));
 }
 
+static void judge_branch(sb_job *job, const sb_multislice_plan *plan, double skew_sigmas)
+{
+    const double rotation_deg = job->optics.rotation_deg;
+    if (skew_sigmas < -SB_LEAST_BRANCH_SIGMAS)
+        sb_job_warn(job, "contrast_contradicted",
+                    "Matter comes out as pits in the slices, not as peaks. Unless the specimen is mostly holes, the "
+                    "contrast is reversed: try --rotation %.1f.",
+                    sb_wrap_deg(rotation_deg + 180));
+    else if (sb_branch_is_known(job) &&
+             (plan->rival_ratio < 1 / SB_CLEAR_RIVAL_RATIO ||
+              (plan->rival_ratio < SB_CLEAR_RIVAL_RATIO && plan->skewness_lead < -LEAST_SKEWNESS_LEAD)))
+        sb_job_warn(job, "branch_contradicted",
+                    "Slices suit the patterns better with a rotation of %.1f degrees than with the one that was given, "
+                    "so the contrast may be reversed. Leave out --rotation.",
+                    sb_wrap_deg(rotation_deg + 180));
+    else if (!sb_branch_is_known(job) && !(plan->rival_ratio > SB_CLEAR_RIVAL_RATIO) &&
+             !(plan->skewness_lead > LEAST_SKEWNESS_LEAD && plan->rival_ratio > LEAST_RIVAL_RATIO &&
+               skew_sigmas > SB_LEAST_BRANCH_SIGMAS))
+        sb_job_warn(job, "branch_unresolved",
+                    "Slices fit the patterns almost as well with a rotation of %.1f degrees as with %.1f, so the "
+                    "contrast and the order of the slices may be reversed. Give the microscope's --rotation.",
+                    sb_wrap_deg(rotation_deg + 180), rotation_deg);
+}
+
 sb_status sb_multislice_judge(sb_job *job, const sb_multislice_plan *plan, const sb_course *course, sb_error *err)
 {
     const sb_image *phase = sb_image_list_find(job->images, "phase");
@@ -58,27 +81,8 @@ sb_status sb_multislice_judge(sb_job *job, const sb_multislice_plan *plan, const
             "A scan step about %.1f times the one used explains the patterns clearly better, so the scale bar and "
             "the thickness are wrong. Check --step (in angstroms) and --semiangle.",
             plan->other_step_factor);
-    const double rotation_deg = job->optics.rotation_deg;
-    if (job->warning_count == warnings && skew_sigmas < -SB_LEAST_BRANCH_SIGMAS)
-        sb_job_warn(job, "contrast_contradicted",
-                    "Matter comes out as pits in the slices, not as peaks. Unless the specimen is mostly holes, the "
-                    "contrast is reversed: try --rotation %.1f.",
-                    sb_wrap_deg(rotation_deg + 180));
-    else if (job->warning_count == warnings && sb_branch_is_known(job) &&
-             (plan->rival_ratio < 1 / SB_CLEAR_RIVAL_RATIO ||
-              (plan->rival_ratio < SB_CLEAR_RIVAL_RATIO && plan->skewness_lead < -LEAST_SKEWNESS_LEAD)))
-        sb_job_warn(job, "branch_contradicted",
-                    "Slices suit the patterns better with a rotation of %.1f degrees than with the one that was given, "
-                    "so the contrast may be reversed. Leave out --rotation.",
-                    sb_wrap_deg(rotation_deg + 180));
-    else if (job->warning_count == warnings && !sb_branch_is_known(job) &&
-             !(plan->rival_ratio > SB_CLEAR_RIVAL_RATIO) &&
-             !(plan->skewness_lead > LEAST_SKEWNESS_LEAD && plan->rival_ratio > LEAST_RIVAL_RATIO &&
-               skew_sigmas > SB_LEAST_BRANCH_SIGMAS))
-        sb_job_warn(job, "branch_unresolved",
-                    "Slices fit the patterns almost as well with a rotation of %.1f degrees as with %.1f, so the "
-                    "contrast and the order of the slices may be reversed. Give the microscope's --rotation.",
-                    sb_wrap_deg(rotation_deg + 180), rotation_deg);
+    if (job->warning_count == warnings)
+        judge_branch(job, plan, skew_sigmas);
     job->trust_withheld = job->warning_count > warnings;
     json_object_set_new(job->record, "other_step_ratio", sb_json_number(plan->other_step_ratio));
     json_object_set_new(job->record, "skew_sigmas", sb_json_number(skew_sigmas));

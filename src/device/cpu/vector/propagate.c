@@ -21,7 +21,7 @@ typedef struct {
     float *planes[2];                     /* [side][side], with zeros round them */
     size_t pitch;                         /* of those */
     float ramps[2][2][SB_MOST_WAVE_SIDE]; /* the probe's shift: [axis][real or imaginary][cell] */
-} exposing;
+} propagating;
 
 /* Each row has a vector of zeros before it, and so has the row after the last. */
 static size_t padded_floats(int side)
@@ -56,7 +56,7 @@ SB_FN void set(sb_c *to, sb_c z)
     to->im = z.im;
 }
 
-SB_FN sb_c ramp_at(const exposing *e, int strip, int line)
+SB_FN sb_c ramp_at(const propagating *e, int strip, int line)
 {
     return sb_turn(load_planes(e->ramps[1][0] + strip * SB_LANES, SB_MOST_WAVE_SIDE),
                    (sb_root){e->ramps[0][0][line], e->ramps[0][1][line]});
@@ -86,7 +86,7 @@ typedef struct {
 } sweep_data;
 
 /* `at` is the place among the strips. Waves in real space come and go with their parts swapped. */
-SB_FN sb_c product(const exposing *e, sweep_kind kind, sweep_data d, sb_c x, int strip, int line, size_t at)
+SB_FN sb_c product(const propagating *e, sweep_kind kind, sweep_data d, sb_c x, int strip, int line, size_t at)
 {
     const sb_c factor = load_planes(d.factor + line * d.pitch + strip * SB_LANES, d.plane);
     const sb_c zero = sb_complex(sb_splat(0), sb_splat(0));
@@ -130,7 +130,7 @@ SB_FN sb_c product(const exposing *e, sweep_kind kind, sweep_data d, sb_c x, int
     }
 }
 
-SB_FN void sweep(exposing *e, sweep_kind kind, sweep_data d)
+SB_FN void sweep(propagating *e, sweep_kind kind, sweep_data d)
 {
     const bool starts = kind == FROM_PROBE || kind == FROM_DETECTOR, ends = kind == TO_DETECTOR || kind == TO_PROBE;
     const int side = e->side, outer = side / 8;
@@ -163,13 +163,13 @@ SB_FN void sweep(exposing *e, sweep_kind kind, sweep_data d)
     e->wave = swept;
 }
 
-static sweep_data wave_data(const exposing *e, const sb_buffer *waves, int index)
+static sweep_data wave_data(const propagating *e, const sb_buffer *waves, int index)
 {
     const size_t cells = (size_t)e->side * e->side;
     return (sweep_data){.factor = (const float *)waves->handle + 2 * cells * index, .pitch = e->side, .plane = cells};
 }
 
-static sweep_data slice_data(const exposing *e, int mode, int slice)
+static sweep_data slice_data(const propagating *e, int mode, int slice)
 {
     const sb_model_shape *shape = &e->model->shape;
     const size_t plane = (size_t)shape->height * shape->width;
@@ -181,7 +181,7 @@ static sweep_data slice_data(const exposing *e, int mode, int slice)
                         .kept = e->inside + kept * e->vectors};
 }
 
-static sweep_data gap_data(const exposing *e, int mode, int slice)
+static sweep_data gap_data(const propagating *e, int mode, int slice)
 {
     sweep_data d = wave_data(e, &e->model->propagator, 0);
     if (e->wanted == SB_FIND_GAPS)
@@ -190,7 +190,7 @@ static sweep_data gap_data(const exposing *e, int mode, int slice)
     return d;
 }
 
-static void go_forward(exposing *e, int mode)
+static void go_forward(propagating *e, int mode)
 {
     sweep(e, FROM_PROBE, wave_data(e, &e->model->probe, mode));
     for (int slice = 0; slice < e->model->shape.slices; slice++) {
@@ -208,7 +208,7 @@ static void go_forward(exposing *e, int mode)
     sweep(e, TO_DETECTOR, d);
 }
 
-static void go_back(exposing *e, int mode, sb_pattern_slopes out)
+static void go_back(propagating *e, int mode, sb_pattern_slopes out)
 {
     sb_c *far = e->far + mode * e->vectors;
     sweep(e, FROM_DETECTOR, (sweep_data){.factor = e->planes[0], .pitch = e->pitch, .kept = far});
@@ -233,7 +233,7 @@ static void go_back(exposing *e, int mode, sb_pattern_slopes out)
 }
 
 /* Blurs the first plane in place, and scales it. */
-static void blur(const exposing *e, float scale)
+static void blur(const propagating *e, float scale)
 {
     const float *spread = e->model->shape.spread;
     for (int axis = 0; axis < 2; axis++) {
@@ -251,7 +251,7 @@ static void blur(const exposing *e, float scale)
 
 /* Gives the error and its slope by the background, and leaves in the first plane what the waves at the detector are
  * multiplied by to go back. */
-static sb_pattern_fit compare(const exposing *e, const float *counts)
+static sb_pattern_fit compare(const propagating *e, const float *counts)
 {
     const int side = e->side;
     const float cells = (float)(side * side), *weights = e->model->cells.handle, *floors = weights + side * side;
@@ -275,7 +275,7 @@ static sb_pattern_fit compare(const exposing *e, const float *counts)
     return (sb_pattern_fit){.error = sb_lane_sum(error), .by_background = sb_lane_sum(by_background)};
 }
 
-static void take_moments(const exposing *e, const sb_f *sums, float moments[SB_GAP_MOMENTS])
+static void take_moments(const propagating *e, const sb_f *sums, float moments[SB_GAP_MOMENTS])
 {
     const int side = e->side, middle = side / 2;
     sb_f totals[SB_GAP_MOMENTS] = {{0}};
@@ -292,7 +292,7 @@ static void take_moments(const exposing *e, const sb_f *sums, float moments[SB_G
         moments[i] = sb_lane_sum(totals[i]) * 2 / (float)(side * side);
 }
 
-static void lay_out(exposing *e, sb_c *work)
+static void lay_out(propagating *e, sb_c *work)
 {
     const sb_model_shape *shape = &e->model->shape;
     e->wave = work;
@@ -321,14 +321,14 @@ sb_pattern_fit sb_propagate(const sb_propagation *job, const sb_placed_pattern *
 {
     const sb_model_shape *shape = &job->model->shape;
     const size_t cells = (size_t)shape->side * shape->side;
-    exposing e = {.lines = &job->lines,
-                  .model = job->model,
-                  .placed = placed,
-                  .wanted = job->batch->wanted,
-                  .side = shape->side,
-                  .strips = shape->side / SB_LANES,
-                  .vectors = cells / SB_LANES,
-                  .pitch = (size_t)shape->side + SB_LANES};
+    propagating e = {.lines = &job->lines,
+                     .model = job->model,
+                     .placed = placed,
+                     .wanted = job->batch->wanted,
+                     .side = shape->side,
+                     .strips = shape->side / SB_LANES,
+                     .vectors = cells / SB_LANES,
+                     .pitch = (size_t)shape->side + SB_LANES};
     lay_out(&e, work);
     for (int mode = 0; mode < shape->modes; mode++)
         go_forward(&e, mode);

@@ -2,9 +2,8 @@
  *
  * A wave is kept as strips: [side / SB_LANES][side] vectors, each a line of SB_LANES neighbouring cells. A transform
  * along a strip has an outer pass, and an inner one of eight points, which the caller runs: for j < side / 8, sb_dft8()
- * of work[8 j + i] gives line j + i side / 8 of the transform. The same steps in reverse order, sb_dft8() and
- * then outer_back(), are a forward transform too. Swapping the parts before and after either makes it an inverse one.
- */
+ * of work[8 j + i] gives line j + i side / 8 of the transform. The same steps in reverse order, sb_dft8() and then
+ * outer_back(), are a forward transform too. Swapping the parts before and after either makes it an inverse one. */
 #pragma once
 #include "device/cpu/vector/butterflies.h"
 #include "math/multislice_types.h"
