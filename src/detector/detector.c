@@ -188,6 +188,14 @@ static sb_status measure_descanned_disk(measuring *m, const sb_footprint *descan
     return SB_OK;
 }
 
+/* The whole scan's mean pattern as it was recorded, in m->pattern. */
+static sb_pattern usable_mean(measuring *m)
+{
+    const sb_count_totals *totals = sb_counts_totals(m->scan->counts);
+    return sb_scan_usable(m->scan,
+                          memcpy(m->pattern, totals->mean_pattern, sb_area(totals->detector) * sizeof *m->pattern));
+}
+
 /* Marks the holes, and looks at the disk's outline between them. */
 static void examine_pattern(measuring *m, const sb_optics *optics)
 {
@@ -201,8 +209,7 @@ static void examine_pattern(measuring *m, const sb_optics *optics)
         return;
     const double drift_px = measured->drift_removed ? sb_plane_reach_px(&measured->drift.plane) : 0;
     const double electron = SB_PI * pow(measured->disk.radius_px, 2) * measured->disk.inside / m->electrons;
-    memcpy(m->pattern, sb_counts_totals(m->scan->counts)->mean_pattern, pixels * sizeof *m->pattern);
-    const sb_pattern pattern = sb_scan_usable(m->scan, m->pattern);
+    const sb_pattern pattern = usable_mean(m);
     if (leaves_out)
         sb_mark_shadows(&pattern, &measured->disk, drift_px, electron, measured->holes);
     if (measured->drift_removed)
@@ -293,8 +300,7 @@ static sb_status measure_noise(measuring *m, const sb_optics *optics, const sb_f
     measured->noise.copied_share = copied / fmax(1, lit);
     measured->hole_share = lost / fmax(1, lit + lost);
 
-    memcpy(m->pattern, sb_counts_totals(m->scan->counts)->mean_pattern, pixels * sizeof *m->pattern);
-    const sb_pattern mean = sb_scan_usable(m->scan, m->pattern);
+    const sb_pattern mean = usable_mean(m);
     SB_TRY(sb_measure_pedestal(m->scope.host, &mean, &m->scan->disk, &measured->noise.pedestal, err));
     double under = 0, counts = 0;
     mask = mask_of(m, window);
