@@ -108,11 +108,13 @@ static sb_status judge_whole(sb_scan *scan, const sb_detector *measured, look pa
 }
 
 /* The moments alone can take a pattern that repeats along the rows for shorter rows. A wrong length would show in any
- * rows, so a few with their features can clear the scan, which spares reading it all again. */
+ * rows, so a few with their features can clear the scan, which spares reading it all again. But a few cannot
+ * show that the stated rows are not tiles of longer ones. */
 static sb_status check_row_length(sb_scan *scan, const sb_detector *measured, look closer, sb_order *suspected,
                                   sb_error *err)
 {
-    if (suspected->kind != SB_ORDER_ROW_LENGTH || closer.rows < FEW_ROWS)
+    const size_t columns = (size_t)scan->reader->info.scan[1];
+    if (suspected->kind != SB_ORDER_ROW_LENGTH || suspected->row_frames % columns == 0 || closer.rows < FEW_ROWS)
         return SB_OK;
     sb_order found = {0};
     SB_TRY(take_look(scan, measured, closer, false, &found, err));
