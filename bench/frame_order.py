@@ -51,6 +51,8 @@ def orders(rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
     yield "late start", in_rows(true.ravel()[rng.integers(1, COLUMNS) :])
     yield "spare frames", in_rows(np.concatenate([true, true[:, :1]], axis=1))
     yield "missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=3)))
+    yield "many missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=ROWS // 4)))
+    yield "a row and a frame lost", in_rows(np.delete(true, rng.integers(true.size - COLUMNS) + np.arange(COLUMNS + 1)))
     yield "wrong shape", in_rows(true, ROWS)
 
 

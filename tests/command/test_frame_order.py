@@ -110,6 +110,8 @@ def test_a_few_missed_triggers_are_put_right(lab, scan):
         (lambda scan: in_rows(np.concatenate([scan, scan[:, :1]], axis=1)), ["--keep-order"]),
         (lambda scan: without(scan, range(1900, 1930)), []),
         (lambda scan: without(scan, range(500, 530)), []),
+        (lambda scan: without(scan, range(1900, 1900 + COLUMNS + 1)), []),
+        (lambda scan: without(scan, range(500, 500 + COLUMNS - 1)), []),
         (lambda scan: in_rows(scan, ROWS), []),
         (lambda scan: in_rows(scan, 2 * COLUMNS), []),
         (lambda scan: in_rows(scan, COLUMNS // 2), []),
@@ -121,6 +123,14 @@ def test_any_other_is_not_trusted_until_its_advice_is_taken(lab, scan, spoil, wo
     assert list(warnings) == ["frames_out_of_order"]
     trusted, warnings, _ = lab.image(spoil(scan), *words, *advised(warnings["frames_out_of_order"]))
     assert trusted, warnings
+
+
+def test_many_missed_triggers_are_seen_where_no_one_row_shows_them(lab, scan):
+    faint = np.random.default_rng(0).binomial(scan, 0.2).astype("u2")
+    assert lab.image(faint)[0]
+    trusted, warnings, _ = lab.image(without(faint, range(100, 2600, 190)))
+    assert not trusted
+    assert "missed triggers" in warnings["frames_out_of_order"]
 
 
 def test_serpentine_given_wrongly(lab, scan):
@@ -135,6 +145,21 @@ def test_a_fault_in_a_scan_too_large_for_one_look(lab, wide):
     )
     large = np.pad(large, [(0, 0), (0, 0), (2, 2), (2, 2)])
     assert "column 40" in lab.image(without(large, range(8)))[1]["frames_reordered"]
+
+
+def tiled(scan, rows, columns):
+    """A tile of 16 x 32 with seams all round, repeated with fresh noise, on a coarser detector."""
+    tile = scan[:16, :32].reshape(16, 32, 16, 2, 16, 2).sum(axis=(3, 5))
+    return np.random.default_rng(0).poisson(np.tile(tile, (rows // 16, columns // 32, 1, 1))).astype("u2")
+
+
+@pytest.mark.parametrize(("columns", "stated"), [(128, 256), (128, 64), (128, 32), (96, 192), (96, 64)])
+def test_the_seams_of_tiles_are_not_taken_for_the_ends_of_rows(lab, scan, columns, stated):
+    frames = tiled(scan, 48, columns).reshape(-1, stated, 16, 16)
+    assert advised(lab.image(frames, "--no-fit", "--rotation=0", "--flip=false")[1]["frames_out_of_order"]) == [
+        "--scan",
+        f"48x{columns}",
+    ]
 
 
 @pytest.mark.parametrize("specimen", ["crystal", "particles"])

@@ -78,8 +78,10 @@ sb_products sb_traces_products(const sb_traces *traces, size_t trace, const sb_f
     for (size_t row = 0; row < pairs->rows; row++) {
         const size_t start = trace * traces->frames + row * pairs->row_stride;
         const size_t a = start + pairs->first, b = start + pairs->partner;
-        add_products(traces->re + a, traces->im + a, traces->re + b, traces->im + b, pairs->mirrored ? -1 : 1,
-                     pairs->length, &sums);
+        if (pairs->mirrored) /* a step that is known when compiling lets whole vectors be loaded */
+            add_products(traces->re + a, traces->im + a, traces->re + b, traces->im + b, -1, pairs->length, &sums);
+        else
+            add_products(traces->re + a, traces->im + a, traces->re + b, traces->im + b, 1, pairs->length, &sums);
     }
     return sums;
 }

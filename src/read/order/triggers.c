@@ -1,16 +1,17 @@
 #include "read/order/triggers.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/numbers.h"
-#include "base/regression.h"
+#include "read/order/lost_rows.h"
 
 /* In nats, the odds against a row that is a frame or two off, and against one that is shorter still. */
 enum { NEAR_FRAMES = 2 };
 static const float NEAR_NATS = 5, FAR_NATS = 10;
 /* The heights that the breaks at rows' starts may have. */
 static const float HEIGHTS[] = {0.6F, 1.2F, 2.4F};
+/* The shares of the rows that may lack a frame. */
+static const double SLIP_RATES[] = {0.05, 0.25};
 static const double LEAST_GAIN_NATS = 10, SURE_GAIN_NATS = 25;
 /* With breaks this high, each row's start shows by itself. */
 static const double SURE_HEIGHT = 2;
@@ -162,7 +163,6 @@ static void tally(const series *found, size_t frames, size_t columns, sb_order *
 typedef struct {
     const sb_traces *traces;
     float (*gains)[2]; /* for each trace, what a frame is to the one above it */
-    double shared_nats;
 } row_model;
 
 static float unexplained(const float gain[2])
@@ -184,60 +184,41 @@ static void learn_gains(const series *found, size_t columns, row_model *model)
             }
         for (int part = 0; part < 2; part++)
             model->gains[k][part] = (float)(sum[part] / fmax(1, count));
-        model->shared_nats -= logf(unexplained(model->gains[k]));
     }
 }
 
-/* How well a frame follows from the one above it: the log likelihood ratio against any other frame. */
-static double match(const row_model *model, size_t frame, size_t above)
+/* How badly a frame follows from the one above it, in nats, against any other frame. */
+static double misfit(const row_model *model, size_t frame, size_t above)
 {
     const sb_traces *t = model->traces;
-    double sum = model->shared_nats;
+    double sum = 0;
     for (size_t k = 0; k < t->count; k++) {
         const float *re = t->re + k * t->frames, *im = t->im + k * t->frames, *g = model->gains[k];
         const float off_re = re[frame] - g[0] * re[above] + g[1] * im[above];
         const float off_im = im[frame] - g[0] * im[above] - g[1] * re[above];
-        sum += re[frame] * re[frame] + im[frame] * im[frame] - (off_re * off_re + off_im * off_im) / unexplained(g);
+        sum += (off_re * off_re + off_im * off_im) / unexplained(g) - re[frame] * re[frame] - im[frame] * im[frame];
     }
     return sum;
 }
 
 /* Lays the row's frames from the left up to a gap, and from the right after it, with the gap where they best match the
- * row above. Returns the mean match. */
-static double lay_row(const row_model *model, size_t start, size_t stop, size_t columns, const uint32_t *above,
-                      uint32_t *row)
+ * row above. */
+static void lay_row(const row_model *model, size_t start, size_t stop, size_t columns, const uint32_t *above,
+                    uint32_t *row)
 {
     const size_t held = SB_MIN(columns, stop - start), gap = columns - held;
     size_t left = held;
     double sum = 0, best = 0;
     for (size_t i = held; above && stop - start != columns && i-- > 0;) {
-        sum += match(model, stop - held + i, above[gap + i]) - match(model, start + i, above[i]);
+        sum += misfit(model, start + i, above[i]) - misfit(model, stop - held + i, above[gap + i]);
         left = sum > best ? i : left;
         best = fmax(best, sum);
     }
-    sum = 0;
     for (size_t column = 0; column < columns; column++) {
-        const bool lacking = column >= left && column < left + gap;
         row[column] = (uint32_t)(column < left ? start + column : stop + column - columns);
-        if (lacking)
+        if (column >= left && column < left + gap)
             row[column] = above ? above[column] : (uint32_t)(stop + column);
-        else if (above)
-            sum += match(model, row[column], above[column]);
     }
-    return sum / (double)held;
-}
-
-/* The starts cannot show that a whole row went missing too, but the rows beside the gap then match badly. */
-static bool gaps_close(const series *found, size_t rows, size_t columns, const double *matches, double *room)
-{
-    memcpy(room, matches + 1, (rows - 1) * sizeof *room);
-    const double usual = sb_quantile(room, rows - 1, 0.5), high = sb_quantile(room, rows - 1, 0.84);
-    for (size_t row = 0; row + 1 < rows; row++) {
-        const double beside = row ? (matches[row] + matches[row + 1]) / 2 : matches[1];
-        if (found->starts[row + 1] - found->starts[row] != columns && beside < usual - 2.5 * (high - usual))
-            return false;
-    }
-    return usual > 2 * (high - usual);
 }
 
 static sb_status lay_rows(sb_scope *scope, const sb_traces *traces, const series *found, size_t columns,
@@ -247,18 +228,20 @@ static sb_status lay_rows(sb_scope *scope, const sb_traces *traces, const series
     const size_t rows = SB_MIN(found->count - cut, traces->frames / columns);
     row_model model = {.traces = traces};
     uint32_t *frames = NULL;
-    double *matches = NULL;
+    bool *doubtful = NULL;
     SB_NEW_IN(model.gains, scope, traces->count, SB_TESTING_ORDER, err);
     SB_NEW_IN(frames, scope, traces->frames, SB_TESTING_ORDER, err);
-    SB_NEW_IN(matches, scope, 2 * rows, SB_TESTING_ORDER, err);
+    SB_NEW_IN(doubtful, scope, rows, SB_TESTING_ORDER, err);
     learn_gains(found, columns, &model);
     for (size_t row = 0; row < rows; row++) {
         const size_t start = found->starts[row],
                      stop = row + 1 < found->count ? found->starts[row + 1] : start + columns;
-        matches[row] =
-            lay_row(&model, start, stop, columns, row ? frames + (row - 1) * columns : NULL, frames + row * columns);
+        lay_row(&model, start, stop, columns, row ? frames + (row - 1) * columns : NULL, frames + row * columns);
     }
-    order->sure = gaps_close(found, rows, columns, matches, matches + rows);
+    SB_TRY(sb_doubt_rows(scope, traces, frames, rows, columns, doubtful, err));
+    order->sure = true;
+    for (size_t row = 0; row + 1 < rows; row++)
+        order->sure &= !doubtful[row] || found->starts[row + 1] - found->starts[row] == columns;
     order->frames = order->sure ? frames : NULL;
     order->whole_rows = rows;
     return SB_OK;
@@ -283,4 +266,45 @@ sb_status sb_judge_triggers(sb_scope *scope, const sb_traces *traces, const floa
     return few && gain_nats > SURE_GAIN_NATS && height > SURE_HEIGHT
                ? lay_rows(scope, traces, &found, columns, order, err)
                : SB_OK;
+}
+
+/* ---- All series of starts at once, for breaks too faint to place ---- */
+
+/* The log of the likelihood ratio, summed over all series in which this share of the rows lacks a frame. `shares` has
+ * a place for each column, and one more. */
+static double slipping_nats(const float *ratios, size_t frames, size_t columns, bool from_start, double rate,
+                            double *shares)
+{
+    double nats = 0, total = 1;
+    for (size_t column = 0; column < columns; column++)
+        shares[column] = from_start ? column == 0 : 1 / (double)columns;
+    for (size_t first = columns; first < frames; first += columns) {
+        const double stay = (1 - rate) / total, slip = rate / total;
+        shares[columns] = shares[0];
+        total = 0;
+        for (size_t column = 0; column < columns; column++)
+            total += shares[column] = ratios[first + column] * (stay * shares[column] + slip * shares[column + 1]);
+        nats += log(total);
+    }
+    return nats;
+}
+
+sb_status sb_slip_nats(sb_scope *scope, const float *breaks, size_t frames, size_t columns, bool from_start,
+                       double *nats, sb_error *err)
+{
+    float *ratios = NULL;
+    double *shares = NULL, slipping = -INFINITY, even = 0;
+    SB_NEW_IN(ratios, scope, frames, SB_TESTING_ORDER, err);
+    SB_NEW_IN(shares, scope, columns + 1, SB_TESTING_ORDER, err);
+    for (size_t i = 0; i < SB_COUNT(HEIGHTS); i++) {
+        for (size_t frame = 0; frame < frames; frame++)
+            ratios[frame] = expf(start_nats(breaks[frame], HEIGHTS[i]));
+        for (size_t k = 0; k < SB_COUNT(SLIP_RATES); k++)
+            slipping = fmax(slipping, slipping_nats(ratios, frames, columns, from_start, SLIP_RATES[k], shares));
+        /* A seam in the specimen is a rival too, whatever its column. */
+        even = fmax(even, slipping_nats(ratios, frames, columns, false, 0, shares));
+        even = fmax(even, slipping_nats(ratios, frames, columns, true, 0, shares));
+    }
+    *nats = slipping - even;
+    return SB_OK;
 }

@@ -6,3 +6,7 @@
  * Frames and rows are counted from the first of the traces. */
 sb_status sb_judge_triggers(sb_scope *scope, const sb_traces *traces, const float *breaks, size_t columns,
                             sb_order *order, sb_error *err);
+/* How much better missed triggers, wherever they may lie, explain the breaks than even rows or none do. With
+ * `from_start`, the first frame starts a row. */
+sb_status sb_slip_nats(sb_scope *scope, const float *breaks, size_t frames, size_t columns, bool from_start,
+                       double *nats, sb_error *err);

@@ -8,11 +8,14 @@
 #include "read/order/triggers.h"
 
 /* Rows of any length within this factor are tried from the first frame, and those within a few frames from any. */
-enum { MOST_FACTOR = 4, NEAR_FRAMES = 4, LEAST_LENGTH = 12, LEAST_ROWS = 3, LAST_ROWS = 5 };
+enum { MOST_FACTOR = 4, NEAR_FRAMES = 4, LEAST_LENGTH = 12, LEAST_ROWS = 3, LAST_ROWS = 5, LEAST_TILED_ROWS = 6 };
+enum { SPARE_PART = 8 }; /* a row has at most one spare frame for so many of its own */
 /* The stated rows are one guess, and their rivals thousands, of which the best reaches about 4 by chance. */
-static const double CONFIRMED_SIGMAS = 4.5, RIVAL_SIGMAS = 5.2, PROOF_SIGMAS = 6.5, SURE_SIGMAS = 8;
+static const double TILE_SIGMAS = 3, CONFIRMED_SIGMAS = 4.5, RIVAL_SIGMAS = 5.2, PROOF_SIGMAS = 6.5, SURE_SIGMAS = 8;
 /* After smoothing, sums over all rows and over a few are divided by these, so that sound scans raise no alarm. */
 static const double SMOOTHED_DOUBT = 1.2, SMOOTHED_ROW_DOUBT = 2;
+/* Evidence of missed triggers that cannot be placed. What is found after smoothing counts for a part. */
+static const double SLIP_NATS = 12, SMOOTHED_SLIP_SHARE = 0.25;
 
 static double likeness_at(const sb_traces *traces, size_t lag)
 {
@@ -53,20 +56,28 @@ double sb_serpentine_likeness(const sb_traces *traces, size_t first, size_t colu
 
 /* A tile's seams pass for the starts of shorter rows. But frames a tile apart differ less within a true row than from
  * one row to the next. */
-bool sb_repeats_tile(const sb_traces *traces, size_t columns, size_t length)
+static bool repeats_tile(const sb_traces *traces, size_t first, size_t columns, size_t length, double least_sigmas)
 {
-    double sum = 0, squares = 0, rows = 0, row_rise = 0;
-    for (size_t start = 0; start + columns + length <= traces->frames; start += columns, rows++) {
+    double sum = 0, squares = 0, within = 0;
+    size_t rows = 0;
+    for (size_t start = first; start + columns + length <= traces->frames; start += columns, rows++) {
         const size_t last = start + columns - length;
-        const sb_frame_pairs within = {.first = start, .partner = start + length, .length = length, .rows = 1};
+        const sb_frame_pairs along = {.first = start, .partner = start + length, .length = length, .rows = 1};
         const sb_frame_pairs across = {.first = last, .partner = last + length, .length = length, .rows = 1};
-        const sb_frame_pairs down = {.first = start, .partner = start + columns, .length = length, .rows = 1};
-        const double least = sb_traces_distance(traces, &within), rise = sb_traces_distance(traces, &across) - least;
-        row_rise += sb_traces_distance(traces, &down) - least;
+        const double least = sb_traces_distance(traces, &along), rise = sb_traces_distance(traces, &across) - least;
+        within += least;
         sum += rise;
         squares += rise * rise;
     }
-    return sum > 0.5 * row_rise && sum > 3 * sqrt(fmax(0, squares - sum * sum / rows));
+    const sb_frame_pairs down = {
+        .first = first, .partner = first + columns, .length = length, .rows = rows, .row_stride = columns};
+    return rows > 0 && sum > least_sigmas * sqrt(fmax(0, squares - sum * sum / (double)rows)) &&
+           sum > 0.5 * ((double)rows * sb_traces_distance(traces, &down) - within);
+}
+
+bool sb_repeats_tile(const sb_traces *traces, size_t columns, size_t length)
+{
+    return repeats_tile(traces, 0, columns, length, TILE_SIGMAS);
 }
 
 typedef struct {
@@ -75,6 +86,7 @@ typedef struct {
     size_t frames, skipped, columns; /* `skipped` frames come before the traces */
     bool smoothed;
     double *sigmas, *room; /* for each column of the longest rows */
+    double *slip_nats;     /* if set, gathers the evidence of missed triggers */
 } evidence;
 
 typedef struct {
@@ -147,6 +159,16 @@ static even_rows best_rival(const evidence *e)
     return best;
 }
 
+/* Rows of this length may be one or more tiles of longer rows. Returns the length of those, or the same. */
+static size_t untiled_length(const evidence *e, size_t length)
+{
+    const size_t longest = SB_MIN(MOST_FACTOR * e->columns, e->frames / LEAST_TILED_ROWS);
+    for (size_t longer = 2 * length; longer <= longest; longer += length)
+        if (repeats_tile(e->traces, first_start(e, longer, 0), longer, length, SURE_SIGMAS))
+            length = longer;
+    return length;
+}
+
 /* Spare frames unlike the specimen have a break at each end, and the row is what lies between. Where only one break
  * shows, the row starts with the first frame if it can. */
 static size_t place_row(const evidence *e, even_rows rival)
@@ -185,8 +207,13 @@ static bool stands_alone(const evidence *e, size_t column)
 static void judge_even_rows(const evidence *e, sb_order *order)
 {
     const size_t columns = e->columns;
-    const even_rows stated = fold(e, columns, 0), rival = best_rival(e);
+    const even_rows stated = fold(e, columns, 0);
+    even_rows rival = best_rival(e);
     weigh_columns(e, columns);
+    if (rival.length ? rival.column == 0 : e->sigmas[0] > CONFIRMED_SIGMAS && !e->smoothed) {
+        const size_t length = untiled_length(e, rival.length ? rival.length : columns);
+        rival = length == columns ? (even_rows){0} : fold(e, length, 0);
+    }
     if (e->sigmas[0] > CONFIRMED_SIGMAS && !rival.length) {
         order->kind = SB_ORDER_CONFIRMED;
         order->proves_shape = e->sigmas[0] > PROOF_SIGMAS;
@@ -198,11 +225,16 @@ static void judge_even_rows(const evidence *e, sb_order *order)
     const double sigmas = e->sigmas[rival.column] / (e->smoothed ? SMOOTHED_DOUBT : 1);
     if (sigmas < RIVAL_SIGMAS || (rival.length == columns && !stands_alone(e, rival.column)))
         return;
-    *order =
-        (sb_order){.kind = rival.length == columns ? SB_ORDER_LATE_START : SB_ORDER_ROW_LENGTH,
-                   .sure = sigmas > SURE_SIGMAS,
-                   .row_frames = rival.length,
-                   .first = first_start(e, rival.length, rival.length > columns ? place_row(e, rival) : rival.column)};
+    /* Of so many rivals, one can follow a lattice's planes. Its rows then match no better than the stated ones. */
+    if (sigmas < SURE_SIGMAS && rival.length != columns &&
+        likeness_at(e->traces, rival.length) < likeness_at(e->traces, columns))
+        return;
+    const bool may_be_spare =
+        rival.length > columns && rival.length <= columns + SB_MAX(NEAR_FRAMES, columns / SPARE_PART);
+    *order = (sb_order){.kind = rival.length == columns ? SB_ORDER_LATE_START : SB_ORDER_ROW_LENGTH,
+                        .sure = sigmas > SURE_SIGMAS,
+                        .row_frames = rival.length,
+                        .first = first_start(e, rival.length, may_be_spare ? place_row(e, rival) : rival.column)};
 }
 
 /* ---- The verdict ---- */
@@ -210,7 +242,7 @@ static void judge_even_rows(const evidence *e, sb_order *order)
 bool sb_order_has_spare_frames(const sb_order *order, size_t frames, size_t columns)
 {
     const size_t length = order->row_frames;
-    return length > columns && length <= columns + columns / 8 && frames % length != 0;
+    return length > columns && length <= columns + columns / SPARE_PART && frames % length != 0;
 }
 
 static sb_status list_frames(sb_scope *scope, size_t frames, size_t columns, sb_order *order, sb_error *err)
@@ -238,6 +270,11 @@ static sb_status judge_breaks(sb_scope *scope, evidence e, sb_order *order, sb_e
     judge_even_rows(&e, order);
     if (order->kind == SB_ORDER_CONFIRMED && order->sure)
         return SB_OK;
+    if (e.slip_nats) {
+        double nats = 0;
+        SB_TRY(sb_slip_nats(scope, breaks, e.frames, e.columns, !e.skipped, &nats, err));
+        *e.slip_nats += e.smoothed ? SMOOTHED_SLIP_SHARE * nats : nats;
+    }
     /* Where many columns have breaks of their own, as jitter leaves in a transposed scan, each says less. */
     const float scale = (float)(fmin(1, 1.3 / weigh_columns(&e, e.columns)) / (e.smoothed ? SMOOTHED_ROW_DOUBT : 1));
     for (size_t frame = 0; frame < e.frames; frame++)
@@ -259,6 +296,7 @@ static sb_status judge_faint_breaks(sb_scope *scope, evidence e, sb_order *order
         sb_order found = {.kind = SB_ORDER_OPEN, .row_frames = e.columns};
         sb_traces_smooth(traces, lengths[i], &smooth);
         SB_TRY(judge_breaks(scope, e, &found, err));
+        e.slip_nats = NULL;
         found.sure = found.proves_shape = false;
         found.frames = NULL;
         if (sb_order_is_faulty(&found) ? lengths[i] % found.row_frames == 0 : i == 0 && order->kind == SB_ORDER_OPEN)
@@ -275,11 +313,16 @@ sb_status sb_order_judge(sb_scope *scope, const sb_traces *traces, size_t first_
     if (columns < SB_ORDER_LEAST_COLUMNS || e.frames < SB_ORDER_LEAST_ROWS * columns)
         return SB_OK;
     bool sure = false;
+    double slip_nats = 0;
+    e.slip_nats = faint ? &slip_nats : NULL;
     SB_TRY(judge_breaks(scope, e, order, err));
     if (sb_serpentine_likeness(traces, 0, columns, &sure) > 0 && (sure || order->kind != SB_ORDER_ROW_LENGTH))
         *order = (sb_order){.kind = SB_ORDER_SERPENTINE, .sure = sure, .row_frames = columns};
     if (faint && !sb_order_is_faulty(order) && !order->sure)
         SB_TRY(judge_faint_breaks(scope, e, order, err));
+    /* Where the stated starts show, a slanting line of breaks is more likely the specimen's. */
+    if (order->kind == SB_ORDER_OPEN && slip_nats > SLIP_NATS)
+        *order = (sb_order){.kind = SB_ORDER_TRIGGERS, .row_frames = columns};
     if (!sb_order_is_faulty(order))
         return SB_OK;
     if (first_row) { /* the scan's earlier rows are unknown */
