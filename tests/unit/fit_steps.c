@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "device/fit_steps.h"
+#include "methods/direct/fit/sampling.h"
 #include "optics/optics.h"
 #include "support/devices.h"
 #include "support/random_scan.h"
@@ -208,6 +209,54 @@ static void check_cells(sb_device *device)
     }
 }
 
+enum { BINNED = 12, MOST_CELLS = 16 };
+
+/* With `gain`, the ranking keeps its likely frequencies, and they are multiplied by it. Returns the ranking's total. */
+static double sample_cells(random_scan *s, float gain, float cells[BINNED * 2 * MOST_CELLS])
+{
+    sb_error err;
+    sb_ranking ranking;
+    sb_sampling sampling;
+    sb_binned binned;
+    const sb_sampling_plan plan = {.band = {0.13, 1.5}, .most_terms = (size_t)BINNED * STRIDE, .thinned = true};
+    assert_ok(sb_rank(&s->bright, sb_probe_from(&s->optics, s->scan).frequency_step, 2, gain != 0, &ranking, &err));
+    for (size_t i = 0; i < 2 * ranking.likely_count * ranking.likely_stride; i++)
+        ranking.likely_values[i] *= gain;
+    assert_ok(sb_sample(&s->bright, &ranking, &plan, &sampling, &err));
+    assert_ok(sb_bin(&sampling, 2, BINNED, &binned, &err));
+    assert_int_equal(binned.side * binned.side, MOST_CELLS);
+    for (int i = 0; i < BINNED * 2 * MOST_CELLS; i++)
+        cells[i] = binned.cells[i];
+    const double total = ranking.total;
+    sb_binned_release(&binned);
+    sb_sampling_release(&sampling);
+    sb_ranking_release(&ranking);
+    return total;
+}
+
+static void check_likely(sb_device *device)
+{
+    const sb_optics optics = random_optics(1, 1, false);
+    random_scan s = random_scan_open(device, &optics, ROWS, COLUMNS, 0);
+    s.bright.noise.pedestal = 2;
+    float fresh[BINNED * 2 * MOST_CELLS], kept[SB_COUNT(fresh)], doubled[SB_COUNT(fresh)];
+    const double total = sample_cells(&s, 0, fresh);
+    assert_float_equal(sample_cells(&s, 1, kept), total, 1e-6 * total);
+    sample_cells(&s, 2, doubled);
+    size_t reused = 0;
+    for (size_t i = 0; i < SB_COUNT(fresh); i++) {
+        assert_float_equal(kept[i], fresh[i], 1e-7 * total);
+        reused += doubled[i] != kept[i];
+    }
+    assert_true(reused > SB_COUNT(fresh) / 2);
+    random_scan_close(&s);
+}
+
+static void cells_kept_from_the_ranking_equal_fresh_ones(void **state)
+{
+    on_every_device(check_likely);
+}
+
 static void binned_cells_equal_the_reference(void **state)
 {
     on_every_device(check_cells);
@@ -226,6 +275,7 @@ static void the_search_equals_the_reference(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(binned_cells_equal_the_reference),
+                                       cmocka_unit_test(cells_kept_from_the_ranking_equal_fresh_ones),
                                        cmocka_unit_test(scores_and_slopes_equal_the_reference),
                                        cmocka_unit_test(the_search_equals_the_reference)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -233,7 +233,8 @@ sb_status sb_bright_field_pass_planes(const sb_bright_field *bright, sb_plane_li
     double *totals = NULL;
     SB_NEW(totals, bright->device->host, planes.count, "the list of pixels", err);
     const sb_status status = stream(bright, planes, 0, totals, pass, err);
-    *total = -bright->noise.pedestal * (double)(sb_area(bright->region.size) * bright->count);
+    *total = -bright->noise.pedestal *
+             (double)(sb_area(bright->region.size) * (start_of(planes, planes.count) - start_of(planes, 0)));
     for (size_t i = 0; i < planes.count; i++)
         *total += totals[i];
     sb_free(totals);

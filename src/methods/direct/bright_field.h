@@ -53,6 +53,6 @@ typedef struct {
 
 /* Takes the bright field's pixels through a pass in order. No batch straddles `half`. */
 sb_status sb_bright_field_pass(sb_bright_field *bright, sb_pass pass, sb_error *err);
-/* The same for planes that share out the pixels. *total becomes what sb_bright_field_total() would give. */
+/* The same for planes that are sums of its pixels. *total becomes their counts, less the pedestal. */
 sb_status sb_bright_field_pass_planes(const sb_bright_field *bright, sb_plane_list planes, sb_pass pass, double *total,
                                       sb_error *err);

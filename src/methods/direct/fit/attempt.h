@@ -3,7 +3,7 @@
 #include "methods/direct/fit/fit.h"
 #include "methods/direct/fit/objective.h"
 
-enum { SB_QUICK_FREQUENCIES = 96, SB_COARSE_FREQUENCIES = 320 };
+enum { SB_QUICK_FREQUENCIES = 96 };
 
 /* The searches that an attempt may try, in this order. */
 enum { SB_SEARCH_USUAL = 1, SB_SEARCH_FAINT = 2, SB_SEARCH_ASTIGMATIC = 4, SB_SEARCH_UNBINNED = 8, SB_SEARCH_ALL = 15 };

@@ -292,13 +292,21 @@ static sb_sampling_plan first_plan(const course *c)
                               .set = set};
 }
 
+/* That pays where a pass over the counts is slow beside copying them: on a CPU, for a large scan in ample memory. */
+static bool keeps_likely(const sb_bright_field *bright, int bin)
+{
+    const size_t least_positions = (size_t)256 * 256, least_room_terms = (size_t)64 << 20;
+    return bin > 1 && bright->device->kind == SB_DEVICE_CPU && sb_area(bright->region.size) >= least_positions &&
+           room_terms(bright->device) > least_room_terms;
+}
+
 static sb_status rank(course *c, int bin, sb_error *err)
 {
     float step[2];
     sb_frequency_step(&c->request->microscope, c->geometry.scan, step);
     sb_ranking_release(&c->ranking);
     SB_TRY(c->request->set ? sb_rank_set(c->bright, c->request->set, step, bin, &c->ranking, err)
-                           : sb_rank(c->bright, step, bin, &c->ranking, err));
+                           : sb_rank(c->bright, step, bin, keeps_likely(c->bright, bin), &c->ranking, err));
     c->plan = first_plan(c);
     return SB_OK;
 }

@@ -51,7 +51,7 @@ static sb_status add_ranking(const sb_bright_field *first, const sb_scan_set *se
     sb_bright_field *bright = NULL;
     sb_ranking own;
     SB_TRY(set->open(set->user, index, &bright, err));
-    const sb_status status = sb_rank(bright, mean->step, mean->bin, &own, err);
+    const sb_status status = sb_rank(bright, mean->step, mean->bin, false, &own, err);
     const double weight = noise_weight(first, bright);
     const int row_length = (first->region.size[1] - 1) / 2 * 2 + 1;
     for (size_t i = 0; i < mean->count && status == SB_OK; i++) {

@@ -1,32 +1,8 @@
 /* The part of the spectra that the fit works on: the strongest frequencies of a band. */
 #pragma once
-#include "device/fit_steps.h"
-#include "methods/direct/bright_field.h"
+#include "methods/direct/fit/ranking.h"
 
 typedef struct sb_scan_set sb_scan_set; /* joint.h */
-
-/* The power of every frequency in half the plane, on a binned detector. */
-typedef struct {
-    int bin;
-    float step[2]; /* between frequencies, in aperture radii */
-    size_t count;
-    sb_frequency *frequencies;
-    float *power;
-    double total;                    /* the counts of all pixels, less the pedestal */
-    double floor_power, floor_sigma; /* of a frequency that holds only noise */
-} sb_ranking;
-
-/* Makes a pass over the counts. Release the ranking whether or not this fails. */
-sb_status sb_rank(const sb_bright_field *bright, const float step[2], int bin, sb_ranking *ranking, sb_error *err);
-/* Its first and last steps, for a caller that fills in the powers. */
-sb_status sb_ranking_open(const sb_bright_field *bright, const float step[2], int bin, sb_ranking *ranking,
-                          sb_error *err);
-sb_status sb_ranking_find_floor(sb_host *host, sb_ranking *ranking, sb_error *err);
-void sb_ranking_release(sb_ranking *ranking);
-/* Whether noise alone would hardly give a frequency this much power. */
-bool sb_stands_out(const sb_ranking *ranking, double power);
-/* The power above noise of the frequencies that stand out in a band. */
-double sb_ranked_signal(const sb_ranking *ranking, const double band[2]);
 
 typedef struct {
     double band[2];         /* in aperture radii */
@@ -39,6 +15,8 @@ typedef struct {
 
 /* Fine frequencies count in these parts of a grid step. */
 enum { SB_FINE = 64 };
+/* So many of the strongest serve for all of the fit but its last climb. */
+enum { SB_COARSE_FREQUENCIES = 320 };
 
 typedef struct {
     const sb_bright_field *bright;
@@ -53,7 +31,7 @@ typedef struct {
     size_t scans;       /* 1 without a set */
     sb_samples samples; /* its count is each scan's, and its buffers hold one scan after another */
     double pixel_share; /* of the bright field, what the samples hold: 1 unless they are thinned */
-    sb_samples cells;   /* with thinned samples, all pixels at the ranking's bin */
+    sb_samples cells;   /* with thinned samples, the first frequencies of all pixels at the ranking's bin */
 } sb_sampling;
 
 /* How many frequencies of each scan to take where a single scan would give `count`. */
@@ -64,9 +42,6 @@ sb_optics sb_sampled_optics(const sb_sampling *sampling, size_t scan, const sb_o
 sb_status sb_gather(sb_bright_field *bright, const sb_frequency *frequencies, size_t count, sb_samples *samples,
                     sb_error *err);
 void sb_samples_release(sb_device *device, sb_samples *samples);
-
-/* How many frequencies of half the plane lie in a band; they are listed too, unless `frequencies` is NULL. */
-size_t sb_list_band(const int scan[2], const float frequency_step[2], const double band[2], sb_frequency *frequencies);
 
 /* Makes a pass over the counts. The band must not be empty, and the ranking must outlive the sampling. Release it
  * whether or not this fails. */
@@ -83,6 +58,7 @@ typedef struct {
     sb_samples samples;
 } sb_binned;
 
-/* A thinned sampling serves only for its ranking's bin. Release the result whether or not this fails. */
+/* A thinned sampling serves only for its ranking's bin, and up to SB_COARSE_FREQUENCIES. Release the result whether or
+ * not this fails. */
 sb_status sb_bin(const sb_sampling *sampling, int bin, size_t count, sb_binned *binned, sb_error *err);
 void sb_binned_release(sb_binned *binned);
