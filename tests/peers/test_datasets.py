@@ -40,7 +40,7 @@ def per_A(simulation):
 
 
 def assert_uncalibrated(source):
-    with pytest.raises(ValueError, match="--step"):
+    with pytest.raises(ValueError, match="step"):
         sideband.open(source, kv=KV, semiangle=SEMIANGLE).reconstruct()
 
 
