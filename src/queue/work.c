@@ -28,13 +28,14 @@ static bool report(void *user, const char *stage, double fraction)
 }
 
 /* A full disk or a lack of memory may pass, so those are tried again, ever more seldom. */
-static void set_status_after(const sb_queue_plan *plan, sb_status status, const char *reason,
-                             sb_scan_status *scan_status)
+static void set_status_after(const sb_queue *queue, sb_status status, const char *reason, sb_scan_status *scan_status)
 {
+    const sb_queue_plan *plan = &queue->plan;
+    const bool polled = plan->watch && !queue->feeder.run; /* only the poller looks at a waiting scan again */
     const bool may_pass = status == SB_IO || status == SB_NO_MEMORY || status == SB_DEVICE || status == SB_INCOMPLETE;
     if (status == SB_OK)
         sb_set_status(scan_status, SB_QUEUE_DONE, "");
-    else if (status == SB_CANCELLED || (status == SB_INCOMPLETE && plan->watch))
+    else if (status == SB_CANCELLED || (status == SB_INCOMPLETE && polled))
         sb_set_status(scan_status, SB_QUEUE_WAITING, reason);
     else
         sb_set_status(scan_status, SB_QUEUE_FAILED, reason);
@@ -76,7 +77,7 @@ static sb_status run_entry(worker *w, sb_entry *entry, sb_error *err)
     pthread_mutex_lock(&queue->lock);
     entry->took_s = sb_now_s() - start_s;
     pthread_mutex_unlock(&queue->lock);
-    set_status_after(&queue->plan, status, why.message, &scan_status);
+    set_status_after(queue, status, why.message, &scan_status);
     sb_entry_update(queue, entry, &scan_status, NULL);
     if (job.lock >= 0)
         close(job.lock);

@@ -330,6 +330,17 @@ def test_a_wrong_shape_loses_nothing_and_is_mended_from_the_dashboard(sideband, 
     assert (live.out / FIRST / "calibration.json").exists()
 
 
+def test_a_scan_whose_file_was_away_is_tried_again(detector, listen, scan, tmp_path):
+    live = listen(detector.address, "--scan", "25x72", *MICROSCOPE)
+    detector.send(scan.messages)
+    live.sees(FIRST, "failed", "correct --scan")
+    away = live.master().rename(tmp_path / "away")
+    live.ask("settings", {"scan": SHAPE[1]})
+    until(lambda: "there is no file" in live.scans()[FIRST]["reason"], 30)
+    away.rename(live.master())
+    assert live.sees(FIRST)["calibration"]["fit"]["trusted"]
+
+
 def test_replay_speaks_stream_v2(sideband, scan, tmp_path):
     np.save(tmp_path / "a.npy", small(dtype="u4").reshape(3, 4, 13, 21))
     context = send.zmq.Context()
