@@ -146,9 +146,17 @@ static sb_status export_for_ptyrad(sb_optics optics, const sb_result *source, sb
 {
     json_t *parameters = NULL;
     sb_optics_zero_unknown(&optics);
+    if (optics.gap_px[0] + optics.gap_px[1] > 0)
+        return sb_fail(err, SB_BAD_INPUT,
+                       "PtyRAD cannot take patterns from which a gap was cut out; put it back, as resample_first of "
+                       "--for py4dstem says, and reconstruct again");
     SB_TRY(sb_ptyrad_parameters(&optics, source, &parameters, err));
     const char *path = sb_ptyrad_array_path(source);
-    sb_explain(note, "PtyRAD will read %s; if need be, `sideband convert FILE %s` writes it", path, path);
+    sb_explain(note, "%sPtyRAD will read %s; if need be, `sideband convert FILE %s` writes it",
+               optics.ellipticity > 0 ? "these parameters suit a round disk, so first resample the patterns, as "
+                                        "resample_first of --for py4dstem says. "
+                                      : "",
+               path, path);
     const sb_status status = sb_json_format(parameters, text, err);
     json_decref(parameters);
     return status;

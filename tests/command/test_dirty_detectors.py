@@ -314,6 +314,16 @@ def test_export_carries_the_disks_shape(lab):
     assert np.allclose(oblique["resample_first"]["from_round"], [[1.25, 0.75], [0.75, 1.25]])
 
 
+def test_the_export_for_ptyrad_asks_for_plain_patterns(lab):
+    def export(counts):
+        lab.fit(counts)
+        return "export", lab.out, "--for", "ptyrad"
+
+    assert "resample" not in lab.sideband(*export(lab.clean)).stderr
+    assert "resample" in lab.sideband(*export(distorted(lab.clean, 1.06, 30))).stderr
+    assert "a gap was cut out" in lab.sideband.refuses(*export(np.delete(lab.clean, range(21, 25), 2)))
+
+
 def test_a_calibration_without_a_shape_keeps_the_disk_round(lab):
     counts = resampled(lab.clean, 55)
     old = lab.truth | {"center_px": lab.reconstruct(counts)["center_px"]}
