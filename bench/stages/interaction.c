@@ -54,12 +54,14 @@ static bool sums_agree(sb_type type, const double *sums, const double *check, si
 {
     if (!sb_type_is_float(type))
         return memcmp(sums, check, count * sizeof *sums) == 0;
-    double largest = 0, error = 0;
-    for (size_t i = 0; i < count; i++) {
-        largest = fmax(largest, fabs(check[i]));
-        error = fmax(error, fabs(sums[i] - check[i]));
-    }
-    return error <= 1e-11 * largest;
+    double largest = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = isfinite(check[i]) ? fmax(largest, fabs(check[i])) : largest;
+    for (size_t i = 0; i < count; i++)
+        if (!(sums[i] == check[i] || (isnan(sums[i]) && isnan(check[i])) ||
+              fabs(sums[i] - check[i]) <= 1e-11 * largest))
+            return false;
+    return true;
 }
 
 /* A disk that moves by a pixel gains one diameter of pixels and loses another. */
