@@ -126,8 +126,10 @@ static void put_values(FILE *page, const json_t *value, const char *unit)
 {
     if (!json_is_array(value))
         put_plain(page, value, unit);
-    for (size_t i = 0, count = json_array_size(value); i < count; i++)
-        put_plain(page, json_array_get(value, i), i + 1 < count ? ", " : unit);
+    for (size_t i = 0, count = json_array_size(value); i < count; i++) {
+        fputs(i ? ", " : "", page);
+        put_plain(page, json_array_get(value, i), i + 1 < count ? "" : unit);
+    }
 }
 
 static void put_members(FILE *page, const char *title, const json_t *object)
