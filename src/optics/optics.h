@@ -5,7 +5,7 @@
 
 /* The lens as real numbers: each term's cosine part and, if m > 0, its sine part. */
 enum { SB_LENS_VALUES = 25 };
-enum { SB_MOST_UPSAMPLE = 8 };
+enum { SB_MOST_UPSAMPLE = 8, SB_MOST_MODES = 32 };
 
 /* Fills what *optics does not know from `other`. */
 void sb_optics_fill(sb_optics *optics, const sb_optics *other);

@@ -57,8 +57,8 @@ static json_t *start_of(const sb_optics *o, const sb_result *source, const int s
     const double cosine = cos(o->rotation_deg * SB_RAD_PER_DEG), sine = sin(o->rotation_deg * SB_RAD_PER_DEG);
     json_t *start = json_pack("{sf sf so si si sf si sf}", "probe_kv", o->voltage_kV, "probe_conv_angle",
                               o->semiangle_mrad, "probe_aberrations", aberrations(o, slices), "probe_pmode_max",
-                              found_modes > 0 ? (int)fmin(found_modes, 32) : USUAL_MODES, "obj_Nlayer", slices,
-                              "obj_slice_thickness", fmax(0.1, 10 * o->depth_nm / slices), "meas_Npix", side,
+                              found_modes > 0 ? (int)fmin(found_modes, SB_MOST_MODES) : USUAL_MODES, "obj_Nlayer",
+                              slices, "obj_slice_thickness", fmax(0.1, 10 * o->depth_nm / slices), "meas_Npix", side,
                               "pos_scan_step_size", step_A);
     json_object_update_new(
         start, json_pack("{si si s[ffff] s{ss s[[ff]]}}", "pos_N_scan_slow", scan[0], "pos_N_scan_fast", scan[1],

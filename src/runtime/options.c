@@ -48,7 +48,7 @@ RANGE_PARSER(parse_factor, sb_parse_number, 0.01, 100)
 RANGE_PARSER(parse_not_negative, sb_parse_number, 0, 1e6)
 RANGE_PARSER(parse_thickness, sb_parse_number, 0.01, 1e5)
 RANGE_PARSER(parse_slices, sb_parse_whole, 1, 256)
-RANGE_PARSER(parse_modes, sb_parse_whole, 1, 32)
+RANGE_PARSER(parse_modes, sb_parse_whole, 1, SB_MOST_MODES)
 RANGE_PARSER(parse_passes, sb_parse_whole, 1, 10000)
 RANGE_PARSER(parse_bin, sb_parse_whole, 1, 64)
 RANGE_PARSER(parse_update_step, sb_parse_number, 0.001, 4)
@@ -271,7 +271,8 @@ static const sb_option_row ROWS[] = {
         parse_thickness, multislice.thickness_nm),
     ROW("slices", "N", "multislice: slices (default: from the thickness)", SB_FOR_RECONSTRUCT, parse_slices,
         multislice.slices),
-    ROW("modes", "N", "multislice: probe modes (default 4)", SB_FOR_RECONSTRUCT, parse_modes, multislice.modes),
+    ROW("modes", "N", "multislice: probe modes (default 4 or 7, by a trial)", SB_FOR_RECONSTRUCT, parse_modes,
+        multislice.modes),
     ROW("passes", "N", "multislice: passes over the scan (default: while they help)", SB_FOR_RECONSTRUCT, parse_passes,
         multislice.passes),
     ROW("grid", "N", "multislice: cells along a wave's side, 32 to 256", SB_FOR_RECONSTRUCT, parse_grid,

@@ -6,8 +6,7 @@
 #include "methods/multislice/checkpoint.h"
 #include "methods/multislice/images.h"
 #include "methods/multislice/verdict.h"
-
-enum { MOST_MODES = 32 };
+#include "optics/optics.h"
 
 typedef struct {
     sb_job *job;
@@ -78,7 +77,7 @@ static sb_status remake_direct_image(sb_job *job, sb_error *err)
 
 static sb_status finish(fitting *f, sb_error *err)
 {
-    double mode_shares[MOST_MODES], shift_A = 0;
+    double mode_shares[SB_MOST_MODES], shift_A = 0;
     SB_TRY(add_slices(f, err));
     SB_TRY(sb_add_probe_modes(&f->solver, f->job->images, mode_shares, err));
     SB_TRY(sb_add_position_shifts(&f->solver, f->job->images, &shift_A, err));
