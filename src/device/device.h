@@ -41,3 +41,11 @@ struct sb_device {
     char name[128]; /* for users: "cpu (avx2, 8 threads)" */
     void *state;    /* the back end's own */
 };
+
+/* Zeroed, unless there are values to put in it. */
+static inline sb_status sb_buffer_of(sb_device *device, const void *values, size_t bytes, const char *what,
+                                     sb_buffer *buffer, sb_error *err)
+{
+    SB_TRY(device->memory->allocate(device, bytes, what, buffer, err));
+    return values ? device->memory->upload(device, buffer, 0, values, bytes, err) : SB_OK;
+}

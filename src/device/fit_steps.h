@@ -12,14 +12,6 @@ typedef struct {
     size_t count, stride;  /* the stride is a multiple of SB_SAMPLE_ALIGNMENT */
 } sb_samples;
 
-/* Zeroed, unless there are values to put in it. */
-static inline sb_status sb_buffer_of(sb_device *device, const void *values, size_t bytes, const char *what,
-                                     sb_buffer *buffer, sb_error *err)
-{
-    SB_TRY(device->memory->allocate(device, bytes, what, buffer, err));
-    return values ? device->memory->upload(device, buffer, 0, values, bytes, err) : SB_OK;
-}
-
 /* A defocus and an orientation to try. */
 typedef struct {
     float defocus[2]; /* see sb_search_shift() */

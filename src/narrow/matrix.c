@@ -133,20 +133,15 @@ sb_status sb_narrow_fetch(sb_device *device, const sb_buffer *mirror, void *arra
     return mirror->handle == array ? SB_OK : device->memory->download(device, mirror, 0, array, mirror->bytes, err);
 }
 
-static sb_status copy(sb_device *device, const void *array, size_t bytes, sb_buffer *to, sb_error *err)
-{
-    SB_TRY(device->memory->allocate(device, bytes, "the weights", to, err));
-    return device->memory->upload(device, to, 0, array, bytes, err);
-}
-
 sb_status sb_narrow_keep(sb_device *device, const sb_narrow_matrix *matrix, sb_operand *kept, sb_error *err)
 {
     size_t scale_bytes;
     const float *scales = scales_of(matrix, &scale_bytes);
     *kept = (sb_operand){.layout = sb_narrow_layout(matrix)};
-    sb_status status = copy(device, matrix->codes, sb_narrow_code_bytes(matrix), &kept->codes, err);
+    sb_status status =
+        sb_buffer_of(device, matrix->codes, sb_narrow_code_bytes(matrix), "the weights", &kept->codes, err);
     if (status == SB_OK)
-        status = copy(device, scales, scale_bytes, &kept->scales, err);
+        status = sb_buffer_of(device, scales, scale_bytes, "the weights", &kept->scales, err);
     if (status != SB_OK)
         sb_narrow_release(device, kept);
     return status;

@@ -95,8 +95,6 @@ sb_buffer buffer_of(sb_device *device, const void *values, size_t bytes)
 {
     sb_error err;
     sb_buffer buffer;
-    assert_ok(device->memory->allocate(device, bytes, "a test", &buffer, &err));
-    if (values)
-        assert_ok(device->memory->upload(device, &buffer, 0, values, bytes, &err));
+    assert_ok(sb_buffer_of(device, values, bytes, "a test", &buffer, &err));
     return buffer;
 }

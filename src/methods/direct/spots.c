@@ -70,8 +70,7 @@ sb_status sb_spot_samples_open(const sb_bright_field *bright, const sb_frequency
     }
     SB_NEW(spots->values, device->host, value_bytes(samples) / sizeof(float), what, err);
     SB_TRY(device->memory->allocate(device, value_bytes(samples), what, &samples->values, err));
-    SB_TRY(device->memory->allocate(device, count * sizeof *native, what, &samples->frequencies, err));
-    return device->memory->upload(device, &samples->frequencies, 0, native, count * sizeof *native, err);
+    return sb_buffer_of(device, native, count * sizeof *native, what, &samples->frequencies, err);
 }
 
 sb_status sb_spot_samples_take(void *spots, const sb_spectra *spectra, size_t first, sb_error *err)

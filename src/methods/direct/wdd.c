@@ -79,8 +79,7 @@ static sb_status make(sb_scope *scope, sb_device *cpu, double radius_px, sb_wdd_
         if (apart > 0)
             fill_face(grid, apart - 1, 1, filter->table);
     }
-    SB_TRY(device->memory->allocate(device, TABLE_FLOATS * sizeof(float), what, &filter->on_device, err));
-    return device->memory->upload(device, &filter->on_device, 0, filter->table, TABLE_FLOATS * sizeof(float), err);
+    return sb_buffer_of(device, filter->table, TABLE_FLOATS * sizeof(float), what, &filter->on_device, err);
 }
 
 sb_status sb_wdd_filter_make(sb_device *cpu, const sb_bright_field *bright, sb_wdd_filter *filter, sb_error *err)
