@@ -95,12 +95,11 @@ static sb_status find_usual_step(sb_aligner *a, sb_match *usual, sb_error *err)
     return SB_OK;
 }
 
-/* Moves a scan to its best match with the sum, and adds it. */
+/* Moves the scan that was taken last to its best match with the sum, and adds it. */
 static sb_status place(sb_aligner *a, size_t index, const double other_A[2], sb_error *err)
 {
     sb_aligned_scan *scan = &a->job->scans[index];
     sb_take_reference(a);
-    SB_TRY(sb_take_scan(a, index, &a->own, err));
     SB_TRY(sb_correlate(&a->correlator, &a->own, &a->reference, err));
     scan->match = sb_best_match(&a->correlator, other_A);
     for (int axis = 0; axis < 2; axis++)
@@ -126,6 +125,8 @@ static sb_status sweep(sb_aligner *a, const double usual_A[2], bool again, sb_er
         const bool placed = again && scan->match.sigmas > SB_MATCH_SIGMAS;
         for (int axis = 0; axis < 2 && last && !placed; axis++)
             scan->placement.shift_A[axis] = last->placement.shift_A[axis] + (double)(scan - last) * usual_A[axis];
+        if (!placed)
+            SB_TRY(sb_take_scan(a, index, &a->own, err));
         SB_TRY(place(a, index, placed ? NO_MOVE : change_A, err));
         if (!last || scan->match.sigmas > SB_MATCH_SIGMAS) {
             memcpy(change_A, scan->match.move_A, sizeof change_A);
