@@ -11,6 +11,17 @@ json_t *sb_json_number(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+void sb_json_put_number(json_t *object, const char *key, double value)
+{
+    json_object_set_new(object, key, sb_json_number(value));
+}
+
+const char *sb_json_text_in(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
 double sb_json_double(const json_t *value)
 {
     return json_is_number(value) ? json_number_value(value) : NAN;

@@ -3,13 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "live/message.h"
-
-static const char *text_in(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
 
 static uint64_t whole_or_zero(const json_t *value)
 {
@@ -37,10 +32,10 @@ static sb_status read_description(const json_t *header, sb_pixels *pixels, sb_er
 {
     const json_t *shape = json_object_get(header, "shape"); /* x, then y */
     *pixels = (sb_pixels){0};
-    while (strcmp(text_in(header, "type"), sb_type_name(pixels->type)) != 0)
+    while (strcmp(sb_json_text_in(header, "type"), sb_type_name(pixels->type)) != 0)
         if (++pixels->type > SB_UINT32)
             return sb_fail(err, SB_BAD_INPUT, "its pixels are not uint8, uint16 or uint32");
-    SB_TRY(read_encoding(text_in(header, "encoding"), pixels, err));
+    SB_TRY(read_encoding(sb_json_text_in(header, "encoding"), pixels, err));
     return sb_pixels_resize(pixels, whole_or_zero(json_array_get(shape, 1)), whole_or_zero(json_array_get(shape, 0)),
                             err);
 }
@@ -48,7 +43,7 @@ static sb_status read_description(const json_t *header, sb_pixels *pixels, sb_er
 /* In the "enable" modes each trigger makes one image, whatever nimages says. */
 static sb_message settings_in(const json_t *configuration)
 {
-    const char *mode = text_in(configuration, "trigger_mode");
+    const char *mode = sb_json_text_in(configuration, "trigger_mode");
     const bool one_each = strcmp(mode, "exte") == 0 || strcmp(mode, "inte") == 0;
     return (sb_message){.kind = SB_MESSAGE_SETTINGS,
                         .planned = sb_times(whole_or_zero(json_object_get(configuration, "ntrigger")),
@@ -58,7 +53,7 @@ static sb_message settings_in(const json_t *configuration)
 
 static sb_status read_header(sb_stream_v1 *stream, const json_t *header, bool first, sb_message *message, sb_error *err)
 {
-    const char *type = text_in(header, "htype");
+    const char *type = sb_json_text_in(header, "htype");
     const uint64_t series = whole_or_zero(json_object_get(header, "series"));
     const json_t *frame = json_object_get(header, "frame");
     const int expected = stream->expected;

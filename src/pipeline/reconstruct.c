@@ -42,8 +42,8 @@ static void record_dose(const sb_job *job, sb_result *result)
 {
     const sb_dose dose = sb_measure_dose(job->scan, &job->measured, &job->optics);
     json_t *section = sb_result_section(result, "beam");
-    json_object_set_new(section, "counts_per_electron", sb_json_number(dose.counts_per_electron));
-    json_object_set_new(section, "dose_e_per_A2", sb_json_number(dose.electrons_per_A2));
+    sb_json_put_number(section, "counts_per_electron", dose.counts_per_electron);
+    sb_json_put_number(section, "dose_e_per_A2", dose.electrons_per_A2);
 }
 
 static sb_status run(sb_job *job, sb_job_step step, void *user, sb_result **result, sb_error *err)

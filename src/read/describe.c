@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/json.h"
 #include "base/numbers.h"
 
 static void put_known(json_t *object, const char *key, double value)
@@ -48,15 +49,10 @@ char *sb_reader_json(const sb_reader *reader)
     return text;
 }
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static void print_row(FILE *stream, const sb_reader *reader, const char *label, const char *key, const char *value)
 {
-    fprintf(stream, "%-15s %-26s from %s\n", label, value, text_of(json_object_get(reader->about, "from"), key));
+    fprintf(stream, "%-15s %-26s from %s\n", label, value,
+            sb_json_text_in(json_object_get(reader->about, "from"), key));
 }
 
 static void print_recorded(FILE *stream, const sb_reader *reader)
@@ -94,7 +90,7 @@ sb_status sb_write_reader_summary(FILE *stream, const void *subject, sb_error *e
 {
     const sb_reader *reader = subject;
     const sb_scan_info *info = &reader->info;
-    const char *dataset = text_of(reader->about, "dataset");
+    const char *dataset = sb_json_text_in(reader->about, "dataset");
     const json_t *notes = json_object_get(reader->about, "notes");
     size_t files = 0;
     while (reader->files[files])
@@ -102,7 +98,8 @@ sb_status sb_write_reader_summary(FILE *stream, const void *subject, sb_error *e
     fprintf(stream, "%-15s %s", "file", files ? reader->files[0] : "none");
     if (files > 1)
         fprintf(stream, " and %zu more", files - 1);
-    fprintf(stream, "\n%-15s %s%s%s\n", "format", text_of(reader->about, "format"), *dataset ? ", " : "", dataset);
+    fprintf(stream, "\n%-15s %s%s%s\n", "format", sb_json_text_in(reader->about, "format"), *dataset ? ", " : "",
+            dataset);
     char shape[64];
     snprintf(shape, sizeof shape, "%d x %d", info->scan[0], info->scan[1]);
     print_row(stream, reader, "scan", "scan", shape);

@@ -32,7 +32,7 @@ static json_t *pair(const double values[2])
 
 static void note(const report *r, const char *key, double value)
 {
-    json_object_set_new(r->section, key, sb_json_number(value));
+    sb_json_put_number(r->section, key, value);
 }
 
 static void note_count(const report *r, const char *key, size_t count)

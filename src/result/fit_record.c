@@ -4,11 +4,6 @@
 
 #include "result/result.h"
 
-static void put(json_t *object, const char *key, double value)
-{
-    json_object_set_new(object, key, sb_json_number(value));
-}
-
 static json_t *array_of(const double *values, int count)
 {
     json_t *array = json_array();
@@ -27,15 +22,15 @@ static json_t *sigmas_of(const sb_optics *sigma)
 
 static void record_evidence(const sb_fit *fit, json_t *section)
 {
-    put(section, "mirror_sigmas", fit->mirror_sigmas);
-    put(section, "rival_sigmas", fit->rival_sigmas);
-    put(section, "signal_sigmas", fit->signal_sigmas);
-    put(section, "curl_sigmas", fit->curl_sigmas);
-    put(section, "dark_field_sigmas", fit->misfit.contrast_sigmas);
-    put(section, "unexplained_share", fit->misfit.share);
-    put(section, "modulation", fit->modulation);
-    put(section, "probe_sigma_rad", fit->total.probe_rad);
-    put(section, "probe_noise_sigma_rad", fit->noise.probe_rad);
+    sb_json_put_number(section, "mirror_sigmas", fit->mirror_sigmas);
+    sb_json_put_number(section, "rival_sigmas", fit->rival_sigmas);
+    sb_json_put_number(section, "signal_sigmas", fit->signal_sigmas);
+    sb_json_put_number(section, "curl_sigmas", fit->curl_sigmas);
+    sb_json_put_number(section, "dark_field_sigmas", fit->misfit.contrast_sigmas);
+    sb_json_put_number(section, "unexplained_share", fit->misfit.share);
+    sb_json_put_number(section, "modulation", fit->modulation);
+    sb_json_put_number(section, "probe_sigma_rad", fit->total.probe_rad);
+    sb_json_put_number(section, "probe_noise_sigma_rad", fit->noise.probe_rad);
     json_object_set_new(section, "order", json_integer(fit->order));
     json_object_set_new(section, "band", array_of(fit->band, 2));
     json_object_set_new(section, "band_moved",
@@ -50,8 +45,8 @@ static void record_image(const sb_job *job, json_t *section)
     const sb_region r = job->measured.region;
     json_object_set_new(section, "method", json_string(sb_method_name(job->options->method)));
     json_object_set_new(section, "upsample", json_integer(image->sums.upsample));
-    put(section, "strength", image->strength);
-    put(section, "low_pass_A", job->options->low_pass_A);
+    sb_json_put_number(section, "strength", image->strength);
+    sb_json_put_number(section, "low_pass_A", job->options->low_pass_A);
     json_object_set_new(
         section, "region",
         json_pack("[[ii][ii]]", r.first[0], r.first[0] + r.size[0], r.first[1], r.first[1] + r.size[1]));
@@ -61,7 +56,7 @@ static void record_image(const sb_job *job, json_t *section)
     }
     /* A flickering or trembling beam is the same in both halves, and would pass for detail. */
     const bool empty = job->direct.fit.problems & SB_NO_SIGNAL;
-    put(section, "resolution_A", empty ? NAN : rings->resolution_A);
+    sb_json_put_number(section, "resolution_A", empty ? NAN : rings->resolution_A);
     json_object_set_new(section, "resolution_limit", json_string(empty ? "noise" : rings->limit));
     json_object_set_new(section, "frc",
                         json_pack("{sfsoso}", "threshold", SB_RING_THRESHOLD, "per_A",
@@ -74,8 +69,8 @@ void sb_record_fit(const sb_job *job, bool trusted, sb_result *result)
     const sb_direct_solution *direct = &job->direct;
     const sb_fit *fit = &direct->fit;
     json_t *section = sb_result_section(result, "fit");
-    put(section, "agreement", direct->image.agreement);
-    put(section, "loss", direct->image.loss);
+    sb_json_put_number(section, "agreement", direct->image.agreement);
+    sb_json_put_number(section, "loss", direct->image.loss);
     json_object_set_new(section, "trusted", json_boolean(trusted));
     json_object_set_new(section, "start",
                         json_string(job->options->no_fit ? "none"
@@ -85,8 +80,8 @@ void sb_record_fit(const sb_job *job, bool trusted, sb_result *result)
     json_object_set_new(section, "sigma", own ? sigmas_of(&fit->total.optics) : json_object());
     json_object_set_new(section, "noise_sigma", own ? sigmas_of(&fit->noise.optics) : json_object());
     if (!job->judged_by_method) {
-        put(section, "branch_sigmas", sb_branch_sigmas(direct));
-        put(section, "skew_sigmas", direct->skew_sigmas);
+        sb_json_put_number(section, "branch_sigmas", sb_branch_sigmas(direct));
+        sb_json_put_number(section, "skew_sigmas", direct->skew_sigmas);
     }
     if (own)
         record_evidence(fit, section);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "optics/optics.h"
 #include "result/result.h"
 #include "series/series.h"
@@ -22,11 +23,6 @@ static json_t *pair(const double values[2], bool known)
     return json_pack("[oo]", sb_json_number(known ? values[0] + 0 : NAN), sb_json_number(known ? values[1] + 0 : NAN));
 }
 
-static void put(json_t *object, const char *key, double value)
-{
-    json_object_set_new(object, key, sb_json_number(value));
-}
-
 static json_t *describe_scan(const sb_series *s, size_t index)
 {
     const sb_series_scan *scan = &s->list.scans[index];
@@ -39,15 +35,15 @@ static json_t *describe_scan(const sb_series *s, size_t index)
         json_object_set_new(row, "reason", sb_json_text(scan->failure));
         return row;
     }
-    put(row, "turn_deg", remainder(90.0 * scan->focus.change.quarter_turns, 360));
-    put(row, "C10_nm", s->optics.lens_nm[0] + scan->focus.change.focus_nm);
-    put(row, "measured_C10_nm",
-        isfinite(scan->focus.focus_sigma_nm) ? s->optics.lens_nm[0] + scan->focus.focus_nm : NAN);
-    put(row, "C10_sigma_nm", scan->focus.focus_sigma_nm);
-    put(row, "dose_e_per_A2", scan->dose.electrons_per_A2);
-    put(row, "match_sigmas", aligned->match.sigmas);
-    put(row, "signal", aligned->signal);
-    put(row, "signal_sigma", aligned->signal_sigma);
+    sb_json_put_number(row, "turn_deg", remainder(90.0 * scan->focus.change.quarter_turns, 360));
+    sb_json_put_number(row, "C10_nm", s->optics.lens_nm[0] + scan->focus.change.focus_nm);
+    sb_json_put_number(row, "measured_C10_nm",
+                       isfinite(scan->focus.focus_sigma_nm) ? s->optics.lens_nm[0] + scan->focus.focus_nm : NAN);
+    sb_json_put_number(row, "C10_sigma_nm", scan->focus.focus_sigma_nm);
+    sb_json_put_number(row, "dose_e_per_A2", scan->dose.electrons_per_A2);
+    sb_json_put_number(row, "match_sigmas", aligned->match.sigmas);
+    sb_json_put_number(row, "signal", aligned->signal);
+    sb_json_put_number(row, "signal_sigma", aligned->signal_sigma);
     return row;
 }
 
@@ -57,10 +53,9 @@ static void warn_of_left_out(const sb_series *s, sb_job *job)
     size_t count = 0;
     for (size_t index = 0; index < s->list.count; index++) {
         const sb_scan_state state = s->alignment.scans[index].state;
-        const size_t used = strlen(numbers);
         if (state != SB_SCAN_USED && count++ < 7)
-            snprintf(numbers + used, sizeof numbers - used, count == 7 ? ", and more" : "%s%zu (%s)", used ? ", " : "",
-                     index, STATES[state]);
+            sb_append(numbers, sizeof numbers, count == 7 ? ", and more" : "%s%zu (%s)", *numbers ? ", " : "", index,
+                      STATES[state]);
     }
     if (count)
         sb_job_warn(job, "scans_left_out",

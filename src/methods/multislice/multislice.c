@@ -54,10 +54,10 @@ static void record_fit(const fitting *f, const double *mode_shares, double shift
                                              "slices", plan->slices, "modes", plan->modes, "passes", f->course.passes,
                                              "starts", plan->starts, "update_step", plan->step, "resumed", f->resumed,
                                              "mode_shares", shares));
-    json_object_set_new(record, "thickness_nm", sb_json_number(f->job->optics.depth_nm));
-    json_object_set_new(record, "background_share", sb_json_number(f->solver.state.globals[SB_AT_BACKGROUND]));
-    json_object_set_new(record, "position_shift_A", sb_json_number(shift_A));
-    json_object_set_new(record, "signal_over_noise", sb_json_number(range->blank / range->noise - 1));
+    sb_json_put_number(record, "thickness_nm", f->job->optics.depth_nm);
+    sb_json_put_number(record, "background_share", f->solver.state.globals[SB_AT_BACKGROUND]);
+    sb_json_put_number(record, "position_shift_A", shift_A);
+    sb_json_put_number(record, "signal_over_noise", range->blank / range->noise - 1);
     json_object_set_new(record, "unexplained_fitted", unexplained_shares(&f->course, f->course.fitted));
     json_object_set_new(record, "unexplained_held_out", unexplained_shares(&f->course, f->course.held_out));
 }

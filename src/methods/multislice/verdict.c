@@ -84,9 +84,9 @@ sb_status sb_multislice_judge(sb_job *job, const sb_multislice_plan *plan, const
     if (job->warning_count == warnings)
         judge_branch(job, plan, skew_sigmas);
     job->trust_withheld = job->warning_count > warnings;
-    json_object_set_new(job->record, "other_step_ratio", sb_json_number(plan->other_step_ratio));
-    json_object_set_new(job->record, "skew_sigmas", sb_json_number(skew_sigmas));
-    json_object_set_new(job->record, "skewness_lead", sb_json_number(plan->skewness_lead));
-    json_object_set_new(job->record, "other_branch_ratio", sb_json_number(plan->rival_ratio));
+    sb_json_put_number(job->record, "other_step_ratio", plan->other_step_ratio);
+    sb_json_put_number(job->record, "skew_sigmas", skew_sigmas);
+    sb_json_put_number(job->record, "skewness_lead", plan->skewness_lead);
+    sb_json_put_number(job->record, "other_branch_ratio", plan->rival_ratio);
     return SB_OK;
 }
