@@ -93,7 +93,7 @@ void sb_sheet_add(FILE *page, const sb_sheet_entry *scan)
         fprintf(page, "</b>C10 %.3g nm, C12 %.2g nm<br>agreement %.2g%s", scan->C10_nm, scan->C12_nm, scan->agreement,
                 scan->trusted ? "" : ", <em>not trusted</em>");
     else
-        fprintf(page, "</b><em>%s</em> ", scan->state == SB_QUEUE_FAILED ? "failed" : "waiting");
+        fprintf(page, "</b><em>%s</em> ", sb_state_name(scan->state));
     put_text(page, scan->reason);
     fputs("</figcaption></figure>\n", page);
 }

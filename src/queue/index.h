@@ -40,3 +40,9 @@ json_t *sb_index_calibration(const char *folder);
 sb_status sb_write_json(FILE *stream, const void *json, sb_error *err);
 /* Removes a file or a folder, as unlinkat() names it. Follows no link. */
 void sb_remove_tree(int parent, const char *name);
+
+/* A state's word in the queue's JSON, the summary and the contact sheet. */
+static inline const char *sb_state_name(sb_queue_state state)
+{
+    return (const char *const[]){"absent", "waiting", "queued", "running", "done", "failed"}[state];
+}

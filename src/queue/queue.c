@@ -146,7 +146,6 @@ bool sb_queue_item_at(sb_queue *queue, size_t id, sb_queue_item *item)
 
 json_t *sb_entry_unlock_and_describe(sb_queue *queue, size_t id, sb_queue_item *item)
 {
-    static const char *const STATES[] = {"absent", "waiting", "queued", "running", "done", "failed"};
     const sb_entry *entry = queue->entries[id];
     const sb_scan_status *scan_status = &entry->scan_status;
     const bool done = scan_status->state == SB_QUEUE_DONE;
@@ -154,7 +153,7 @@ json_t *sb_entry_unlock_and_describe(sb_queue *queue, size_t id, sb_queue_item *
     json_t *facts = json_pack(
         "{sI sI so so ss so sb so so so}", "id", (json_int_t)id, "revision", (json_int_t)entry->revision, "name",
         sb_json_text(sb_path_name(entry->folder ? entry->folder : entry->path)), "path", sb_json_text(entry->path),
-        "state", STATES[scan_status->state], "reason", sb_json_text(scan_status->reason), "skipped",
+        "state", sb_state_name(scan_status->state), "reason", sb_json_text(scan_status->reason), "skipped",
         scan_status->skipped, "written_s", sb_json_number(scan_status->stamp.written_s), "arrived_s",
         sb_json_number(scan_status->stamp.arrived_s), "took_s",
         done && !scan_status->skipped ? sb_json_number(entry->took_s) : json_null());

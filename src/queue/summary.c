@@ -61,17 +61,14 @@ static json_t *row_of(const char *folder, FILE *sheet)
     json_t *step_A = json_array_get(json_object_get(calibration, "scan_step_A"), 1);
     json_object_set(row, "step_A", step_A ? step_A : json_null());
     snprintf(path, sizeof path, "./%s", sb_path_name(folder)); /* a bare 007 or 1-2 would become a number or a date */
-    json_object_update_new(row, json_pack("{so ss so so so so}", "scan", sb_json_text(sb_path_name(scan)), "state",
-                                          failed        ? "failed"
-                                          : calibration ? "done"
-                                                        : "waiting",
-                                          "warnings", warning_codes(calibration), "reason", sb_json_text(reason),
-                                          "folder", sb_json_text(path), "path", sb_json_text(scan)));
+    const sb_queue_state state = failed ? SB_QUEUE_FAILED : calibration ? SB_QUEUE_DONE : SB_QUEUE_WAITING;
+    json_object_update_new(row,
+                           json_pack("{so ss so so so so}", "scan", sb_json_text(sb_path_name(scan)), "state",
+                                     sb_state_name(state), "warnings", warning_codes(calibration), "reason",
+                                     sb_json_text(reason), "folder", sb_json_text(path), "path", sb_json_text(scan)));
     sb_sheet_add(sheet, &(sb_sheet_entry){.name = sb_path_name(folder),
                                           .reason = reason,
-                                          .state = failed        ? SB_QUEUE_FAILED
-                                                   : calibration ? SB_QUEUE_DONE
-                                                                 : SB_QUEUE_WAITING,
+                                          .state = state,
                                           .trusted = json_is_true(sb_json_at(calibration, "fit.trusted")),
                                           .C10_nm = json_number_value(sb_json_at(calibration, "aberrations.C10_nm")),
                                           .C12_nm = json_number_value(sb_json_at(calibration, "aberrations.C12_nm")),
