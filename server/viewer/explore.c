@@ -69,11 +69,10 @@ static json_t *header(const sb_viewer *viewer, size_t count)
     return json_pack("{s:I,s:O?}", "count", (json_int_t)count, "of", viewer->worker.setting);
 }
 
+/* Its pixels are one scan step long, since the page may learn the step's length later. */
 static sb_image scan_image(const sb_viewer *viewer, const float *values)
 {
-    const double *step_A = viewer->worker.inputs.focus.optics.scan_step_A;
-    return (sb_image){
-        .values = values, .size = {viewer->info.scan[0], viewer->info.scan[1]}, .pixel_A = {step_A[0], step_A[1]}};
+    return (sb_image){.values = values, .size = {viewer->info.scan[0], viewer->info.scan[1]}, .pixel_A = {1, 1}};
 }
 
 /* Over the worker's mask, into its values. */
@@ -89,11 +88,9 @@ static sb_status sum_detector(sb_viewer *viewer, sb_error *err)
     return SB_OK;
 }
 
-/* Its step is in cycles a scan step, since the page may learn the step's length later. */
 static sb_status publish_transform(sb_viewer *viewer, const float *values, sb_error *err)
 {
-    sb_image image = scan_image(viewer, values);
-    image.pixel_A[0] = image.pixel_A[1] = 1;
+    const sb_image image = scan_image(viewer, values);
     if (!viewer->worker.inputs.transform_shown)
         return SB_OK;
     return viewer_publish_fft(viewer, CHANNEL_TRANSFORM, &image, TRANSFORM_SIDE, false, json_object(), err);
