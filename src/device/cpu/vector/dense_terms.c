@@ -4,17 +4,7 @@
 
 SB_FN void fetch_line(const sb_stretch *s, int line)
 {
-    const uintptr_t ahead = s->ahead + (size_t)line * s->ahead_line_bytes;
-    sb_fetch(ahead);
-    if (sizeof(sb_c) > 64)
-        sb_fetch(ahead + 64);
-}
-
-SB_FN void add_to(sb_c *sum, const sb_c *g, sb_c weight)
-{
-    const sb_c next = sb_add_mul_conj(sb_complex(sum->re, sum->im), sb_complex(g->re, g->im), weight);
-    sum->re = next.re;
-    sum->im = next.im;
+    sb_fetch_line(s->ahead + (size_t)line * s->ahead_line_bytes);
 }
 
 /* The ramp runs a line ahead, or each term would wait for it. */
@@ -25,7 +15,7 @@ static void parallax(const sb_stretch *given, sb_span lines, int open, bool inne
     sb_c ramp = sb_phasor(s.ramp_turns + (float)(s.frequency + lines.first) * s.step.turns), next = sb_mul(ramp, step);
     for (int line = lines.first; line < lines.end; line++) {
         fetch_line(&s, line);
-        add_to(&s.sums[line], &s.g[line], ramp);
+        sb_add_to(&s.sums[line], sb_complex(s.g[line].re, s.g[line].im), ramp);
         const sb_c later = sb_mul(ramp, two_steps);
         ramp = next;
         next = later;
@@ -58,8 +48,9 @@ SB_FN void add_wdd_lines(const sb_stretch *given, sb_span lines, int degree)
         sb_f cell[SB_WDD_CELL_FLOATS];
         read_cells(s.wdd_table, at.cell, cell);
         sb_wdd_weights(cell, at, &lower, &mirror);
-        add_to(&s.sums[line], &s.g[line], sb_gamma(lower, mirror));
-        add_to(&s.sums[line] + s.channel_count, &s.g[line], sb_amplitude_transfer(lower, mirror));
+        sb_add_to(&s.sums[line], sb_complex(s.g[line].re, s.g[line].im), sb_gamma(lower, mirror));
+        sb_add_to(&s.sums[line] + s.channel_count, sb_complex(s.g[line].re, s.g[line].im),
+                  sb_amplitude_transfer(lower, mirror));
     }
 }
 

@@ -57,13 +57,6 @@ SB_FN sb_sideband sideband(const sb_stretch *s, const sb_probe *probe, variant v
     return band;
 }
 
-SB_FN void add_to(sb_c *sum, sb_c g, sb_c weight)
-{
-    const sb_c next = sb_add_mul_conj(sb_complex(sum->re, sum->im), g, weight);
-    sum->re = next.re;
-    sum->im = next.im;
-}
-
 SB_FN void add_moments(sb_c *sums, size_t channel_count, sb_c term, sb_f share)
 {
     sb_f earlier = share, chebyshev = sb_splat(1);
@@ -113,9 +106,9 @@ SB_FN void add_term(const sb_stretch *s, variant v, int line, sb_f q_column, sb_
                     sign * sb_drag_share(s->drag, v.degree, s->u, sign * s->q_row, sign * q_column));
         return;
     }
-    add_to(sum, g, weight);
+    sb_add_to(sum, g, weight);
     if (v.kind == SB_SUM_COMPLEX)
-        add_to(second, g, transfer.amplitude);
+        sb_add_to(second, g, transfer.amplitude);
     if (v.kind == SB_SUM_AGREEMENT || v.kind == SB_SUM_OBF)
         second->re += sb_norm(weight);
 }
@@ -135,9 +128,7 @@ SB_FN void add_lines(const sb_stretch *given, sb_span lines, variant v)
     /* A term is one long chain of operations. Working a line ahead halves it, so that more of them overlap. */
     transfers next = transfers_at(&s, v, lines.first, frequency * probe.frequency_step[1]);
     for (int line = lines.first; line < lines.end; line++, frequency += 1.0F, ahead += s.ahead_line_bytes) {
-        sb_fetch(ahead);
-        if (sizeof(sb_c) > 64)
-            sb_fetch(ahead + 64);
+        sb_fetch_line(ahead);
         const transfers now = next;
         next = transfers_at(&s, v, line + 1, (frequency + 1) * probe.frequency_step[1]);
         add_term(&s, v, line, frequency * probe.frequency_step[1], ramp, now);

@@ -42,6 +42,20 @@ SB_FN void sb_fetch(uintptr_t address)
     __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+SB_FN void sb_fetch_line(uintptr_t address)
+{
+    sb_fetch(address);
+    if (sizeof(sb_c) > 64)
+        sb_fetch(address + 64);
+}
+
+SB_FN void sb_add_to(sb_c *sum, sb_c g, sb_c weight)
+{
+    const sb_c next = sb_add_mul_conj(sb_complex(sum->re, sum->im), g, weight);
+    sum->re = next.re;
+    sum->im = next.im;
+}
+
 /* `open` says which sidebands may be open. `inner` promises that they are so in every lane, with apertures of 1. */
 typedef void sb_term_loop(const sb_stretch *, sb_span lines, int open, bool inner);
 
