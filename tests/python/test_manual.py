@@ -9,13 +9,11 @@ import os
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 import sideband
+from conftest import PROGRAM, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(os.environ.get("SIDEBAND", ROOT / "build/sideband")).resolve()
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
 TUTORIAL = ROOT / "docs/guide/tutorial.md"
