@@ -1,6 +1,6 @@
 """Counts what `reconstruct` makes of random simulated scans whose frames are put out of order.
 
-    python3 bench/frame_order.py [--specimens 24] [--seed 0]
+    python3 bench/frame_order.py [--specimens 96] [--seed 100]
 
 Each specimen has its own kind, step, defocus, dose, jitter, flyback lag and drift.
 """
@@ -12,8 +12,10 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import tifffile
 
 SIDE, ROWS, COLUMNS = 72, 56, 64
 
@@ -52,36 +54,48 @@ def orders(rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
     yield "spare frames", in_rows(np.concatenate([true, true[:, :1]], axis=1))
     yield "missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=3)))
     yield "many missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=ROWS // 4)))
-    yield "a row and a frame lost", in_rows(np.delete(true, rng.integers(true.size - COLUMNS) + np.arange(COLUMNS + 1)))
+    yield "a row and a frame lost", in_rows(np.delete(true, rng.integers(true.size - 2 * COLUMNS) + np.arange(COLUMNS + 1)))
     yield "wrong shape", in_rows(true, ROWS)
 
 
-def outcome(program: Path, folder: Path, scan: np.ndarray, step_A: float) -> str:
+def reconstruct(program: Path, folder: Path, scan: np.ndarray, step_A: float) -> tuple[dict[str, Any], np.ndarray]:
     np.save(folder / "spoilt.npy", scan)
     words = ["--kv=300", "--semiangle=30", f"--step={step_A}", "--upsample=1", "--overwrite", "-o", folder / "out"]
     subprocess.run([program, "reconstruct", folder / "spoilt.npy", *words], check=True, capture_output=True)
-    saved = json.loads((folder / "out/calibration.json").read_text())
+    return json.loads((folder / "out/calibration.json").read_text()), tifffile.imread(folder / "out/phase.tif")
+
+
+def outcome(found: tuple[dict[str, Any], np.ndarray], sound: tuple[dict[str, Any], np.ndarray]) -> str:
+    """A trusted result is held against that of the unspoilt scan, of which it may have lost the first row."""
+    (saved, image), (wanted, wanted_image) = found, sound
     codes = {warning["code"] for warning in saved["warnings"]}
-    if "frames_reordered" in codes:
-        return "put right"
-    if "frames_out_of_order" in codes:
-        return "named"
-    return "nothing seen, trusted" if saved["fit"]["trusted"] else "nothing seen, not trusted"
+    if not saved["fit"]["trusted"]:
+        return "not trusted, fault named" if "frames_out_of_order" in codes else "not trusted"
+    rows, columns = np.minimum(image.shape, wanted_image.shape) - 1
+    parts = [wanted_image[by : by + rows, :columns].ravel() for by in (0, 1)]
+    likeness = np.corrcoef(image[:rows, :columns].ravel(), parts)[0, 1:].max()
+    turn_deg = abs((saved["rotation_deg"] - wanted["rotation_deg"] + 180) % 360 - 180)
+    focus_nm = abs(saved["aberrations"]["C10_nm"] - wanted["aberrations"]["C10_nm"])
+    verdict = "WRONG OPTICS" if turn_deg > 1.5 or focus_nm > 0.5 else "right" if likeness > 0.8 else "WRONG IMAGE"
+    return f"trusted, {'reordered, ' if 'frames_reordered' in codes else ''}{verdict}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--program", type=Path, default=Path(__file__).resolve().parents[1] / "build/sideband")
-    parser.add_argument("--specimens", type=int, default=24)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--specimens", type=int, default=96)
+    parser.add_argument("--seed", type=int, default=100)
     arguments = parser.parse_args()
     rng, counts = np.random.default_rng(arguments.seed), Counter[tuple[str, str]]()
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(arguments.specimens):
             step_A = rng.choice([0.25, 0.4, 0.5])
             frames = simulate(arguments.program, Path(folder), step_A, rng)
-            for fault, positions in orders(rng):
-                counts[fault, outcome(arguments.program, Path(folder), frames[positions], step_A)] += 1
+            found = {
+                fault: reconstruct(arguments.program, Path(folder), frames[positions], step_A)
+                for fault, positions in orders(rng)
+            }
+            counts.update((fault, outcome(result, found["none"])) for fault, result in found.items())
     for key, count in sorted(counts.items()):
         print(f"{count:5}", *key, sep="  ")
 

@@ -30,6 +30,28 @@ void sb_regression_solve(sb_regression regression, double *solution)
     }
 }
 
+bool sb_whiten(double *matrix, size_t row_stride, int size)
+{
+    for (int i = 0; i < size; i++) { /* Gram-Schmidt: the rows above are done, and row i is still the matrix's */
+        double *own = matrix + (size_t)i * row_stride, row[SB_MOST_WHITENED] = {0}, rest = own[i];
+        for (int k = 0; k < i; k++) {
+            const double *done = matrix + (size_t)k * row_stride;
+            double overlap = 0;
+            for (int m = 0; m <= k; m++)
+                overlap += done[m] * own[m];
+            for (int m = 0; m <= k; m++)
+                row[m] -= overlap * done[m];
+            rest -= overlap * overlap;
+        }
+        if (!(rest > 0))
+            return false;
+        row[i] = 1;
+        for (int m = 0; m < size; m++)
+            own[m] = row[m] / sqrt(rest);
+    }
+    return true;
+}
+
 /* Hoare's selection. */
 double sb_quantile(double *values, size_t count, double share)
 {

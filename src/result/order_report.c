@@ -1,5 +1,6 @@
 #include "result/order_report.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "base/numbers.h"
@@ -22,7 +23,12 @@ typedef struct {
 static sentence name_fault(const sb_order *found, size_t columns)
 {
     sentence s = {""};
-    if (found->kind == SB_ORDER_SERPENTINE)
+    if (found->slide != 0)
+        snprintf(s.text, sizeof s.text, "Each row lies about %g steps to the side of the last, as when %s",
+                 fabs(found->slide),
+                 found->kind == SB_ORDER_ROW_LENGTH ? "the rows have another length than was stated"
+                                                    : "the camera missed triggers or the specimen drifts fast");
+    else if (found->kind == SB_ORDER_SERPENTINE)
         snprintf(s.text, sizeof s.text, "Every second row runs backwards");
     else if (found->kind == SB_ORDER_LATE_START)
         snprintf(s.text, sizeof s.text, "The rows start at column %zu, as when the camera starts early or late",
@@ -89,7 +95,7 @@ static bool avoids_fault(const sb_order *found, const sb_region *region)
            bottom <= found->sound_rows[1] + 1;
 }
 
-static void report_reordering(const sb_scan *scan, const sentence *fault, sb_result *result)
+static void report_reordering(const sb_scan *scan, sb_result *result)
 {
     const sb_order *found = &scan->order.found;
     const size_t lost_rows = (size_t)scan->reader->info.scan[0] - found->whole_rows;
@@ -97,31 +103,49 @@ static void report_reordering(const sb_scan *scan, const sentence *fault, sb_res
     if (lost_rows)
         snprintf(loss.text, sizeof loss.text, ", which leaves %zu whole rows", found->whole_rows);
     sb_result_warn(result, "frames_reordered",
-                   "%s. The frames were put in their places%s%s; --keep-order prevents that.", fault->text, loss.text,
+                   "%s. The frames were put in their places%s%s; --keep-order prevents that.",
+                   name_fault(found, (size_t)scan->reader->info.scan[1]).text, loss.text,
                    found->missed ? ", and each gap was filled from the row above" : "");
+}
+
+/* The patterns' own verdict, unless the job escapes it and the fitted optics show a fault. */
+static sb_order last_verdict(const sb_job *job, bool *scrambled)
+{
+    const sb_scan_order *order = &job->scan->order;
+    const sb_region *region = &job->measured.region;
+    sb_order seen = job->direct.fit.frames;
+    *scrambled = sb_order_is_faulty(&order->found) && !order->stored && !avoids_fault(&order->found, region);
+    if (*scrambled || !sb_order_is_faulty(&seen))
+        return order->found;
+    *scrambled = true;
+    if (seen.first && order->stored) { /* the options count frames as they are stored */
+        seen.sound_rows[0] = 0;
+        seen.sound_rows[1] = seen.faulty_row - (seen.faulty_row > 0);
+        seen.first = seen.kind == SB_ORDER_TRIGGERS ? 0 : seen.first;
+    }
+    seen.faulty_row += (size_t)region->first[0];
+    for (int end = 0; end < 2; end++)
+        seen.sound_rows[end] += (size_t)region->first[0];
+    return seen;
 }
 
 sb_frames_state sb_report_order(const sb_job *job, sb_result *result)
 {
     const sb_reader *reader = job->scan->reader;
     const sb_layout *layout = &reader->layout;
-    const sb_order *found = &job->scan->order.found;
     const int *shape = reader->info.scan;
-    const sentence fault = name_fault(found, (size_t)shape[1]);
-    json_object_set_new(sb_result_section(result, "provenance"), "frame_order", json_string(KINDS[found->kind]));
-    if (job->scan->order.stored) {
-        report_reordering(job->scan, &fault, result);
-        return SB_FRAMES_IN_ORDER;
-    }
-    if (avoids_fault(found, &job->measured.region))
-        return SB_FRAMES_IN_ORDER;
-    if (sb_order_is_faulty(found)) {
-        const bool bad_guess = layout->guessed && found->kind == SB_ORDER_ROW_LENGTH;
-        sb_result_warn(result, bad_guess ? "shape_guessed" : "frames_out_of_order", "%s. %s.", fault.text,
-                       name_mend(reader, found).text);
+    bool scrambled = false;
+    const sb_order found = last_verdict(job, &scrambled);
+    json_object_set_new(sb_result_section(result, "provenance"), "frame_order", json_string(KINDS[found.kind]));
+    if (job->scan->order.stored)
+        report_reordering(job->scan, result);
+    if (scrambled) {
+        const bool bad_guess = layout->guessed && found.kind == SB_ORDER_ROW_LENGTH;
+        sb_result_warn(result, bad_guess ? "shape_guessed" : "frames_out_of_order", "%s. %s.",
+                       name_fault(&found, (size_t)shape[1]).text, name_mend(reader, &found).text);
         return SB_FRAMES_SCRAMBLED;
     }
-    if (found->proves_shape || !(layout->unconfirmed || layout->overridden[0]))
+    if (sb_order_is_faulty(&found) || found.proves_shape || !(layout->unconfirmed || layout->overridden[0]))
         return SB_FRAMES_IN_ORDER;
     if (layout->unconfirmed)
         sb_result_warn(result, "shape_guessed",

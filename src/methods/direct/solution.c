@@ -33,6 +33,17 @@ void sb_direct_accept_fit(sb_direct_solution *solution, const sb_options *option
         sb_fit_add_scale_error(&solution->fit, RADIUS_SIGMA_PER_EDGE * disk->edge_px / disk->radius_px);
 }
 
+/* Rows whose starts show clearly, down to the last, have all their frames. In a tall scan the very last few are too
+ * small a part to be worth a pass. */
+static bool doubts_order(const sb_job *job)
+{
+    const int tall_rows = 200, *size = job->measured.region.size;
+    const sb_order *found = &job->scan->order.found;
+    const bool settled =
+        found->kind == SB_ORDER_CONFIRMED && found->sure && (found->to_last_row || size[0] > tall_rows);
+    return !settled && size[0] >= 2 * SB_ORDER_LEAST_ROWS && size[1] >= SB_ORDER_LEAST_COLUMNS;
+}
+
 static sb_status fit(solver *s, const sb_optics *start, bool keep_branch, sb_error *err)
 {
     sb_job *job = s->job;
@@ -43,6 +54,8 @@ static sb_status fit(solver *s, const sb_optics *start, bool keep_branch, sb_err
                                     .witnesses = &s->witnesses,
                                     .order = options->order,
                                     .thin = options->no_tilt,
+                                    .row_frames = doubts_order(job) ? job->scan->reader->info.scan[1] : 0,
+                                    .cpu = job->scan->context->cpu,
                                     .keep_branch = keep_branch};
     SB_TRY(sb_fit_optics(&s->out->bright, &request, &s->out->fit, err));
     sb_direct_accept_fit(s->out, options, &job->measured.disk, &job->optics);

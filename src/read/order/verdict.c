@@ -195,6 +195,19 @@ static bool holds_to_the_end(const evidence *e, double height)
     return stated > fmax(1.5, 0.6 * height);
 }
 
+/* A trigger missed in the very last rows moves too few starts to sway their mean. */
+static bool holds_in_each_last_row(const evidence *e)
+{
+    double leads[2 * NEAR_FRAMES + 1] = {0};
+    for (size_t row = 1; row <= LAST_ROWS; row++) {
+        const float *start = e->breaks + e->frames - row * e->columns;
+        for (int off = -NEAR_FRAMES; off <= NEAR_FRAMES; off++)
+            if ((leads[off + NEAR_FRAMES] += *start - start[off]) < 0)
+                return false;
+    }
+    return true;
+}
+
 /* Two sharp edges in the specimen, as of a layer, are not a seam. */
 static bool stands_alone(const evidence *e, size_t column)
 {
@@ -218,6 +231,7 @@ static void judge_even_rows(const evidence *e, sb_order *order)
         order->kind = SB_ORDER_CONFIRMED;
         order->proves_shape = e->sigmas[0] > PROOF_SIGMAS;
         order->sure = order->proves_shape && holds_to_the_end(e, stated.sum / stated.rows);
+        order->to_last_row = holds_in_each_last_row(e);
     }
     if (rival.rows < SB_ORDER_LEAST_ROWS)
         return;

@@ -15,9 +15,12 @@ typedef enum {
 typedef struct {
     sb_order_kind kind;
     bool sure;         /* a fault is beyond doubt; a confirmation holds down to the last rows */
+    bool to_last_row;  /* and even in each of those */
     bool proves_shape; /* the stated rows are so clear that nothing else need vouch for their length */
     size_t row_frames; /* from the start of one row to the next */
     size_t first;      /* the stored frame that starts the first whole row */
+
+    double slide; /* in steps, by which each row lies to the side of the last; if nothing more is known */
 
     /* Of triggers: the longest run of sound rows, numbered from `first`; the first row that is not; and the tally. */
     size_t sound_rows[2], faulty_row, missed, extra;

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "methods/direct/fit/attempt.h"
+#include "methods/direct/fit/slips.h"
 #include "methods/direct/image.h"
 
 /* With fewer frequencies than the first, the band is widened; with fewer than the second there is no fit. */
@@ -201,8 +202,8 @@ static sb_status run_stages(sb_bright_field *bright, const sb_ranking *ranking, 
     SB_TRY(sb_attempt_bin(a, coarse_bin(bright), err));
     SB_TRY(sb_bin(&a->sampling, ranking->bin,
                   SB_MIN(sb_frequencies_per_scan(&a->sampling, SB_STRONGEST_FREQUENCIES), count), &a->strongest, err));
-    sb_status (*const stages[])(sb_attempt *, sb_error *) = {optimize, orient_by_symmetry, sb_find_errors,
-                                                             sb_find_problems, rate_start};
+    sb_status (*const stages[])(sb_attempt *, sb_error *) = {optimize,         orient_by_symmetry, sb_find_errors,
+                                                             sb_find_problems, sb_find_slide,      rate_start};
     for (size_t i = 0, steps = SB_COUNT(stages); i < steps; i++) {
         SB_TRY(sb_report(host, "fit", (double)i / (double)steps, err));
         SB_TRY(stages[i](a, err));
@@ -408,6 +409,29 @@ static sb_status run(course *c, sb_fit *fit, sb_error *err)
     return try_unbinned(c, fit, err);
 }
 
+static sb_status test_lines(const course *c, int axis, sb_fit *fit, sb_error *err)
+{
+    sb_scope scope = {.host = c->bright->device->host};
+    sb_neighbours lines;
+    sb_status status =
+        sb_compare_neighbours(c->request->cpu, c->bright, &c->ranking, &fit->optics, axis, &scope, &lines, err);
+    if (status == SB_OK && axis == 0)
+        status = sb_find_slips(&scope, &lines, (size_t)c->request->row_frames, &fit->frames, err);
+    else if (status == SB_OK)
+        sb_find_seam(&lines, &fit->frames);
+    return sb_scope_end(&scope, status);
+}
+
+/* Slips can be placed and a slide cannot, so they are looked for even if the rows slide a little. */
+static sb_status test_order(const course *c, sb_fit *fit, sb_error *err)
+{
+    const int *size = c->bright->region.size;
+    if (!sb_tests_order(c->request, fit) || fit->frames.kind == SB_ORDER_ROW_LENGTH)
+        return SB_OK;
+    SB_TRY(test_lines(c, 0, fit, err));
+    return size[1] == c->request->row_frames && !sb_order_is_faulty(&fit->frames) ? test_lines(c, 1, fit, err) : SB_OK;
+}
+
 sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, sb_fit *fit, sb_error *err)
 {
     const int *scan = bright->region.size;
@@ -419,7 +443,9 @@ sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, 
             scan[0], scan[1], request->microscope.scan_step_A[0]);
     course c = {.bright = bright, .request = request, .searches = SB_SEARCH_ALL};
     sb_fit_geometry_init(&c.geometry, &request->microscope, scan);
-    const sb_status status = run(&c, fit, err);
+    sb_status status = run(&c, fit, err);
+    if (status == SB_OK)
+        status = test_order(&c, fit, err);
     if (status == SB_OK)
         fit->spot_count = sb_strongest_spots(&c.ranking, fit->spots);
     if (request->ranking)

@@ -4,6 +4,7 @@
 #include "methods/direct/fit/joint.h"
 #include "methods/direct/fit/misfit.h"
 #include "methods/direct/spots.h"
+#include "read/order/verdict.h"
 
 typedef struct {
     sb_optics microscope;   /* the voltage, semiangle, step, centre, detector step and any focal spread */
@@ -15,6 +16,9 @@ typedef struct {
     sb_ranking *ranking; /* NULL, or takes over the fit's last ranking, for sb_find_focus() */
     int order;           /* the highest to free */
     bool thin;
+    /* To test the frames' order with the fitted optics: the width of the whole scan, and a CPU. Otherwise 0. */
+    int row_frames;
+    sb_device *cpu;
     bool keep_branch; /* stay on the start's peak, and on its branch */
 } sb_fit_request;
 
@@ -57,6 +61,7 @@ typedef struct {
     double step_factor; /* 1, unless this multiple of the scan step explains the data clearly better */
     sb_optics unbound;  /* a clearly better orientation than the request's, with SB_WRONG_ORIENTATION */
     unsigned problems;
+    sb_order frames; /* a fault that the optics show in their order, with rows counted in the region; or else open */
     sb_frequency spots[SB_REPORTED_SPOTS]; /* the scan's strongest frequencies */
     size_t spot_count;
 } sb_fit;

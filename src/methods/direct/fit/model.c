@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "base/regression.h"
 
 sb_free_mask sb_free_up_to(int order)
 {
@@ -96,27 +97,6 @@ double sb_probe_rms_rad(const sb_fit_geometry *geometry, const double *differenc
     return sqrt(fmax(sum, 0));
 }
 
-bool sb_whiten(double matrix[SB_VALUES][SB_VALUES], int size)
-{
-    for (int i = 0; i < size; i++) { /* Gram-Schmidt: the rows above are done, and row i is still the matrix's */
-        double row[SB_VALUES] = {0}, rest = matrix[i][i];
-        for (int k = 0; k < i; k++) {
-            double overlap = 0;
-            for (int m = 0; m <= k; m++)
-                overlap += matrix[k][m] * matrix[i][m];
-            for (int m = 0; m <= k; m++)
-                row[m] -= overlap * matrix[k][m];
-            rest -= overlap * overlap;
-        }
-        if (!(rest > 0))
-            return false;
-        row[i] = 1;
-        for (int m = 0; m < size; m++)
-            matrix[i][m] = row[m] / sqrt(rest);
-    }
-    return true;
-}
-
 sb_basis sb_basis_at(const sb_fit_geometry *geometry, const sb_model *model, sb_free_mask free_mask)
 {
     sb_basis basis = {0};
@@ -132,7 +112,7 @@ sb_basis sb_basis_at(const sb_fit_geometry *geometry, const sb_model *model, sb_
             matrix[basis.count][k] = geometry->gradients[a][values[k]];
         basis.count++;
     }
-    sb_whiten(matrix, basis.count);
+    sb_whiten(matrix[0], SB_VALUES, basis.count);
     for (int i = 0; i < basis.count; i++)
         for (int k = 0; k <= i; k++)
             basis.steps[i][values[k]] = matrix[i][k];

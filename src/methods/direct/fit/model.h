@@ -52,8 +52,3 @@ sb_model sb_model_moved(const sb_model *model, const sb_basis *basis, const doub
  */
 sb_model sb_model_project(const sb_fit_geometry *geometry, const sb_model *model, sb_free_mask free_mask,
                           const sb_model *fixed);
-
-/* Replaces the lower triangle of a symmetric matrix with the inverse of its Cholesky factor. The rows of that are
- * orthonormal under the matrix, and their outer products add up to its inverse. False unless it is positive definite.
- */
-bool sb_whiten(double matrix[SB_VALUES][SB_VALUES], int size);

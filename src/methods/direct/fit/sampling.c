@@ -6,7 +6,6 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "methods/direct/fit/cells.h"
 #include "methods/direct/fit/joint.h"
 #include "methods/direct/fit/peaks.h"
 
@@ -112,9 +111,8 @@ static sb_status open_cell_samples(const sb_sampling *s, const sb_cells *g, sb_s
     float *offsets = NULL;
     SB_NEW_IN(offsets, scope, 2 * stride, "the binned detector", err);
     for (size_t n = 0; n < g->planes.count; n++) {
-        const div_t at = div((int)g->cells[n], g->side);
-        offsets[n] = (float)at.quot - g->center_px[0];
-        offsets[stride + n] = (float)at.rem - g->center_px[1];
+        offsets[n] = sb_cell_offset(g, n).row_px;
+        offsets[stride + n] = sb_cell_offset(g, n).column_px;
     }
     return open_samples(s->bright->device, s->scans, offsets, g->planes.count, s->bright->radius_px / g->bin, samples,
                         err);
@@ -147,6 +145,18 @@ sb_status sb_gather(sb_bright_field *bright, const sb_frequency *frequencies, si
     return sb_bright_field_pass(
         bright, (sb_pass){"spectra", gather, &(gathering){bright->device, samples}, {&samples->frequencies, count}},
         err);
+}
+
+sb_status sb_gather_cells(const sb_bright_field *bright, const sb_cells *cells, const sb_frequency *frequencies,
+                          size_t count, sb_samples *samples, sb_error *err)
+{
+    sb_device *device = bright->device;
+    double total = 0;
+    *samples = (sb_samples){.count = count, .stride = sb_round_up(cells->planes.count, SB_SAMPLE_ALIGNMENT)};
+    SB_TRY(buffer_of(device, frequencies, count * sizeof *frequencies, &samples->frequencies, err));
+    SB_TRY(buffer_of(device, NULL, 2 * count * samples->stride * sizeof(float), &samples->values, err));
+    const sb_pass pass = {"spectra", gather, &(gathering){device, samples}, {&samples->frequencies, count}};
+    return sb_bright_field_pass_planes(bright, cells->planes, pass, &total, err);
 }
 
 static const float *likely_values(const sb_ranking *ranking, sb_frequency q)

@@ -1,5 +1,6 @@
 /* The part of the spectra that the fit works on: the strongest frequencies of a band. */
 #pragma once
+#include "methods/direct/fit/cells.h"
 #include "methods/direct/fit/ranking.h"
 
 typedef struct sb_scan_set sb_scan_set; /* joint.h */
@@ -41,6 +42,9 @@ sb_optics sb_sampled_optics(const sb_sampling *sampling, size_t scan, const sb_o
 /* Makes a pass over the counts for some frequencies. Release the samples whether or not this fails. */
 sb_status sb_gather(sb_bright_field *bright, const sb_frequency *frequencies, size_t count, sb_samples *samples,
                     sb_error *err);
+/* The same for cells, without their offsets. */
+sb_status sb_gather_cells(const sb_bright_field *bright, const sb_cells *cells, const sb_frequency *frequencies,
+                          size_t count, sb_samples *samples, sb_error *err);
 void sb_samples_release(sb_device *device, sb_samples *samples);
 
 /* Makes a pass over the counts. The band must not be empty, and the ranking must outlive the sampling. Release it

@@ -149,7 +149,7 @@ static sb_error_bars error_bars_at(const sb_attempt *a, const summit *s, const d
         for (int k = 0; k < count; k++)
             whitened[i][k] = s->curvature[i][k] / sqrt(variances[s->round[i]] * variances[s->round[k]]) +
                              (i == k && s->unfitted[i] ? pow(unfitted_size, -2) : 0);
-    if (!sb_whiten(whitened, count))
+    if (!sb_whiten(whitened[0], SB_VALUES, count))
         return sb_unknown_errors();
     sb_error_bars bars = no_errors(a->free_mask);
     for (int i = 0; i < count; i++) {
