@@ -66,13 +66,13 @@ def reconstruct(program: Path, folder: Path, scan: np.ndarray, step_A: float) ->
 
 
 def outcome(found: tuple[dict[str, Any], np.ndarray], sound: tuple[dict[str, Any], np.ndarray]) -> str:
-    """A trusted result is held against that of the unspoilt scan, of which it may have lost the first row."""
+    """A trusted result is held against that of the unspoilt scan, of which it may have lost the first rows."""
     (saved, image), (wanted, wanted_image) = found, sound
     codes = {warning["code"] for warning in saved["warnings"]}
     if not saved["fit"]["trusted"]:
         return "not trusted, fault named" if "frames_out_of_order" in codes else "not trusted"
-    rows, columns = np.minimum(image.shape, wanted_image.shape) - 1
-    parts = [wanted_image[by : by + rows, :columns].ravel() for by in (0, 1)]
+    rows, columns = np.minimum(image.shape, wanted_image.shape) - 2
+    parts = [wanted_image[by : by + rows, :columns].ravel() for by in range(3)]
     likeness = np.corrcoef(image[:rows, :columns].ravel(), parts)[0, 1:].max()
     turn_deg = abs((saved["rotation_deg"] - wanted["rotation_deg"] + 180) % 360 - 180)
     focus_nm = abs(saved["aberrations"]["C10_nm"] - wanted["aberrations"]["C10_nm"])

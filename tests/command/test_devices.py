@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+from scan_files import with_vacuum_ends
 
 
 def with_variables(**variables):
@@ -68,6 +69,20 @@ def test_a_gpu_fits_as_the_cpu_does(sideband, gpu, scan, tmp_path):
     sigma_nm = cpu_optics["fit"]["sigma"]["C10_nm"]
     assert optics["aberrations"]["C10_nm"] == pytest.approx(cpu_optics["aberrations"]["C10_nm"], abs=sigma_nm / 2)
     assert np.std(got - wanted) < 0.01 * np.std(wanted)
+
+
+@pytest.mark.parametrize(("missed", "said"), [([], ""), ([1000], "near row 2"), (range(24), "rows start at column")])
+@pytest.mark.plain_build
+def test_a_gpu_tests_the_order_of_the_frames(sideband, gpu, tmp_path, missed, said):
+    words = ["--specimen", "amorphous", "--scan", "41x48", "--detector", 32, "--electrons", 30000]
+    sideband.simulate(tmp_path / "s_master.h5", *words)
+    sideband("convert", tmp_path / "s_master.h5", tmp_path / "s.npy")
+    frames = np.delete(with_vacuum_ends(np.load(tmp_path / "s.npy")).reshape(-1, 32, 32), missed, axis=0)
+    np.save(tmp_path / "a.npy", frames[: 40 * 48].reshape(40, 48, 32, 32))
+    optics = ["--kv", 300, "--semiangle", 30, "--step", 0.4]
+    saved = reconstruct(sideband, tmp_path / "a.npy", tmp_path / "out", *optics, "--device", gpu)[1]
+    assert saved["fit"]["trusted"] == (not missed)
+    assert said in str(saved["warnings"])
 
 
 def test_compiling_is_said_once_even_in_a_log(sideband, gpu, scan, tmp_path):

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 import tifffile
+from scan_files import with_vacuum_ends
 
 ROWS, COLUMNS = 56, 48
 OPTICS = ["--kv", 300, "--semiangle", 30, "--step", 0.4, "--device", "cpu", "--upsample", 1]
@@ -131,6 +132,33 @@ def test_many_missed_triggers_are_seen_where_no_one_row_shows_them(lab, scan):
     trusted, warnings, _ = lab.image(without(faint, range(100, 2600, 190)))
     assert not trusted
     assert "missed triggers" in warnings["frames_out_of_order"]
+
+
+@pytest.fixture(scope="module")
+def island(scan):
+    return with_vacuum_ends(scan)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (lambda scan: without(scan, [14 * COLUMNS]), "near row 1[345]: the rows lack 1 frames and have 0"),
+        (lambda scan: without(scan, [40 * COLUMNS + 24]), "near row 4[01]: the rows lack 1 frames and have 0"),
+        (lambda scan: in_rows(np.insert(scan.reshape(-1, 32, 32), 700, scan[0, 0], axis=0)), "have 1 too many"),
+        (lambda scan: without(scan, range(24)), "rows start at column"),
+        (lambda scan: in_rows(np.concatenate([scan, scan[:, :1]], axis=1)), "--flyback 1"),
+    ],
+)
+def test_the_fitted_optics_show_faults_that_the_starts_of_rows_do_not(lab, island, spoil, said):
+    trusted, warnings, _ = lab.image(spoil(island))
+    assert not trusted
+    assert re.search(said, warnings["frames_out_of_order"])
+    trusted, warnings, _ = lab.image(spoil(island), *advised(warnings["frames_out_of_order"]))
+    assert trusted, warnings
+
+
+def test_rows_whose_starts_do_not_show_are_trusted_if_sound(lab, island):
+    assert lab.image(island)[:2] == (True, {})
 
 
 def test_serpentine_given_wrongly(lab, scan):
