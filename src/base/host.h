@@ -40,6 +40,12 @@ sb_status sb_poll_in_task(sb_host *host, sb_error *err);
 /* `worker` is below host->threads and picks scratch memory; worker 0 is the calling thread. */
 typedef sb_status (*sb_task)(void *job, size_t index, int worker, sb_error *err);
 
+/* How many threads the next sb_parallel() will have. */
+static inline size_t sb_workers(const sb_host *host)
+{
+    return host->sharing ? 1 : (size_t)host->threads;
+}
+
 /* Runs tasks 0 to count - 1, started in that order, and polls for cancellation between them. If several fail, the error
  * is the lowest one's. Called from a task, it runs all of its own on that thread, as worker 0. */
 sb_status sb_parallel(sb_host *host, size_t count, sb_task task, void *job, sb_error *err);

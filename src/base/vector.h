@@ -155,15 +155,19 @@ SB_FN sb_f sb_fraction(sb_f x)
 #endif
 }
 
+/* Shuffles within each group of four lanes, or of whole groups, are the quickest. In each group, SB_IN_FOURS takes
+ * these lanes of the first vector, or from SB_LANES on of the second. */
+#define SB_FOUR(at, a, b, c, d) (at) + (a), (at) + (b), (at) + (c), (at) + (d)
 #if SB_LANES == 16
-#define SB_ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
-#define SB_ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
-#elif SB_LANES == 8 /* within each half, which is all that AVX2 does in one step */
-#define SB_ZIP_LOW 0, 8, 1, 9, 4, 12, 5, 13
-#define SB_ZIP_HIGH 2, 10, 3, 11, 6, 14, 7, 15
+#define SB_IN_FOURS(...) \
+    SB_FOUR(0, __VA_ARGS__), SB_FOUR(4, __VA_ARGS__), SB_FOUR(8, __VA_ARGS__), SB_FOUR(12, __VA_ARGS__)
+#define SB_EVERY_OTHER_FOUR(at) \
+    SB_FOUR(at, 0, 1, 2, 3), SB_FOUR(at, 8, 9, 10, 11), SB_FOUR(at, 16, 17, 18, 19), SB_FOUR(at, 24, 25, 26, 27)
+#elif SB_LANES == 8
+#define SB_IN_FOURS(...) SB_FOUR(0, __VA_ARGS__), SB_FOUR(4, __VA_ARGS__)
+#define SB_EVERY_OTHER_FOUR(at) SB_FOUR(at, 0, 1, 2, 3), SB_FOUR(at, 8, 9, 10, 11)
 #else
-#define SB_ZIP_LOW 0, 4, 1, 5
-#define SB_ZIP_HIGH 2, 6, 3, 7
+#define SB_IN_FOURS(...) SB_FOUR(0, __VA_ARGS__)
 #endif
 #if defined(__clang__) || __GNUC__ >= 12
 #define SB_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -174,25 +178,28 @@ SB_FN sb_f sb_fraction(sb_f x)
 /* Swaps rows and lanes. */
 SB_FN void sb_transpose(sb_f rows[SB_LANES])
 {
-    enum { GROUP = SB_LANES == 8 ? 4 : SB_LANES };
-    sb_f next[SB_LANES];
+    enum { N = SB_LANES };
     SB_UNROLL
-    for (int round = 1; round < GROUP; round *= 2) {
-        SB_UNROLL
-        for (int i = 0; i < SB_LANES / 2; i++) {
-            const int a = i / (GROUP / 2) * GROUP + i % (GROUP / 2);
-            next[2 * i] = SB_SHUFFLE(rows[a], rows[a + GROUP / 2], SB_ZIP_LOW);
-            next[2 * i + 1] = SB_SHUFFLE(rows[a], rows[a + GROUP / 2], SB_ZIP_HIGH);
-        }
-        SB_UNROLL
-        for (int i = 0; i < SB_LANES; i++)
-            rows[i] = next[i];
+    for (sb_f *four = rows; four < rows + N; four += 4) {
+        const sb_f low[] = {SB_SHUFFLE(four[0], four[1], SB_IN_FOURS(0, N, 1, N + 1)),
+                            SB_SHUFFLE(four[2], four[3], SB_IN_FOURS(0, N, 1, N + 1))};
+        const sb_f high[] = {SB_SHUFFLE(four[0], four[1], SB_IN_FOURS(2, N + 2, 3, N + 3)),
+                             SB_SHUFFLE(four[2], four[3], SB_IN_FOURS(2, N + 2, 3, N + 3))};
+        four[0] = SB_SHUFFLE(low[0], low[1], SB_IN_FOURS(0, 1, N, N + 1));
+        four[1] = SB_SHUFFLE(low[0], low[1], SB_IN_FOURS(2, 3, N + 2, N + 3));
+        four[2] = SB_SHUFFLE(high[0], high[1], SB_IN_FOURS(0, 1, N, N + 1));
+        four[3] = SB_SHUFFLE(high[0], high[1], SB_IN_FOURS(2, 3, N + 2, N + 3));
     }
-#if SB_LANES == 8
+#if SB_LANES > 4
     SB_UNROLL
-    for (int i = 0; i < 4; i++) {
-        rows[i] = SB_SHUFFLE(next[i], next[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-        rows[i + 4] = SB_SHUFFLE(next[i], next[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+    for (int apart = 4; apart < N; apart *= 2) {
+        SB_UNROLL
+        for (int pair = 0; pair < N / 2; pair++) {
+            sb_f *first = rows + pair / apart * apart + pair;
+            const sb_f even = SB_SHUFFLE(first[0], first[apart], SB_EVERY_OTHER_FOUR(0));
+            first[apart] = SB_SHUFFLE(first[0], first[apart], SB_EVERY_OTHER_FOUR(4));
+            first[0] = even;
+        }
     }
 #endif
 }

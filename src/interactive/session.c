@@ -325,6 +325,8 @@ static sb_status sample_spots(sb_session *session, const sb_frequency *list, siz
         .stage = "spectra", .take = sb_spot_samples_take, .user = spots, .picks = {&spots->samples.frequencies, count}};
     if (status == SB_OK)
         status = sb_bright_field_pass(bright, pass, err);
+    if (status == SB_OK)
+        status = sb_spot_samples_finish(spots, err);
     if (status != SB_OK)
         sb_spot_samples_release(spots);
     return status;

@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     sb_device device;
+    sb_cpu_level level;
     fft2_step *fft2;
     stream_step *stream;
     sb_buffer scratch;
@@ -177,6 +178,7 @@ sb_status sb_cpu_open(sb_host *host, sb_cpu_level highest, sb_device **device, s
     SB_NEW(self, host, 1, "the CPU device", err);
     const cpu *level = &LEVELS[SB_MIN(highest, sb_cpu_best_level())];
     *self = *level;
+    self->level = (sb_cpu_level)(level - LEVELS);
     self->device.memory = &MEMORY;
     self->device.host = host;
     self->device.kind = SB_DEVICE_CPU;
@@ -185,4 +187,9 @@ sb_status sb_cpu_open(sb_host *host, sb_cpu_level highest, sb_device **device, s
              host->threads == 1 ? "" : "s");
     *device = &self->device;
     return SB_OK;
+}
+
+sb_status sb_cpu_open_another(const sb_device *like, sb_device **device, sb_error *err)
+{
+    return sb_cpu_open(like->host, ((const cpu *)like->state)->level, device, err);
 }

@@ -192,7 +192,9 @@ static sb_status run_batches(source *s, sb_spectra *batch, size_t half, double *
 {
     const size_t most = batch->count, count = s->planes.count;
     for (size_t first = 0; first < count; first += batch->count) {
-        SB_TRY(sb_report(s->bright->device->host, pass.stage, (double)first / (double)count, err));
+        sb_host *host = s->bright->device->host;
+        SB_TRY(pass.stage ? sb_report(host, pass.stage, (double)first / (double)count, err)
+                          : sb_poll_in_task(host, err));
         batch->count = batch_at(first, most, half, count);
         SB_TRY(fill(s, first, batch, totals, err));
         SB_TRY(pass.take(pass.user, batch, first, err));

@@ -44,7 +44,7 @@ sb_status sb_bright_field_subset(const sb_bright_field *bright, int share, sb_br
 double sb_bright_field_total(const sb_bright_field *bright);
 
 typedef struct {
-    const char *stage; /* for the progress report */
+    const char *stage; /* for the progress report; or NULL for none, as in a task */
     /* Gets the spectra of the planes from number `first` on. */
     sb_status (*take)(void *user, const sb_spectra *spectra, size_t first, sb_error *);
     void *user;

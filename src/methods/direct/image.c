@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "math/scalar.h"
+#include "methods/direct/shares.h"
 #include "optics/optics.h"
 
 #include "math/grid.h"
@@ -42,23 +43,43 @@ static sb_status add_moments(void *user, const sb_spectra *spectra, size_t first
                                            err);
 }
 
-static sb_status add_terms(void *user, const sb_spectra *spectra, size_t first, sb_error *err)
+static sb_status add_to_sums(void *user, sb_device *device, const sb_spectra *spectra, size_t first, sb_sums *sums,
+                             sb_error *err)
 {
-    job *j = user;
-    const sb_image_steps *steps = j->device->image;
+    const job *j = user;
+    for (int i = 0; i < SB_MOST_SHARED_SUMS; i++) {
+        sb_probe probe = j->probe;
+        if (sums[i].kind == SB_SUM_PARALLAX || sums[i].kind == SB_SUM_WDD)
+            probe.depth = 0; /* their formulas are for one plane */
+        if (sums[i].values.bytes)
+            SB_TRY(device->image->accumulate(device, spectra, j->bright->offsets + first, &probe, &sums[i], err));
+    }
+    return j->request->spots ? sb_spot_samples_take(j->request->spots, spectra, first, err) : SB_OK;
+}
+
+static sb_shared_pass pass_of(job *j)
+{
+    return (sb_shared_pass){"image", add_to_sums, j, {j->out->sums, j->out->ssb, j->band}};
+}
+
+static sb_status add_terms(job *j, const sb_spectra *spectra, size_t first, sb_error *err)
+{
+    sb_shared_pass pass = pass_of(j);
     if (j->request->rings && first == j->bright->half)
         SB_TRY(unfold_native(j, j->native[0], err));
-    sb_probe own = j->probe;
-    if (j->request->method == SB_METHOD_PARALLAX || j->request->method == SB_METHOD_WDD)
-        own.depth = 0; /* their formulas are for one plane */
-    SB_TRY(steps->accumulate(j->device, spectra, j->bright->offsets + first, &own, &j->out->sums, err));
-    if (j->out->has_ssb)
-        SB_TRY(steps->accumulate(j->device, spectra, j->bright->offsets + first, &j->probe, &j->out->ssb, err));
-    if (j->request->spots)
-        SB_TRY(sb_spot_samples_take(j->request->spots, spectra, first, err));
-    if (j->request->agreement)
-        SB_TRY(steps->accumulate(j->device, spectra, j->bright->offsets + first, &j->probe, &j->band, err));
+    SB_TRY(add_to_sums(j, j->device, spectra, first, pass.sums, err));
     return j->request->loss && j->bright->has_totals ? add_moments(j, spectra, first, err) : SB_OK;
+}
+
+static sb_status add_terms_in_shares(job *j, sb_error *err)
+{
+    const sb_shared_pass pass = pass_of(j);
+    SB_TRY(sb_add_shares(j->bright, 0, j->bright->half, &pass, err));
+    if (j->request->rings)
+        SB_TRY(unfold_native(j, j->native[0], err));
+    SB_TRY(sb_add_shares(j->bright, j->bright->half, j->bright->count, &pass, err));
+    j->bright->has_totals = true;
+    return SB_OK;
 }
 
 static sb_status find_agreement(job *j, sb_error *err)
@@ -236,7 +257,13 @@ static sb_status make_images(sb_bright_field *bright, job_list *list, sb_error *
     const bool loss_must_wait = list->jobs->request->loss && !bright->has_totals; /* for the mean of G(0) */
     for (size_t i = 0; i < list->count; i++)
         SB_TRY(allocate(&list->jobs[i], err));
-    SB_TRY(sb_bright_field_pass(bright, (sb_pass){"image", add_to_all, .user = list}, err));
+    const sb_image_request *request = list->jobs->request;
+    if (list->count == 1 && !request->loss && sb_adds_in_shares(bright))
+        SB_TRY(add_terms_in_shares(list->jobs, err));
+    else
+        SB_TRY(sb_bright_field_pass(bright, (sb_pass){"image", add_to_all, .user = list}, err));
+    if (request->spots)
+        SB_TRY(sb_spot_samples_finish(request->spots, err));
     const double total = sb_bright_field_total(bright);
     if (!(total > 0) || !isfinite(total))
         return sb_fail(err, SB_BAD_INPUT,

@@ -77,10 +77,14 @@ sb_status sb_spot_samples_take(void *spots, const sb_spectra *spectra, size_t fi
 {
     sb_spot_samples *s = spots;
     sb_device *device = s->bright->device;
-    SB_TRY(device->fit->gather(device, spectra, &s->samples, first, err));
-    if (first + spectra->count < s->bright->count)
-        return SB_OK;
-    return device->memory->download(device, &s->samples.values, 0, s->values, value_bytes(&s->samples), err);
+    return device->fit->gather(device, spectra, &s->samples, first, err);
+}
+
+sb_status sb_spot_samples_finish(sb_spot_samples *spots, sb_error *err)
+{
+    sb_device *device = spots->bright->device;
+    return device->memory->download(device, &spots->samples.values, 0, spots->values, value_bytes(&spots->samples),
+                                    err);
 }
 
 void sb_spot_samples_release(sb_spot_samples *spots)

@@ -20,6 +20,8 @@ sb_status sb_spot_samples_open(const sb_bright_field *bright, const sb_frequency
                                sb_spot_samples *spots, sb_error *err);
 /* The `take` of that pass, for an sb_spot_samples. The spectra must be float32. */
 sb_status sb_spot_samples_take(void *spots, const sb_spectra *spectra, size_t first, sb_error *err);
+/* Fills the values, once the pass is over. */
+sb_status sb_spot_samples_finish(sb_spot_samples *spots, sb_error *err);
 void sb_spot_samples_release(sb_spot_samples *spots);
 
 /* The index of the frequency that the optics explain best. */

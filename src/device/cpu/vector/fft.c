@@ -1,5 +1,5 @@
-/* Mixed-radix decimation in frequency. The first pass reads the input, the last writes the output in natural order, and
- * those between work in place, depth first, so that they stay in the first-level cache. */
+/* Mixed-radix decimation in time. The first pass gathers the input, and the others work in place, depth first, so that
+ * all but the last stay in the first-level cache. */
 #include "device/cpu/vector/fft.h"
 
 #include <math.h>
@@ -11,7 +11,7 @@
 
 typedef struct {
     int radix;
-    size_t span;             /* the length of each transform that this pass leaves */
+    size_t span;             /* the length of each transform that this pass joins */
     const sb_root *roots;    /* [radix] */
     const sb_root *twiddles; /* [span][radix - 1] */
 } pass;
@@ -22,7 +22,7 @@ struct sb_fft {
     int pass_count;
     pass passes[32];
     sb_root *chirp, *filter; /* Bluestein's: exp(-i pi k^2 / length), and the scaled DFT of its conjugate */
-    uint32_t *places;        /* where sb_fft_unordered() leaves each frequency */
+    uint32_t *places;        /* of the passes' inputs; and then the identity, which Bluestein's needs */
     sb_root tables[];
 };
 
@@ -33,7 +33,8 @@ typedef struct {
     sb_c *out;
     size_t out_step, out_stride, count;
     bool streamed;
-    const uint8_t *bytes; /* stands in for `in`, with its step and stride in bytes */
+    const uint8_t *bytes;   /* stands in for `in`, with its step and stride in bytes */
+    const uint32_t *places; /* if set, the first pass's butterfly j writes from out[places[j]] on */
 } sweep;
 
 SB_FN sb_c widen(const uint8_t *bytes)
@@ -61,10 +62,12 @@ SB_FN void butterflies(const pass *p, sweep s, int radix, bool from_bytes, bool 
 {
     const sb_root *twiddles = p->twiddles, *roots = p->roots;
     for (size_t j = 0, at = 0; j < s.count; j++, at += s.in_step, s.out += s.out_step, twiddles += radix - 1) {
-        sb_c x[8];
+        sb_c x[8], *const first = !twiddle && s.places ? s.out + s.places[j] : s.out;
         SB_UNROLL
-        for (int i = 0; i < radix; i++)
+        for (int i = 0; i < radix; i++) {
             x[i] = from_bytes ? widen(s.bytes + at + i * s.in_stride) : get_line(s.in + at + i * s.in_stride);
+            x[i] = twiddle && i ? sb_turn(x[i], twiddles[i - 1]) : x[i];
+        }
         if (radix == 2)
             sb_dft2(&x[0], &x[1]);
         else if (radix == 4)
@@ -75,21 +78,22 @@ SB_FN void butterflies(const pass *p, sweep s, int radix, bool from_bytes, bool 
             sb_dft_odd(x, radix, roots);
         SB_UNROLL
         for (int i = 0; i < radix; i++)
-            put_line(&s.out[i * s.out_stride], twiddle && i ? sb_turn(x[i], twiddles[i - 1]) : x[i], streamed);
+            put_line(twiddle ? &s.out[i * s.out_stride] : &first[i], x[i], streamed);
     }
 }
 
 static void long_butterflies(const pass *p, sweep s)
 {
     const int radix = p->radix;
-    for (size_t j = 0; j < s.count; j++, s.in += s.in_step, s.out += s.out_step) {
-        sb_c x[SB_LARGEST_RADIX];
-        x[0] = s.in[0];
-        for (int i = 1; i < radix; i++)
-            x[i] = s.in[i * s.in_stride];
+    for (size_t j = 0, at = 0; j < s.count; j++, at += s.in_step, s.out += s.out_step) {
+        sb_c x[SB_LARGEST_RADIX] = {0};
+        for (int i = 0; i < radix; i++) {
+            x[i] = s.bytes ? widen(s.bytes + at + i * s.in_stride) : s.in[at + i * s.in_stride];
+            x[i] = p->span > 1 && i ? sb_turn(x[i], p->twiddles[j * (radix - 1) + i - 1]) : x[i];
+        }
         sb_dft_any_odd(x, radix, p->roots);
         for (int i = 0; i < radix; i++)
-            s.out[i * s.out_stride] = p->span > 1 && i ? sb_turn(x[i], p->twiddles[j * (radix - 1) + i - 1]) : x[i];
+            s.out[i * s.out_stride + (s.places ? s.places[j] : 0)] = x[i];
     }
 }
 
@@ -98,13 +102,13 @@ static void run_pass(const pass *p, const sweep *s)
 #define RADIX(n)                                        \
     case n:                                             \
         if (s->bytes)                                   \
-            butterflies(p, *s, n, true, true, false);   \
-        else if (p->span > 1)                           \
-            butterflies(p, *s, n, false, true, false);  \
-        else if (s->streamed)                           \
-            butterflies(p, *s, n, false, false, true);  \
-        else                                            \
+            butterflies(p, *s, n, true, false, false);  \
+        else if (p->span == 1)                          \
             butterflies(p, *s, n, false, false, false); \
+        else if (s->streamed)                           \
+            butterflies(p, *s, n, false, true, true);   \
+        else                                            \
+            butterflies(p, *s, n, false, true, false);  \
         break
     switch (p->radix) {
         RADIX(2);
@@ -118,103 +122,86 @@ static void run_pass(const pass *p, const sweep *s)
     }
 }
 
-typedef struct {
-    sb_c *lines;
-    size_t stride;
-    bool streamed;
-} output;
-
-static void transform(const pass *p, const sb_c *in, size_t in_stride, output out, sb_c *work)
+/* The passes from the last back to `p`, over lines in their places. With `begun`, the last has been run. */
+static void join(const pass *p, bool begun, sb_c *lines, sb_fft_output out)
 {
-    if (p->span == 1) {
-        run_pass(p, &(sweep){in, 0, in_stride, out.lines, 0, out.stride, 1, out.streamed, NULL});
-        return;
-    }
-    /* Parts that lay a power of two apart would crowd the same cache sets as their input. */
-    const size_t radix = (size_t)p->radix, pitch = p->span + (in != work);
-    run_pass(p, &(sweep){in, in_stride, p->span * in_stride, work, 1, pitch, p->span, false, NULL});
-    if (p[1].span == 1)
-        run_pass(p + 1, &(sweep){work, pitch, 1, out.lines, out.stride, radix * out.stride, radix, out.streamed, NULL});
-    else
+    const size_t radix = (size_t)p->radix, span = p->span;
+    if (p[1].span > 1)
         for (size_t i = 0; i < radix; i++)
-            transform(p + 1, work + i * pitch, 1,
-                      (output){out.lines + i * out.stride, radix * out.stride, out.streamed}, work + i * pitch);
+            join(p + 1, begun, lines + i * span, (sb_fft_output){lines + i * span, 1, false});
+    else if (!begun)
+        run_pass(p + 1, &(sweep){lines, span, 1, lines, span, 1, radix, false, NULL, NULL});
+    run_pass(p, &(sweep){lines, 1, span, out.lines, out.stride, span * out.stride, span, out.streamed, NULL, NULL});
+}
+
+static void transform(const sb_fft *plan, sb_fft_input in, sb_fft_output out, sb_c *work)
+{
+    const pass *last = &plan->passes[plan->pass_count - 1];
+    const size_t count = plan->smooth_length / (size_t)last->radix;
+    run_pass(last, &(sweep){in.lines, in.stride, count * in.stride, work, 0, 1, count, false, in.bytes, plan->places});
+    if (plan->pass_count > 1)
+        join(plan->passes, true, work, out);
+    else
+        for (size_t k = 0; k < plan->length; k++)
+            out.lines[k * out.stride] = work[k];
 }
 
 size_t sb_fft_work_count(const sb_fft *plan)
 {
-    return plan->chirp ? 2 * plan->smooth_length : plan->length + SB_LARGEST_RADIX;
+    return plan->chirp ? 2 * plan->smooth_length : plan->length;
 }
 
-static void any_length(const sb_fft *plan, const sb_c *in, size_t in_stride, output out, sb_c *work)
+static void transform_plainly(const sb_fft *plan, const sb_c *in, sb_c *out)
 {
-    if (!plan->chirp) {
-        transform(plan->passes, in, in_stride, out, work);
-        return;
-    }
+    transform(plan, (sb_fft_input){.lines = in, .stride = 1}, (sb_fft_output){out, 1, false}, out);
+}
+
+static void by_chirp(const sb_fft *plan, sb_fft_input in, sb_fft_output out, sb_c *work)
+{
     sb_c *padded = work + plan->smooth_length;
     for (size_t k = 0; k < plan->length; k++)
-        padded[k] = sb_turn(in[k * in_stride], plan->chirp[k]);
+        padded[k] = sb_turn(in.bytes ? widen(in.bytes + k * in.stride) : in.lines[k * in.stride], plan->chirp[k]);
     memset(padded + plan->length, 0, (plan->smooth_length - plan->length) * sizeof *padded);
-    transform(plan->passes, padded, 1, (output){work, 1, false}, padded);
+    transform_plainly(plan, padded, work);
     for (size_t k = 0; k < plan->smooth_length; k++)
         work[k] = sb_conj(sb_turn(work[k], plan->filter[k]));
-    transform(plan->passes, work, 1, (output){padded, 1, false}, work);
+    transform_plainly(plan, work, padded);
     for (size_t k = 0; k < plan->length; k++)
         put_line(&out.lines[k * out.stride], sb_turn(sb_conj(padded[k]), plan->chirp[k]), out.streamed);
 }
 
-void sb_fft_lanes(const sb_fft *plan, const sb_c *in, size_t in_stride, sb_c *out, size_t out_stride, sb_c *work)
+void sb_fft_run(const sb_fft *plan, sb_fft_input in, sb_fft_output out, sb_c *work)
 {
-    any_length(plan, in, in_stride, (output){out, out_stride, false}, work);
+    if (plan->chirp)
+        by_chirp(plan, in, out, work);
+    else
+        transform(plan, in, out, work);
 }
 
-void sb_fft_streamed(const sb_fft *plan, const sb_c *in, sb_c *out, sb_c *work)
+void sb_fft_placed(const sb_fft *plan, sb_c *lines, sb_fft_output out, sb_c *work)
 {
-    any_length(plan, in, 1, (output){out, 1, true}, work);
+    if (plan->chirp || plan->pass_count == 1)
+        sb_fft_run(plan, (sb_fft_input){.lines = lines, .stride = 1}, out, work);
+    else
+        join(plan->passes, false, lines, out);
 }
 
-/* The passes from `p` on, over one part that the pass before left. */
-static void finish_in_place(const pass *p, sb_c *lines)
+const uint32_t *sb_fft_places(const sb_fft *plan)
 {
-    const size_t radix = (size_t)p->radix;
-    run_pass(p, &(sweep){lines, 1, p->span, lines, 1, p->span, p->span, false, NULL});
-    if (p->span > 1 && p[1].span == 1)
-        run_pass(p + 1, &(sweep){lines, p->span, 1, lines, p->span, 1, radix, false, NULL});
-    else if (p->span > 1)
-        for (size_t i = 0; i < radix; i++)
-            finish_in_place(p + 1, lines + i * p->span);
+    return plan->chirp ? plan->places + plan->smooth_length : plan->places;
 }
 
-static bool stays_unordered(const sb_fft *plan)
-{
-    return !plan->chirp && plan->pass_count > 2 && plan->passes->radix <= 8;
-}
-
-const uint32_t *sb_fft_unordered(const sb_fft *plan, sb_fft_input in, sb_c *out)
-{
-    const pass *p = plan->passes;
-    if (!stays_unordered(plan)) {
-        for (size_t k = 0; in.bytes && k < plan->length; k++)
-            out[k] = widen(in.bytes + k * in.stride);
-        sb_fft_lanes(plan, in.bytes ? out : in.lines, in.bytes ? 1 : in.stride, out, 1, out + plan->length);
-        return plan->places;
-    }
-    run_pass(p, &(sweep){in.lines, in.stride, p->span * in.stride, out, 1, p->span + 1, p->span, false, in.bytes});
-    for (size_t i = 0; i < (size_t)p->radix; i++)
-        finish_in_place(p + 1, out + i * (p->span + 1));
-    return plan->places;
-}
-
-/* Each pass sends a frequency to the part that its lowest remaining digit names. */
+/* Each pass takes an input from the part that its lowest remaining digit names. */
 static void plan_places(sb_fft *plan)
 {
-    for (size_t k = 0; k < plan->length; k++) {
+    for (size_t k = 0; k < plan->smooth_length; k++) {
         size_t place = 0, rest = k;
         for (int i = 0; i < plan->pass_count; rest /= (size_t)plan->passes[i++].radix)
-            place += rest % (size_t)plan->passes[i].radix * (plan->passes[i].span + (i == 0));
-        plan->places[k] = (uint32_t)(stays_unordered(plan) ? place : k);
+            place += rest % (size_t)plan->passes[i].radix * plan->passes[i].span;
+        plan->places[k] = (uint32_t)place;
     }
+    for (size_t k = 0; k < plan->length; k++)
+        plan->places[plan->smooth_length + k] = (uint32_t)k;
 }
 
 static sb_root root(size_t k, size_t n)
@@ -270,7 +257,7 @@ static sb_status plan_chirp(sb_host *host, sb_fft *plan, sb_root *tables, sb_err
         plan->chirp[k] = root(k * k, 2 * n);
         wave[k] = wave[k ? m - k : 0] = sb_complex(sb_splat(plan->chirp[k].re), sb_splat(-plan->chirp[k].im));
     }
-    transform(plan->passes, wave, 1, (output){wave + m, 1, false}, wave);
+    transform_plainly(plan, wave, wave + m);
     for (size_t k = 0; k < m; k++)
         plan->filter[k] = (sb_root){wave[m + k].re[0] / (float)m, wave[m + k].im[0] / (float)m};
     sb_free(wave);
@@ -288,19 +275,19 @@ sb_status sb_fft_plan(sb_device *device, int length, const sb_fft **plan, sb_err
         for (m = sb_round_up(2 * n - 1, 16); !is_smooth(m, 5);)
             m += 16;
     const size_t roots = 3 * m + n + 1;
-    sb_fft *made = sb_alloc(device->host, 1, sizeof *made + roots * sizeof(sb_root) + n * sizeof(uint32_t),
+    sb_fft *made = sb_alloc(device->host, 1, sizeof *made + roots * sizeof(sb_root) + (m + n) * sizeof(uint32_t),
                             "the FFT's tables", err);
     if (!made)
         return SB_NO_MEMORY;
     made->length = n;
     made->smooth_length = m;
+    made->places = (uint32_t *)(made->tables + roots);
     sb_root *rest = plan_passes(made);
+    plan_places(made);
     if (m > n && plan_chirp(device->host, made, rest, err) != SB_OK) {
         sb_free(made);
         return SB_NO_MEMORY;
     }
-    made->places = (uint32_t *)(made->tables + roots);
-    plan_places(made);
     *plan = *kept = made;
     return SB_OK;
 }

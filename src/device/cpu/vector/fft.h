@@ -6,19 +6,15 @@
 
 #define sb_fft_plan SB_AT_LEVEL(sb_fft_plan)
 #define sb_fft_work_count SB_AT_LEVEL(sb_fft_work_count)
-#define sb_fft_lanes SB_AT_LEVEL(sb_fft_lanes)
-#define sb_fft_streamed SB_AT_LEVEL(sb_fft_streamed)
-#define sb_fft_unordered SB_AT_LEVEL(sb_fft_unordered)
+#define sb_fft_run SB_AT_LEVEL(sb_fft_run)
+#define sb_fft_placed SB_AT_LEVEL(sb_fft_placed)
+#define sb_fft_places SB_AT_LEVEL(sb_fft_places)
 
 typedef struct sb_fft sb_fft;
 
 /* The device owns the plan, and keeps it while a step plans a few more. Not for use inside tasks. */
 sb_status sb_fft_plan(sb_device *device, int length, const sb_fft **plan, sb_error *err);
 size_t sb_fft_work_count(const sb_fft *plan);
-/* Forward and unnormalised; `in` may be `out`. Conjugating before and after gives the inverse. */
-void sb_fft_lanes(const sb_fft *plan, const sb_c *in, size_t in_stride, sb_c *out, size_t out_stride, sb_c *work);
-/* The same for consecutive lines, written with sb_stream(). */
-void sb_fft_streamed(const sb_fft *plan, const sb_c *in, sb_c *out, sb_c *work);
 
 /* Lines that lie `stride` apart; or else rows of bytes, with SB_LANES real parts and then as many imaginary ones. */
 typedef struct {
@@ -27,6 +23,21 @@ typedef struct {
     size_t stride;
 } sb_fft_input;
 
-/* Works within `out`, and so in half of the cache that sb_fft_lanes() needs. Returns where each frequency lies there.
- * `out` has room for the length and the work, and does not hold the input. */
-const uint32_t *sb_fft_unordered(const sb_fft *plan, sb_fft_input in, sb_c *out);
+typedef struct {
+    sb_c *lines;
+    size_t stride;
+    bool streamed; /* written with sb_stream() */
+} sb_fft_output;
+
+/* Forward and unnormalised. Conjugating before and after gives the inverse. The output may be the input, or the start
+ * of `work`, which takes half as much of the cache. */
+void sb_fft_run(const sb_fft *plan, sb_fft_input in, sb_fft_output out, sb_c *work);
+
+SB_FN void sb_fft_lanes(const sb_fft *plan, const sb_c *in, size_t in_stride, sb_c *out, size_t out_stride, sb_c *work)
+{
+    sb_fft_run(plan, (sb_fft_input){.lines = in, .stride = in_stride}, (sb_fft_output){out, out_stride, false}, work);
+}
+
+/* The quickest form. Input k must lie at lines[sb_fft_places()[k]], and is lost. The output may be those lines. */
+void sb_fft_placed(const sb_fft *plan, sb_c *lines, sb_fft_output out, sb_c *work);
+const uint32_t *sb_fft_places(const sb_fft *plan);

@@ -13,11 +13,12 @@ static size_t plane_bytes(sb_device *device, const int scan[2])
     return sb_plane_count(scan) * sizeof(sb_c);
 }
 
-/* Enough to spread the cost of fetching the sums, and of the threads' meeting. */
+/* Enough to spread the cost of fetching the sums, and of the threads' meeting. A lone thread's should stay in cache. */
 static size_t batch_planes(sb_device *device, const int scan[2])
 {
-    const size_t per_thread = ((size_t)9 << 20) / plane_bytes(device, scan);
-    return (size_t)device->host->threads * SB_MIN(SB_MAX(per_thread, 2), 128);
+    const size_t workers = sb_workers(device->host);
+    const size_t per_thread = ((size_t)(workers > 1 ? 9 : 5) << 20) / plane_bytes(device, scan);
+    return workers * SB_MIN(SB_MAX(per_thread, 2), 128);
 }
 
 static size_t sums_bytes(sb_device *device, const sb_sums *shape)

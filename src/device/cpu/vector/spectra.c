@@ -27,31 +27,41 @@ typedef struct {
     sb_c *scratch;
 } job;
 
-/* Writes the first `count` of a block's columns as lines. */
-SB_FN void put_lines(sb_f block[SB_LANES], sb_f *part, size_t count)
+/* Where a block's columns go in a strip. */
+typedef struct {
+    sb_c *lines;
+    const uint32_t *places;
+    size_t count, ahead_bytes;
+} destination;
+
+SB_FN void put_lines(sb_f block[SB_LANES], destination to, size_t first, bool imaginary)
 {
     sb_transpose(block);
     SB_UNROLL
     for (size_t line = 0; line < SB_LANES; line++)
-        if (line < count)
-            part[2 * line] = block[line];
+        if (first + line < to.count) {
+            sb_c *place = &to.lines[to.places[first + line]];
+            sb_f *part = imaginary ? &place->im : &place->re;
+            *part = block[line];
+            __builtin_prefetch((char *)part + to.ahead_bytes, 1, 2);
+        }
 }
 
-/* From a strip's rows of the DFT of a + i b, and their mirror images, makes the lines of the real a and b. */
-SB_FN void part_columns(const sb_c *const rows[SB_LANES], const sb_c *const mirrors[SB_LANES], sb_c *lines,
-                        size_t count)
+/* From a strip's rows of the DFT of a + i b, and their mirror images, which run backwards, makes the lines of the real
+ * a and b. Lanes from `lanes` on become zero. */
+SB_FN void part_columns(const sb_c *rows, const sb_c *mirrors, int lanes, destination to)
 {
     sb_f block[SB_LANES];
-#define PART(value, to, lines_left)             \
-    SB_UNROLL                                   \
-    for (int lane = 0; lane < SB_LANES; lane++) \
-        block[lane] = 0.5F * (value);           \
-    put_lines(block, &(to), lines_left)
-    PART(rows[lane]->re + mirrors[lane]->re, lines->re, count);
-    PART(rows[lane]->im - mirrors[lane]->im, lines->im, count);
-    if (count > SB_LANES) {
-        PART(rows[lane]->im + mirrors[lane]->im, lines[SB_LANES].re, count - SB_LANES);
-        PART(mirrors[lane]->re - rows[lane]->re, lines[SB_LANES].im, count - SB_LANES);
+#define PART(value, first, imaginary)                              \
+    SB_UNROLL                                                      \
+    for (int lane = 0; lane < SB_LANES; lane++)                    \
+        block[lane] = lane < lanes ? 0.5F * (value) : sb_splat(0); \
+    put_lines(block, to, first, imaginary)
+    PART(rows[lane].re + mirrors[-lane].re, 0, false);
+    PART(rows[lane].im - mirrors[-lane].im, 0, true);
+    if (to.count > SB_LANES) {
+        PART(rows[lane].im + mirrors[-lane].im, SB_LANES, false);
+        PART(mirrors[-lane].re - rows[lane].re, SB_LANES, true);
     }
 }
 
@@ -76,7 +86,6 @@ SB_FN void widen_columns(const job *j, const uint8_t *bytes, size_t count, sb_c 
 static void transform_rows(const job *j, counts image, sb_c *plane, sb_c *packed)
 {
     const size_t rows = (size_t)j->region.size[0], columns = (size_t)j->region.size[1];
-    static const sb_c nothing;
     for (size_t first = 0; first < columns; first += BLOCK) {
         sb_fft_input in = {.bytes = image.bytes, .stride = (size_t)j->store->scan[1]};
         if (!image.bytes) {
@@ -87,14 +96,18 @@ static void transform_rows(const job *j, counts image, sb_c *plane, sb_c *packed
             widen_columns(j, image.bytes + first, columns - first, packed);
             in = (sb_fft_input){.lines = packed, .stride = 1};
         }
-        const uint32_t *places = sb_fft_unordered(j->plans[0], in, packed + rows);
-        for (size_t strip = 0; strip < j->strips; strip++) {
-            const sb_c *at[SB_LANES], *mirrors[SB_LANES];
-            for (size_t lane = 0, row = strip * SB_LANES; lane < SB_LANES; lane++, row++) {
-                at[lane] = row <= rows / 2 ? &packed[rows + places[row]] : &nothing;
-                mirrors[lane] = row <= rows / 2 ? &packed[rows + places[row ? rows - row : 0]] : &nothing;
-            }
-            part_columns(at, mirrors, plane + strip * columns + first, columns - first);
+        sb_c *done = packed + rows;
+        sb_fft_run(j->plans[0], in, (sb_fft_output){done, 1, false}, done);
+        done[rows] = done[0];
+        for (size_t row = 0; row < j->strips * SB_LANES; row += SB_LANES) {
+            const destination to = {plane + row / SB_LANES * columns, sb_fft_places(j->plans[1]) + first,
+                                    columns - first, columns * sizeof *plane};
+            const int lanes = (int)(rows / 2 + 1 - row);
+            if (lanes >= SB_LANES && to.count >= BLOCK) /* constants spare the tests */
+                part_columns(done + row, done + rows - row, SB_LANES,
+                             (destination){to.lines, to.places, BLOCK, to.ahead_bytes});
+            else
+                part_columns(done + row, done + rows - row, lanes, to);
         }
     }
 }
@@ -123,12 +136,10 @@ static sb_status make_plane(void *argument, size_t index, int worker, sb_error *
     const size_t columns = (size_t)j->region.size[1], plane = j->first_plane + index;
     sb_c *image = j->scratch + (size_t)worker * j->worker_count, *own = image + j->image_count;
     sb_c *work = own + j->strips * columns, *out = picks.count ? own : sb_spectra_strip(j->out, plane, 0);
-    transform_rows(j, decode(j, index, image), own, work);
+    sb_c *made = j->streamed ? own : out;
+    transform_rows(j, decode(j, index, image), made, work);
     for (size_t at = 0; at < j->strips * columns; at += columns)
-        if (!j->streamed)
-            sb_fft_lanes(j->plans[1], own + at, 1, out + at, 1, work);
-        else
-            sb_fft_streamed(j->plans[1], own + at, out + at, work);
+        sb_fft_placed(j->plans[1], made + at, (sb_fft_output){out + at, 1, j->streamed}, work);
     sb_stream_end();
     j->totals[index] = out->re[0];
     out->re[0] = out->im[0] = 0;
@@ -155,11 +166,11 @@ sb_status SB_AT_LEVEL(sb_make_spectra)(sb_device *device, const sb_store *store,
         SB_TRY(sb_fft_plan(device, region.size[axis], &j.plans[axis], err));
     j.image_stride = sb_div_up((size_t)region.size[1], BLOCK) | 1; /* odd, to spread over cache sets */
     j.strips = strips_needed(out);
-    j.streamed = !out->picks.count && device->host->threads > 1;
+    j.streamed = !out->picks.count && sb_workers(device->host) > 1;
     j.image_count = (size_t)region.size[0] * j.image_stride;
-    j.worker_count = j.image_count + j.strips * (size_t)region.size[1] + 2 * (size_t)region.size[0] +
+    j.worker_count = j.image_count + j.strips * (size_t)region.size[1] + (size_t)region.size[0] + 1 +
                      SB_MAX(sb_fft_work_count(j.plans[0]), sb_fft_work_count(j.plans[1]));
-    if (!(j.scratch = sb_cpu_scratch(device, (size_t)device->host->threads * j.worker_count * sizeof(sb_c), err)))
+    if (!(j.scratch = sb_cpu_scratch(device, sb_workers(device->host) * j.worker_count * sizeof(sb_c), err)))
         return SB_NO_MEMORY;
     return sb_parallel(device->host, planes.count, make_plane, &j, err);
 }
