@@ -1,5 +1,5 @@
-/* Mixed-radix decimation in time. The first pass gathers the input, and the others work in place, depth first, so that
- * all but the last stay in the first-level cache. */
+/* Mixed-radix decimation in time. The first pass reads the input in order and scatters it, and the others work in
+ * place, depth first, so that all but the last stay in the first-level cache. */
 #include "device/cpu/vector/fft.h"
 
 #include <math.h>
@@ -22,7 +22,7 @@ struct sb_fft {
     int pass_count;
     pass passes[32];
     sb_root *chirp, *filter; /* Bluestein's: exp(-i pi k^2 / length), and the scaled DFT of its conjugate */
-    uint32_t *places;        /* of the passes' inputs; and then the identity, which Bluestein's needs */
+    uint32_t *places;        /* where the first pass leaves each input's butterfly */
     sb_root tables[];
 };
 
@@ -122,25 +122,22 @@ static void run_pass(const pass *p, const sweep *s)
     }
 }
 
-/* The passes from the last back to `p`, over lines in their places. With `begun`, the last has been run. */
-static void join(const pass *p, bool begun, sb_c *lines, sb_fft_output out)
+/* Runs the passes that follow the first, which are listed in reverse, up to `p`. */
+static void join(const pass *p, sb_c *lines, sb_fft_output out)
 {
-    const size_t radix = (size_t)p->radix, span = p->span;
-    if (p[1].span > 1)
-        for (size_t i = 0; i < radix; i++)
-            join(p + 1, begun, lines + i * span, (sb_fft_output){lines + i * span, 1, false});
-    else if (!begun)
-        run_pass(p + 1, &(sweep){lines, span, 1, lines, span, 1, radix, false, NULL, NULL});
+    const size_t span = p->span;
+    for (size_t i = 0; p[1].span > 1 && i < (size_t)p->radix; i++)
+        join(p + 1, lines + i * span, (sb_fft_output){lines + i * span, 1, false});
     run_pass(p, &(sweep){lines, 1, span, out.lines, out.stride, span * out.stride, span, out.streamed, NULL, NULL});
 }
 
 static void transform(const sb_fft *plan, sb_fft_input in, sb_fft_output out, sb_c *work)
 {
-    const pass *last = &plan->passes[plan->pass_count - 1];
-    const size_t count = plan->smooth_length / (size_t)last->radix;
-    run_pass(last, &(sweep){in.lines, in.stride, count * in.stride, work, 0, 1, count, false, in.bytes, plan->places});
+    const pass *first = &plan->passes[plan->pass_count - 1];
+    const size_t count = plan->smooth_length / (size_t)first->radix;
+    run_pass(first, &(sweep){in.lines, in.stride, count * in.stride, work, 0, 1, count, false, in.bytes, plan->places});
     if (plan->pass_count > 1)
-        join(plan->passes, true, work, out);
+        join(plan->passes, work, out);
     else
         for (size_t k = 0; k < plan->length; k++)
             out.lines[k * out.stride] = work[k];
@@ -174,21 +171,8 @@ void sb_fft_run(const sb_fft *plan, sb_fft_input in, sb_fft_output out, sb_c *wo
 {
     if (plan->chirp)
         by_chirp(plan, in, out, work);
-    else
-        transform(plan, in, out, work);
-}
-
-void sb_fft_placed(const sb_fft *plan, sb_c *lines, sb_fft_output out, sb_c *work)
-{
-    if (plan->chirp || plan->pass_count == 1)
-        sb_fft_run(plan, (sb_fft_input){.lines = lines, .stride = 1}, out, work);
-    else
-        join(plan->passes, false, lines, out);
-}
-
-const uint32_t *sb_fft_places(const sb_fft *plan)
-{
-    return plan->chirp ? plan->places + plan->smooth_length : plan->places;
+    else /* working within the output takes half as much of the cache */
+        transform(plan, in, out, out.stride == 1 && !out.streamed && out.lines != in.lines ? out.lines : work);
 }
 
 /* Each pass takes an input from the part that its lowest remaining digit names. */
@@ -200,8 +184,6 @@ static void plan_places(sb_fft *plan)
             place += rest % (size_t)plan->passes[i].radix * plan->passes[i].span;
         plan->places[k] = (uint32_t)place;
     }
-    for (size_t k = 0; k < plan->length; k++)
-        plan->places[plan->smooth_length + k] = (uint32_t)k;
 }
 
 static sb_root root(size_t k, size_t n)
@@ -275,7 +257,7 @@ sb_status sb_fft_plan(sb_device *device, int length, const sb_fft **plan, sb_err
         for (m = sb_round_up(2 * n - 1, 16); !is_smooth(m, 5);)
             m += 16;
     const size_t roots = 3 * m + n + 1;
-    sb_fft *made = sb_alloc(device->host, 1, sizeof *made + roots * sizeof(sb_root) + (m + n) * sizeof(uint32_t),
+    sb_fft *made = sb_alloc(device->host, 1, sizeof *made + roots * sizeof(sb_root) + m * sizeof(uint32_t),
                             "the FFT's tables", err);
     if (!made)
         return SB_NO_MEMORY;

@@ -7,8 +7,6 @@
 #define sb_fft_plan SB_AT_LEVEL(sb_fft_plan)
 #define sb_fft_work_count SB_AT_LEVEL(sb_fft_work_count)
 #define sb_fft_run SB_AT_LEVEL(sb_fft_run)
-#define sb_fft_placed SB_AT_LEVEL(sb_fft_placed)
-#define sb_fft_places SB_AT_LEVEL(sb_fft_places)
 
 typedef struct sb_fft sb_fft;
 
@@ -30,14 +28,10 @@ typedef struct {
 } sb_fft_output;
 
 /* Forward and unnormalised. Conjugating before and after gives the inverse. The output may be the input, or the start
- * of `work`, which takes half as much of the cache. */
+ * of `work`, but must not otherwise overlap them. */
 void sb_fft_run(const sb_fft *plan, sb_fft_input in, sb_fft_output out, sb_c *work);
 
 SB_FN void sb_fft_lanes(const sb_fft *plan, const sb_c *in, size_t in_stride, sb_c *out, size_t out_stride, sb_c *work)
 {
     sb_fft_run(plan, (sb_fft_input){.lines = in, .stride = in_stride}, (sb_fft_output){out, out_stride, false}, work);
 }
-
-/* The quickest form. Input k must lie at lines[sb_fft_places()[k]], and is lost. The output may be those lines. */
-void sb_fft_placed(const sb_fft *plan, sb_c *lines, sb_fft_output out, sb_c *work);
-const uint32_t *sb_fft_places(const sb_fft *plan);

@@ -27,41 +27,31 @@ typedef struct {
     sb_c *scratch;
 } job;
 
-/* Where a block's columns go in a strip. */
-typedef struct {
-    sb_c *lines;
-    const uint32_t *places;
-    size_t count, ahead_bytes;
-} destination;
-
-SB_FN void put_lines(sb_f block[SB_LANES], destination to, size_t first, bool imaginary)
+/* Writes the first `count` of a block's columns as lines. */
+SB_FN void put_lines(sb_f block[SB_LANES], sb_f *part, size_t count)
 {
     sb_transpose(block);
     SB_UNROLL
     for (size_t line = 0; line < SB_LANES; line++)
-        if (first + line < to.count) {
-            sb_c *place = &to.lines[to.places[first + line]];
-            sb_f *part = imaginary ? &place->im : &place->re;
-            *part = block[line];
-            __builtin_prefetch((char *)part + to.ahead_bytes, 1, 2);
-        }
+        if (line < count)
+            part[2 * line] = block[line];
 }
 
 /* From a strip's rows of the DFT of a + i b, and their mirror images, which run backwards, makes the lines of the real
  * a and b. Lanes from `lanes` on become zero. */
-SB_FN void part_columns(const sb_c *rows, const sb_c *mirrors, int lanes, destination to)
+SB_FN void part_columns(const sb_c *rows, const sb_c *mirrors, int lanes, sb_c *lines, size_t count)
 {
     sb_f block[SB_LANES];
-#define PART(value, first, imaginary)                              \
+#define PART(value, to, lines_left)                                \
     SB_UNROLL                                                      \
     for (int lane = 0; lane < SB_LANES; lane++)                    \
         block[lane] = lane < lanes ? 0.5F * (value) : sb_splat(0); \
-    put_lines(block, to, first, imaginary)
-    PART(rows[lane].re + mirrors[-lane].re, 0, false);
-    PART(rows[lane].im - mirrors[-lane].im, 0, true);
-    if (to.count > SB_LANES) {
-        PART(rows[lane].im + mirrors[-lane].im, SB_LANES, false);
-        PART(mirrors[-lane].re - rows[lane].re, SB_LANES, true);
+    put_lines(block, &(to), lines_left)
+    PART(rows[lane].re + mirrors[-lane].re, lines->re, count);
+    PART(rows[lane].im - mirrors[-lane].im, lines->im, count);
+    if (count > SB_LANES) {
+        PART(rows[lane].im + mirrors[-lane].im, lines[SB_LANES].re, count - SB_LANES);
+        PART(mirrors[-lane].re - rows[lane].re, lines[SB_LANES].im, count - SB_LANES);
     }
 }
 
@@ -83,7 +73,14 @@ SB_FN void widen_columns(const job *j, const uint8_t *bytes, size_t count, sb_c 
     }
 }
 
-static void transform_rows(const job *j, counts image, sb_c *plane, sb_c *packed)
+/* A strip waits for its second transform in the next one's place, and the last in `spare`. Each is then transformed
+ * within lines that have only just been read. */
+static sb_c *halfway(const job *j, sb_c *plane, sb_c *spare, size_t strip)
+{
+    return strip + 1 < j->strips ? plane + (strip + 1) * (size_t)j->region.size[1] : spare;
+}
+
+static void transform_rows(const job *j, counts image, sb_c *plane, sb_c *spare, sb_c *packed)
 {
     const size_t rows = (size_t)j->region.size[0], columns = (size_t)j->region.size[1];
     for (size_t first = 0; first < columns; first += BLOCK) {
@@ -100,14 +97,12 @@ static void transform_rows(const job *j, counts image, sb_c *plane, sb_c *packed
         sb_fft_run(j->plans[0], in, (sb_fft_output){done, 1, false}, done);
         done[rows] = done[0];
         for (size_t row = 0; row < j->strips * SB_LANES; row += SB_LANES) {
-            const destination to = {plane + row / SB_LANES * columns, sb_fft_places(j->plans[1]) + first,
-                                    columns - first, columns * sizeof *plane};
+            sb_c *lines = halfway(j, plane, spare, row / SB_LANES) + first;
             const int lanes = (int)(rows / 2 + 1 - row);
-            if (lanes >= SB_LANES && to.count >= BLOCK) /* constants spare the tests */
-                part_columns(done + row, done + rows - row, SB_LANES,
-                             (destination){to.lines, to.places, BLOCK, to.ahead_bytes});
+            if (lanes >= SB_LANES && first + BLOCK <= columns) /* constants spare the tests */
+                part_columns(done + row, done + rows - row, SB_LANES, lines, BLOCK);
             else
-                part_columns(done + row, done + rows - row, lanes, to);
+                part_columns(done + row, done + rows - row, lanes, lines, columns - first);
         }
     }
 }
@@ -135,11 +130,12 @@ static sb_status make_plane(void *argument, size_t index, int worker, sb_error *
     const sb_picks picks = j->out->picks;
     const size_t columns = (size_t)j->region.size[1], plane = j->first_plane + index;
     sb_c *image = j->scratch + (size_t)worker * j->worker_count, *own = image + j->image_count;
-    sb_c *work = own + j->strips * columns, *out = picks.count ? own : sb_spectra_strip(j->out, plane, 0);
-    sb_c *made = j->streamed ? own : out;
-    transform_rows(j, decode(j, index, image), made, work);
-    for (size_t at = 0; at < j->strips * columns; at += columns)
-        sb_fft_placed(j->plans[1], made + at, (sb_fft_output){out + at, 1, j->streamed}, work);
+    sb_c *spare = own + j->strips * columns, *work = spare + columns;
+    sb_c *out = picks.count ? own : sb_spectra_strip(j->out, plane, 0), *made = j->streamed ? own : out;
+    transform_rows(j, decode(j, index, image), made, spare, work);
+    for (size_t strip = 0; strip < j->strips; strip++)
+        sb_fft_run(j->plans[1], (sb_fft_input){.lines = halfway(j, made, spare, strip), .stride = 1},
+                   (sb_fft_output){out + strip * columns, 1, j->streamed}, work);
     sb_stream_end();
     j->totals[index] = out->re[0];
     out->re[0] = out->im[0] = 0;
@@ -168,7 +164,7 @@ sb_status SB_AT_LEVEL(sb_make_spectra)(sb_device *device, const sb_store *store,
     j.strips = strips_needed(out);
     j.streamed = !out->picks.count && sb_workers(device->host) > 1;
     j.image_count = (size_t)region.size[0] * j.image_stride;
-    j.worker_count = j.image_count + j.strips * (size_t)region.size[1] + (size_t)region.size[0] + 1 +
+    j.worker_count = j.image_count + (j.strips + 1) * (size_t)region.size[1] + (size_t)region.size[0] + 1 +
                      SB_MAX(sb_fft_work_count(j.plans[0]), sb_fft_work_count(j.plans[1]));
     if (!(j.scratch = sb_cpu_scratch(device, sb_workers(device->host) * j.worker_count * sizeof(sb_c), err)))
         return SB_NO_MEMORY;
