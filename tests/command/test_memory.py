@@ -5,6 +5,7 @@ import os
 import re
 import time
 
+import h5py
 import numpy as np
 import pytest
 import tifffile
@@ -87,6 +88,27 @@ def test_the_least_memory_gives_the_same_result(sideband, folder):
     assert tight == roomy
     assert tight["fit"]["trusted"]
     np.testing.assert_array_equal(*(tifffile.imread(folder / name / "phase.tif") for name in ("tight", "roomy")))
+
+
+@pytest.mark.parametrize("words", [["--upsample", 6], ["--method", "obf", "--upsample", 2, "--region", "1:130,0:129"]])
+def test_a_large_bright_field_gives_the_same_image_whatever_the_threads_and_memory(sideband, tmp_path, words):
+    """Its pixels are added up in shares, apart or together. With the loss they are added in one run instead."""
+    sideband("simulate", "s_master.h5", "--scan", 130, "--detector", 96, "--tile", 26, "--drift=1,0,0,1", cwd=tmp_path)
+    words = ["reconstruct", "s_master.h5", "--device=cpu", "-o", "out", "--overwrite", *words]
+
+    def result(*more):
+        sideband(*words, *more, cwd=tmp_path)
+        with h5py.File(tmp_path / "out/result.h5") as file:
+            return file["phase"][()], file["spot_1"][()], json.loads(file["record"][()])["fit"]["agreement"]
+
+    apart = result("--threads=3")
+    tight = f"--memory={least_mib(sideband, tmp_path, *words, '--threads=2')}M"
+    for more in (["--threads=1"], ["--threads=9"], ["--threads=2", tight]):
+        np.testing.assert_equal(result(*more), apart)
+    phase, spot, agreement = result("--loss")
+    assert 0 < np.std(phase - apart[0]) < 1e-5 * np.std(phase)
+    np.testing.assert_array_equal(spot, apart[1])
+    assert agreement == pytest.approx(apart[2], rel=1e-5)
 
 
 @needs_peak

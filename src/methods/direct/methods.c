@@ -12,7 +12,8 @@ static const double MOST_HIGHER_ORDER_RAD = 4;
 /* The table of `wdd`, on the host and the device, and the grid that it is made on. */
 static const double WDD_FILTER_BYTES = 9 << 20;
 
-/* The sums, the whole spectrum and the images, which saving copies; then the scores and the detectors' images. */
+/* The sums and a share's, the whole spectrum and the images, which saving copies; then the scores and the detectors'
+ * images. */
 static double work_bytes(const sb_options *options, const sb_optics *optics, const int size[2])
 {
     const sb_method method = options->method;
@@ -22,7 +23,7 @@ static double work_bytes(const sb_options *options, const sb_optics *optics, con
                             : method == SB_METHOD_COMPLEX || method == SB_METHOD_PARALLAX ? 2
                                                                                           : 1;
     const double images = channels + (options->depths.count ? options->depths.count + channels : 0);
-    return (upsample * upsample * (8 + 8 * images) + 80) * (size[0] + 32.0) * (size[1] + 1.0) +
+    return (upsample * upsample * (12 + 8 * images) + 80) * (size[0] + 32.0) * (size[1] + 1.0) +
            (wdd ? WDD_FILTER_BYTES : 0);
 }
 
