@@ -57,10 +57,8 @@ bool sb_may_scatter_strongly(double modulation);
 bool sb_explains_poorly(const sb_misfit *misfit);
 /* Tests the step and the orientation that were given, and weighs all of the evidence. */
 sb_status sb_find_problems(sb_attempt *attempt, sb_error *err);
-/* Whether the frames' order is to be tested, and the model is good enough for that. */
-bool sb_tests_order(const sb_fit_request *request, const sb_fit *fit);
 /* Whether more frequencies might help. */
 bool sb_fit_is_loose(const sb_fit *fit);
 
-/* slide.c: whether each row lies further to the side than the last. */
+/* slide.c: whether each row lies further to the side than the last. It spoils the binned samples, so it comes last. */
 sb_status sb_find_slide(sb_attempt *attempt, sb_error *err);

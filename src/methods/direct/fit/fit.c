@@ -203,7 +203,7 @@ static sb_status run_stages(sb_bright_field *bright, const sb_ranking *ranking, 
     SB_TRY(sb_bin(&a->sampling, ranking->bin,
                   SB_MIN(sb_frequencies_per_scan(&a->sampling, SB_STRONGEST_FREQUENCIES), count), &a->strongest, err));
     sb_status (*const stages[])(sb_attempt *, sb_error *) = {optimize,         orient_by_symmetry, sb_find_errors,
-                                                             sb_find_problems, sb_find_slide,      rate_start};
+                                                             sb_find_problems, rate_start,         sb_find_slide};
     for (size_t i = 0, steps = SB_COUNT(stages); i < steps; i++) {
         SB_TRY(sb_report(host, "fit", (double)i / (double)steps, err));
         SB_TRY(stages[i](a, err));
@@ -426,7 +426,7 @@ static sb_status test_lines(const course *c, int axis, sb_fit *fit, sb_error *er
 static sb_status test_order(const course *c, sb_fit *fit, sb_error *err)
 {
     const int *size = c->bright->region.size;
-    if (!sb_tests_order(c->request, fit) || fit->frames.kind == SB_ORDER_ROW_LENGTH)
+    if (!c->request->row_frames || fit->problems || fit->frames.kind == SB_ORDER_ROW_LENGTH)
         return SB_OK;
     SB_TRY(test_lines(c, 0, fit, err));
     return size[1] == c->request->row_frames && !sb_order_is_faulty(&fit->frames) ? test_lines(c, 1, fit, err) : SB_OK;

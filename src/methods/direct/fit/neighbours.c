@@ -19,7 +19,11 @@
 
 /* A projection covers so many lines, and so needs the transfer at as many frequencies across them. */
 enum { SPAN = 32 };
-enum { MOST_TERMS = 4 << 20, LINES_PER_TASK = 16 };
+/* A faint scan needs every wave, but so many frequencies times cells bound the time. */
+enum { MOST_TERMS = 32 << 20, LINES_PER_TASK = 16 };
+/* A bright one needs only so many as tie its lines together by this much. */
+enum { LEAST_WAVES = 16 };
+static const double AMPLE_NATS = 500;
 /* In aperture radii. Faster waves hold too little to be worth their time. */
 static const double FASTEST_WAVE = 0.8;
 /* The disk's radius in cells follows the lens phase at its rim, since a cell must be narrower than a fringe. */
@@ -35,7 +39,7 @@ typedef struct {
 
 typedef struct {
     int index;
-    double worth;
+    double worth, nats;  /* as the ranking foretells them */
     double signal[SPAN]; /* over the noise, before it is smoothed along the lines */
 } wave;
 
@@ -61,39 +65,48 @@ static int worthiest_first(const void *first, const void *second)
     return a->worth != b->worth ? (a->worth < b->worth ? 1 : -1) : a->index - b->index;
 }
 
-/* A large scan has room for only some. Fast waves say most about a shift. */
+/* A very large scan has time for only some. Fast waves say most about a shift. */
 static sb_status choose_waves(job *j, sb_scope *scope, sb_error *err)
 {
     const sb_ranking *ranking = j->ranking;
-    sb_device *device = j->bright->device;
     const int count = (int)fmin((j->length - 1) >> 1, ceil(FASTEST_WAVE / ranking->step[!j->axis]));
+    const double noise = j->noise * pow((double)ranking->bin / j->cells.bin, 2); /* of the ranking's cells */
     SB_NEW_IN(j->waves, scope, (size_t)count, SB_TESTING_ORDER, err);
     for (size_t i = 0; i < ranking->count; i++) {
         const int index = abs(j->axis ? ranking->frequencies[i].row : ranking->frequencies[i].column);
-        if (index >= 1 && index <= count &&
-            sb_is_in_band(ranking->frequencies[i], ranking->step, (double[]){SB_BAND_LOW, FASTEST_WAVE}))
-            j->waves[index - 1].worth += index * (ranking->power[i] - ranking->floor_power);
+        if (index < 1 || index > count ||
+            !sb_is_in_band(ranking->frequencies[i], ranking->step, (double[]){SB_BAND_LOW, FASTEST_WAVE}))
+            continue;
+        const double signal = (ranking->power[i] - ranking->floor_power) / noise;
+        j->waves[index - 1].worth += index * signal;
+        j->waves[index - 1].nats += sb_stands_out(ranking, ranking->power[i]) ? signal / j->lines : 0;
     }
     for (int i = 0; i < count; i++)
         j->waves[i].index = i + 1;
     qsort(j->waves, (size_t)count, sizeof *j->waves, worthiest_first);
-    const size_t terms = SB_MIN(MOST_TERMS, device->memory->room_bytes(device) / 4 / sizeof(float complex));
-    j->out->waves =
-        SB_MAX(1, SB_MIN((size_t)count, terms / j->out->lines / (j->cells.planes.count + 2 * (size_t)SPAN)));
+    size_t wanted = 0;
+    for (double nats = 0; wanted < (size_t)count && (wanted < LEAST_WAVES || nats < AMPLE_NATS); wanted++)
+        nats += fmin(j->waves[wanted].nats, 1 / LEAST_NOISE_SHARE);
+    const size_t in_room = sb_room_bytes(scope->host) / 2 / sizeof(float complex) / (SPAN + SB_NEIGHBOURS);
+    const size_t frequencies = SB_MIN(MOST_TERMS / j->cells.planes.count, in_room);
+    j->out->waves = SB_MAX(1, SB_MIN(wanted, frequencies / j->out->lines));
     return SB_OK;
 }
 
-static sb_status sample_waves(job *j, sb_scope *scope, sb_error *err)
+/* From the current wave on. */
+static sb_status sample_waves(job *j, size_t waves, sb_error *err)
 {
+    const size_t lines = j->out->lines;
     sb_frequency *frequencies = NULL;
-    const size_t count = j->out->waves * j->out->lines;
-    SB_NEW_IN(frequencies, scope, count, SB_TESTING_ORDER, err);
-    for (size_t i = 0; i < count; i++) {
-        const int along = j->waves[i / j->out->lines].index,
-                  across = sb_signed_index((int)(i % j->out->lines), j->lines);
+    sb_samples_release(j->bright->device, &j->samples);
+    SB_NEW(frequencies, j->bright->device->host, waves * lines, SB_TESTING_ORDER, err);
+    for (size_t i = 0; i < waves * lines; i++) {
+        const int along = j->waves[j->current + i / lines].index, across = sb_signed_index((int)(i % lines), j->lines);
         frequencies[i] = j->axis ? (sb_frequency){along, across} : (sb_frequency){across, along};
     }
-    return sb_gather_cells(j->bright, &j->cells, frequencies, count, &j->samples, err);
+    const sb_status status = sb_gather_cells(j->bright, &j->cells, frequencies, waves * lines, &j->samples, err);
+    sb_free(frequencies);
+    return status;
 }
 
 static sb_status find_transfer(void *argument, size_t index, int worker, sb_error *err)
@@ -165,12 +178,18 @@ static void measure_signal(const job *j)
 static sb_status project_waves(job *j, sb_scope *scope, sb_error *err)
 {
     sb_device *device = j->bright->device;
-    const size_t floats = 2 * j->out->lines * j->samples.stride, bytes = floats * sizeof(float);
+    const size_t floats = 2 * j->out->lines * sb_round_up(j->cells.planes.count, SB_SAMPLE_ALIGNMENT),
+                 bytes = floats * sizeof(float);
     SB_NEW_IN(j->values, scope, floats, SB_TESTING_ORDER, err);
     SB_NEW_IN(j->transfers, scope, j->cells.planes.count, SB_TESTING_ORDER, err);
     SB_NEW_IN(j->projected, scope, j->out->waves * j->out->lines * SPAN, SB_TESTING_ORDER, err);
+    const size_t room = SB_MIN(device->memory->room_bytes(device) / 3, device->memory->largest_bytes(device));
+    const size_t at_once = SB_MAX(1, room / bytes);
     for (j->current = 0; j->current < j->out->waves; j->current++) {
-        SB_TRY(device->memory->download(device, &j->samples.values, j->current * bytes, j->values, bytes, err));
+        if (j->current % at_once == 0)
+            SB_TRY(sample_waves(j, SB_MIN(at_once, j->out->waves - j->current), err));
+        SB_TRY(
+            device->memory->download(device, &j->samples.values, j->current % at_once * bytes, j->values, bytes, err));
         SB_TRY(sb_parallel(scope->host, SPAN, find_transfer, j, err));
         SB_TRY(sb_parallel(scope->host, sb_div_up(j->out->lines, LINES_PER_TASK), project, j, err));
         measure_signal(j);
@@ -237,8 +256,8 @@ static sb_status compare(job *j, const sb_optics *optics, sb_device *cpu, sb_sco
     j->noise = j->ranking->floor_power * sb_noise_excess(&bright->noise, j->ranking->bin) * bin * bin / bright->area_px;
     SB_TRY(sb_lay_cells(bright, bin, scope, &j->cells, err));
     SB_TRY(choose_waves(j, scope, err));
-    SB_TRY(sample_waves(j, scope, err));
     SB_TRY(project_waves(j, scope, err));
+    sb_samples_release(bright->device, &j->samples);
     SB_NEW_IN(j->out->rad_per_step, scope, j->out->waves, SB_TESTING_ORDER, err);
     SB_NEW_IN(j->out->nats, scope, j->out->lines * SB_NEIGHBOURS * j->out->waves, SB_TESTING_ORDER, err);
     for (size_t number = 0; number < j->out->waves; number++) {

@@ -22,7 +22,8 @@ static inline float complex *sb_neighbour_nats(const sb_neighbours *n, size_t li
     return n->nats + (line * SB_NEIGHBOURS + apart - 1) * n->waves;
 }
 
-/* The lines are rows for axis 0, and columns for axis 1. Makes a pass over the counts; the scope holds the result. */
+/* The lines are rows for axis 0, and columns for axis 1. Makes a pass over the counts, or several in little memory; the
+ * scope holds the result. */
 sb_status sb_compare_neighbours(sb_device *cpu, const sb_bright_field *bright, const sb_ranking *ranking,
                                 const sb_optics *optics, int axis, sb_scope *scope, sb_neighbours *neighbours,
                                 sb_error *err);

@@ -194,11 +194,6 @@ sb_status sb_find_problems(sb_attempt *attempt, sb_error *err)
     return SB_OK;
 }
 
-bool sb_tests_order(const sb_fit_request *request, const sb_fit *fit)
-{
-    return request->row_frames && !(fit->problems & ~(SB_AMBIGUOUS | SB_IMPRECISE | SB_CURL_OBJECTS));
-}
-
 /* A narrow lead wants a second opinion: in a coarse scan of a crystal, the band may hold little but folded reflections.
  */
 bool sb_fit_is_loose(const sb_fit *fit)

@@ -7,7 +7,7 @@
 #include "methods/direct/fit/attempt.h"
 
 /* In steps for each row. Drift gives up to MOST_DRIFT. */
-static const double SLIDES[] = {0, 0.1, -0.1, 0.25, -0.25, 0.5, -0.5, 1, -1, 2, -2}, MOST_DRIFT = 0.1;
+static const double SLIDES[] = {0.1, 0.25, 0.5, 1, 2}, MOST_DRIFT = 0.1;
 /* The gain over any drift must be clear of the noise, and a visible part of the signal. */
 static const double LEAST_GAIN_NOISES = 20, LEAST_GAIN_SHARE = 0.02;
 static const double TOLERANCE = 0.02;
@@ -29,41 +29,51 @@ static sb_model sheared_model(const sb_model *model, double shear)
     return sheared;
 }
 
-static sb_status move_frequencies(sb_attempt *a, double slide, sb_frequency *moved, sb_error *err)
+/* What the best first-order optics explain with this slide. The binned samples keep its frequencies. */
+static sb_status explain(const sb_attempt *a, double slide, double *explained, sb_error *err)
 {
     const int *scan = a->geometry->scan;
+    const double *step_A = a->request->microscope.scan_step_A;
     sb_device *device = a->sampling.bright->device;
+    sb_frequency moved[SB_COARSE_FREQUENCIES];
     for (size_t i = 0; i < a->coarse.count; i++) {
         moved[i] = a->sampling.fine[i];
         moved[i].row -= (int32_t)lround(slide * moved[i].column * scan[0] / scan[1]);
     }
-    return device->memory->upload(device, &a->binned.samples.frequencies, 0, moved, a->coarse.count * sizeof *moved,
-                                  err);
+    sb_buffer listed = a->binned.samples.frequencies;
+    SB_TRY(device->memory->upload(device, &listed, 0, moved, a->coarse.count * sizeof *moved, err));
+    sb_sampling sampling = a->sampling;
+    sb_objective objective = a->coarse;
+    sb_model model = sheared_model(&a->best, slide * step_A[1] / step_A[0]);
+    sampling.fine = moved;
+    objective.sampling = &sampling;
+    SB_TRY(sb_climb(&objective, sb_free_up_to(1), TOLERANCE, &model, err));
+    *explained = model.explained;
+    return SB_OK;
 }
 
+/* Goes outwards on each side until the slides clearly get worse. */
 sb_status sb_find_slide(sb_attempt *attempt, sb_error *err)
 {
     sb_attempt *a = attempt;
-    if (!sb_tests_order(a->request, a->out))
+    if (!a->request->row_frames || a->out->problems & ~(SB_AMBIGUOUS | SB_IMPRECISE | SB_CURL_OBJECTS))
         return SB_OK;
-    const double *step_A = a->request->microscope.scan_step_A;
-    sb_frequency moved[SB_COARSE_FREQUENCIES];
-    sb_sampling sampling = a->sampling;
-    sb_objective objective = a->coarse;
-    sampling.fine = moved;
-    objective.sampling = &sampling;
-    double best[2] = {0, 0}, slide = 0;           /* explained with drift, and with more */
-    for (size_t i = SB_COUNT(SLIDES); i-- > 0;) { /* the last puts the frequencies back */
-        sb_model model = sheared_model(&a->best, SLIDES[i] * step_A[1] / step_A[0]);
-        SB_TRY(move_frequencies(a, SLIDES[i], moved, err));
-        SB_TRY(sb_climb(&objective, sb_free_up_to(1), TOLERANCE, &model, err));
-        const bool more = fabs(SLIDES[i]) > MOST_DRIFT;
-        slide = more && model.explained > best[1] ? SLIDES[i] : slide;
-        best[more] = fmax(best[more], model.explained);
-    }
     sb_explained_power split;
     SB_TRY(sb_split_power(&a->coarse, &a->best, &split, err));
-    if (best[1] - best[0] > fmax(LEAST_GAIN_NOISES * split.noise, LEAST_GAIN_SHARE * split.signal)) {
+    double upright = 0, slide = 0;
+    SB_TRY(explain(a, 0, &upright, err));
+    double best[2] = {upright, 0}; /* explained with drift, and with more */
+    const double needed = fmax(LEAST_GAIN_NOISES * split.noise, LEAST_GAIN_SHARE * split.signal);
+    for (int sign = -1; sign <= 1; sign += 2) {
+        double explained = upright;
+        for (size_t i = 0; i < SB_COUNT(SLIDES) && explained > upright - needed; i++) {
+            const bool more = SLIDES[i] > MOST_DRIFT;
+            SB_TRY(explain(a, sign * SLIDES[i], &explained, err));
+            slide = more && explained > best[1] ? sign * SLIDES[i] : slide;
+            best[more] = fmax(best[more], explained);
+        }
+    }
+    if (best[1] - best[0] > needed) {
         const long columns = a->request->row_frames, spare = -(long)slide;
         a->out->frames = (sb_order){.kind = spare ? SB_ORDER_ROW_LENGTH : SB_ORDER_TRIGGERS,
                                     .row_frames = (size_t)(columns + spare),
