@@ -55,6 +55,8 @@ def orders(rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
     yield "missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=3)))
     yield "many missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=ROWS // 4)))
     yield "a row and a frame lost", in_rows(np.delete(true, rng.integers(true.size - 2 * COLUMNS) + np.arange(COLUMNS + 1)))
+    burst = np.arange(rng.integers(2, COLUMNS - 1))
+    yield "a burst lost", in_rows(np.delete(true, rng.integers(true.size - 2 * COLUMNS) + burst))
     yield "wrong shape", in_rows(true, ROWS)
 
 

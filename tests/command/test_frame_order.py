@@ -145,6 +145,8 @@ def island(scan):
         (lambda scan: without(scan, [14 * COLUMNS]), "near row 1[345]: the rows lack 1 frames and have 0"),
         (lambda scan: without(scan, [40 * COLUMNS + 24]), "near row 4[01]: the rows lack 1 frames and have 0"),
         (lambda scan: in_rows(np.insert(scan.reshape(-1, 32, 32), 700, scan[0, 0], axis=0)), "have 1 too many"),
+        (lambda scan: without(scan, range(700, 711)), "near row 1[45]: the rows lack 11 frames"),
+        (lambda scan: without(scan, range(1940, 1980)), "near row 4[01]: the rows lack 40 frames"),
         (lambda scan: without(scan, range(24)), "rows start at column"),
         (lambda scan: in_rows(np.concatenate([scan, scan[:, :1]], axis=1)), "--flyback 1"),
     ],

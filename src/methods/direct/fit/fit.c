@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "methods/direct/fit/attempt.h"
-#include "methods/direct/fit/slips.h"
+#include "methods/direct/fit/order.h"
 #include "methods/direct/image.h"
 
 /* With fewer frequencies than the first, the band is widened; with fewer than the second there is no fit. */
@@ -409,29 +409,6 @@ static sb_status run(course *c, sb_fit *fit, sb_error *err)
     return try_unbinned(c, fit, err);
 }
 
-static sb_status test_lines(const course *c, int axis, sb_fit *fit, sb_error *err)
-{
-    sb_scope scope = {.host = c->bright->device->host};
-    sb_neighbours lines;
-    sb_status status =
-        sb_compare_neighbours(c->request->cpu, c->bright, &c->ranking, &fit->optics, axis, &scope, &lines, err);
-    if (status == SB_OK && axis == 0)
-        status = sb_find_slips(&scope, &lines, (size_t)c->request->row_frames, &fit->frames, err);
-    else if (status == SB_OK)
-        sb_find_seam(&lines, &fit->frames);
-    return sb_scope_end(&scope, status);
-}
-
-/* Slips can be placed and a slide cannot, so they are looked for even if the rows slide a little. */
-static sb_status test_order(const course *c, sb_fit *fit, sb_error *err)
-{
-    const int *size = c->bright->region.size;
-    if (!c->request->row_frames || fit->problems || fit->frames.kind == SB_ORDER_ROW_LENGTH)
-        return SB_OK;
-    SB_TRY(test_lines(c, 0, fit, err));
-    return size[1] == c->request->row_frames && !sb_order_is_faulty(&fit->frames) ? test_lines(c, 1, fit, err) : SB_OK;
-}
-
 sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, sb_fit *fit, sb_error *err)
 {
     const int *scan = bright->region.size;
@@ -444,8 +421,8 @@ sb_status sb_fit_optics(sb_bright_field *bright, const sb_fit_request *request, 
     course c = {.bright = bright, .request = request, .searches = SB_SEARCH_ALL};
     sb_fit_geometry_init(&c.geometry, &request->microscope, scan);
     sb_status status = run(&c, fit, err);
-    if (status == SB_OK)
-        status = test_order(&c, fit, err);
+    if (status == SB_OK && request->row_frames && !fit->problems)
+        status = sb_test_lines(bright, &c.ranking, request, fit, err);
     if (status == SB_OK)
         fit->spot_count = sb_strongest_spots(&c.ranking, fit->spots);
     if (request->ranking)

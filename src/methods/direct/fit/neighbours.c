@@ -258,10 +258,10 @@ static sb_status compare(job *j, const sb_optics *optics, sb_device *cpu, sb_sco
     SB_TRY(choose_waves(j, scope, err));
     SB_TRY(project_waves(j, scope, err));
     sb_samples_release(bright->device, &j->samples);
-    SB_NEW_IN(j->out->rad_per_step, scope, j->out->waves, SB_TESTING_ORDER, err);
+    SB_NEW_IN(j->out->cycles, scope, j->out->waves, SB_TESTING_ORDER, err);
     SB_NEW_IN(j->out->nats, scope, j->out->lines * SB_NEIGHBOURS * j->out->waves, SB_TESTING_ORDER, err);
     for (size_t number = 0; number < j->out->waves; number++) {
-        j->out->rad_per_step[number] = 2 * SB_PI * j->waves[number].index / j->length;
+        j->out->cycles[number] = j->waves[number].index;
         filter(j, number);
         SB_TRY(sb_fft2(cpu, (float *)projected_at(j, number, 0), (int[]){j->lines, SPAN}, true, err));
     }
@@ -274,7 +274,7 @@ sb_status sb_compare_neighbours(sb_device *cpu, const sb_bright_field *bright, c
 {
     const int *size = bright->region.size;
     job j = {.bright = bright, .ranking = ranking, .axis = axis, .lines = size[axis], .length = size[!axis]};
-    *(j.out = neighbours) = (sb_neighbours){.lines = (size_t)j.lines};
+    *(j.out = neighbours) = (sb_neighbours){.lines = (size_t)j.lines, .length = j.length};
     const sb_status status = compare(&j, optics, cpu, scope, err);
     sb_samples_release(bright->device, &j.samples);
     return status;

@@ -4,18 +4,24 @@
 #include <complex.h>
 
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "methods/direct/fit/ranking.h"
 
 enum { SB_NEIGHBOURS = 10 };
 
 typedef struct {
-    size_t lines, waves;  /* a wave is one frequency along the lines */
-    double *rad_per_step; /* of each wave */
+    size_t lines, waves; /* a wave is one frequency along the lines */
+    int length, *cycles; /* of the lines, in steps; and of each wave along them */
     /* [line][lines on, less 1][wave], going round from the last line to the first. If the later line truly lies s
      * steps further along than the scan says, the log likelihood is the real part of the sum over the waves of this
-     * times exp(-i s rad_per_step). */
+     * times exp(-i s sb_rad_per_step()). */
     float complex *nats;
 } sb_neighbours;
+
+static inline double sb_rad_per_step(const sb_neighbours *n, size_t wave)
+{
+    return 2 * SB_PI * n->cycles[wave] / n->length;
+}
 
 static inline float complex *sb_neighbour_nats(const sb_neighbours *n, size_t line, size_t apart)
 {

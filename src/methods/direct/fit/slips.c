@@ -1,12 +1,12 @@
 #include "methods/direct/fit/slips.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
 #include "base/regression.h"
 #include "math/scalar.h"
+#include "read/order/traces.h"
 
 #include "math/transfer.h"
 
@@ -17,8 +17,6 @@ enum { MOVES = 63, OVERLAP = 16, BEND_ROWS = 4, NEWTON_STEPS = 8, MOST_SLIPS = 2
 static const double JITTERS[] = {0, 0.1, 0.15, 0.22, 0.33, 0.5}, WALKS[] = {0.04, 0.1, 0.2}, SLIDE = 0.1;
 /* The odds against each slip, and the evidence beyond them that is needed: with jitter allowed for, and without. */
 static const double SLIP_NATS = 3, LEAST_SLIP_NATS = 2, LEAST_STEADY_NATS = 5;
-/* At a seam the columns on each side agree this much less than the rows' ends do, and by at most this share of it. */
-static const double LEAST_SEAM_NATS = 25, MOST_SEAM_SHARE = 0.2;
 
 typedef double matrix[MOVES][MOVES];
 
@@ -73,7 +71,7 @@ static match agreement(const block *b, int row, int apart, double shift)
     const float complex *nats = sb_neighbour_nats(b->rows, b->first + (size_t)row, (size_t)apart);
     match sum = {0};
     for (size_t wave = 0; wave < b->rows->waves; wave++) {
-        const double rate = b->rows->rad_per_step[wave];
+        const double rate = sb_rad_per_step(b->rows, wave);
         const sb_c turned =
             sb_mul(sb_complex(crealf(nats[wave]), cimagf(nats[wave])), sb_phasor((float)(-rate * shift / (2 * SB_PI))));
         sum = (match){sum.nats + turned.re, sum.slope + rate * turned.im, sum.bend + rate * rate * turned.re};
@@ -223,44 +221,18 @@ static sb_status judge_block(void *blocks, size_t index, int worker, sb_error *e
     return SB_OK;
 }
 
-/* `slips` has each row's missed triggers, less its extra ones. */
-static void tally(const int *slips, size_t rows, size_t columns, sb_order *order)
-{
-    enum { MARGIN = 2 }; /* rows, by which a slip may be misplaced */
-    *order = (sb_order){.kind = SB_ORDER_TRIGGERS, .row_frames = columns, .faulty_row = SIZE_MAX};
-    for (size_t row = 0, top = 0; row <= rows; row++) {
-        if (row < rows && !slips[row])
-            continue;
-        /* Leaving out the frames before `first` loses a row if the rows start early. */
-        const size_t lost = order->missed > order->extra, bottom = row < rows ? row - SB_MIN(row, MARGIN) : rows;
-        if (bottom > top + order->sound_rows[1] - order->sound_rows[0]) {
-            order->first = (order->extra + (columns - 1) * order->missed) % columns;
-            order->sound_rows[0] = top - lost;
-            order->sound_rows[1] = bottom - (order->first != 0);
-        }
-        if (row < rows) {
-            *(slips[row] > 0 ? &order->missed : &order->extra) += (size_t)abs(slips[row]);
-            order->faulty_row = SB_MIN(order->faulty_row, row);
-        }
-        top = row + 1 + MARGIN;
-    }
-}
-
-sb_status sb_find_slips(sb_scope *scope, const sb_neighbours *rows, size_t columns, sb_order *order, sb_error *err)
+sb_status sb_find_slips(sb_scope *scope, const sb_neighbours *rows, int *slips, sb_error *err)
 {
     const size_t moves = SB_MIN(MOVES, rows->lines - 1), spare = rows->lines - 1 - moves;
     const size_t count = 1 + sb_div_up(spare, MOVES - OVERLAP);
     block *blocks = NULL;
-    int *slips = NULL;
     SB_NEW_IN(blocks, scope, count, SB_TESTING_ORDER, err);
-    SB_NEW_IN(slips, scope, rows->lines, SB_TESTING_ORDER, err);
     for (size_t i = 0; i < count; i++) {
         blocks[i].rows = rows;
         blocks[i].first = i ? spare * i / (count - 1) : 0;
         blocks[i].count = (int)moves;
     }
     SB_TRY(sb_parallel(scope->host, count, judge_block, blocks, err));
-    bool found = false;
     for (size_t i = 0; i < count; i++) {
         const block *b = &blocks[i];
         /* Each half of an overlap is the nearer block's. */
@@ -268,46 +240,8 @@ sb_status sb_find_slips(sb_scope *scope, const sb_neighbours *rows, size_t colum
         const size_t bottom = i + 1 < count ? (b->first + moves + b[1].first) / 2 : rows->lines;
         for (int k = 0; k < b->slips.count && b->gain_nats > LEAST_SLIP_NATS + log((double)count); k++) {
             const size_t row = b->first + (size_t)(b->slips.halves[k] + 1) / 2;
-            if (row >= top && row < bottom) {
-                slips[row] += b->slips.sign;
-                found = true;
-            }
+            slips[row] += row >= top && row < bottom ? b->slips.sign : 0;
         }
     }
-    if (found)
-        tally(slips, rows->lines, columns, order);
     return SB_OK;
-}
-
-/* Of the pairs of columns on each side of the cut before `column`. Those that go round from the last column to the
- * first are taken so many rows further down. */
-static double across_nats(const sb_neighbours *columns, size_t column, int rows_down)
-{
-    double sum = 0;
-    for (size_t wave = 0; wave < columns->waves; wave++) {
-        float complex sums[2] = {0, 0};
-        for (size_t apart = 1; apart <= SB_NEIGHBOURS; apart++)
-            for (size_t back = 1; back <= apart; back++) {
-                const size_t earlier = (column + columns->lines - back) % columns->lines;
-                sums[earlier + apart >= columns->lines] += sb_neighbour_nats(columns, earlier, apart)[wave];
-            }
-        sum += creal(sums[0] + sums[1] * cexp(rows_down * columns->rad_per_step[wave] * I));
-    }
-    return sum;
-}
-
-/* The ends of a simulated scan's rows may meet too, but then best within one row. */
-void sb_find_seam(const sb_neighbours *columns, sb_order *order)
-{
-    const double ends_nats = across_nats(columns, 0, 1);
-    double least = INFINITY;
-    size_t seam = 0;
-    for (size_t column = 1; column < columns->lines; column++) {
-        const double nats = across_nats(columns, column, 1);
-        seam = nats < least ? column : seam;
-        least = fmin(least, nats);
-    }
-    if (ends_nats > LEAST_SEAM_NATS + fmax(-ends_nats, least) && least < MOST_SEAM_SHARE * ends_nats &&
-        ends_nats > fmax(across_nats(columns, 0, 0), across_nats(columns, 0, 2)))
-        *order = (sb_order){.kind = SB_ORDER_LATE_START, .row_frames = columns->lines, .first = seam};
 }

@@ -1,0 +1,187 @@
+#include "methods/direct/fit/order.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "device/cpu/fourier.h"
+#include "methods/direct/fit/slips.h"
+
+/* After a jump the rows agree better at some shift than as they lie, by this factor and then by so much more. */
+static const double LEAST_JUMP_FACTOR = 2.5, LEAST_JUMP_NATS = 18;
+/* At a seam the columns on each side agree this much less than the rows' ends do, and by at most this share of it. */
+static const double LEAST_SEAM_NATS = 25, MOST_SEAM_SHARE = 0.2;
+
+/* ---- Missed triggers ---- */
+
+typedef struct {
+    double nats; /* beyond what is needed */
+    int steps;
+} jump;
+
+/* Between the rows before `row` and those from `row + skipped` on. `shifts` has a place for each column. */
+static sb_status weigh_jump(sb_device *cpu, const sb_neighbours *rows, size_t row, size_t skipped,
+                            float complex *shifts, jump *best, sb_error *err)
+{
+    double near[3] = {0, 0, 0}; /* at shifts of half a step, which jitter can give, and of none */
+    memset(shifts, 0, (size_t)rows->length * sizeof *shifts);
+    for (size_t apart = 1 + skipped; apart <= SB_NEIGHBOURS; apart++)
+        for (size_t back = 1; back + skipped <= apart && back <= row; back++)
+            for (size_t wave = 0; wave < rows->waves && row - back + apart < rows->lines; wave++)
+                shifts[rows->cycles[wave]] += sb_neighbour_nats(rows, row - back, apart)[wave];
+    for (size_t wave = 0; wave < rows->waves; wave++)
+        for (int i = 0; i < 3; i++)
+            near[i] += creal(shifts[rows->cycles[wave]] * cexp((i - 1) * sb_rad_per_step(rows, wave) / 2 * I));
+    const double needed = LEAST_JUMP_FACTOR * fmax(fmax(0, near[0]), fmax(near[1], near[2])) + LEAST_JUMP_NATS;
+    SB_TRY(sb_fft2(cpu, (float *)shifts, (int[]){1, rows->length}, false, err));
+    for (int steps = 1; steps < rows->length; steps++)
+        if (crealf(shifts[steps]) - needed > best->nats)
+            *best = (jump){crealf(shifts[steps]) - needed, steps};
+    return SB_OK;
+}
+
+/* Many frames lost at once move the later rows by any number of steps. The row that they were lost from may belong to
+ * neither side. Those near it show the jump too, so only the clearest counts. */
+static sb_status find_jumps(sb_device *cpu, sb_scope *scope, const sb_neighbours *rows, int *slips, sb_error *err)
+{
+    enum { NEAR_ROWS = 4 };
+    float complex *shifts = NULL;
+    jump *jumps = NULL;
+    SB_NEW_IN(shifts, scope, (size_t)rows->length, SB_TESTING_ORDER, err);
+    SB_NEW_IN(jumps, scope, rows->lines, SB_TESTING_ORDER, err);
+    for (size_t row = 1; row < rows->lines; row++)
+        for (size_t skipped = 0; skipped < 2; skipped++)
+            SB_TRY(weigh_jump(cpu, rows, row, skipped, shifts, &jumps[row], err));
+    for (size_t row = 1; row < rows->lines; row++) {
+        bool clearest = true;
+        for (size_t other = row - SB_MIN(row, NEAR_ROWS); other < SB_MIN(rows->lines, row + NEAR_ROWS + 1); other++)
+            clearest &= jumps[other].nats <= jumps[row].nats;
+        slips[row] = clearest ? jumps[row].steps : 0;
+    }
+    return SB_OK;
+}
+
+/* `slips` has each row's missed triggers, less its extra ones. */
+static void tally(const int *slips, size_t rows, size_t columns, sb_order *order)
+{
+    enum { MARGIN = 2 }; /* rows, by which a slip may be misplaced */
+    *order = (sb_order){.kind = SB_ORDER_TRIGGERS, .row_frames = columns, .faulty_row = SIZE_MAX};
+    for (size_t row = 0, top = 0; row <= rows; row++) {
+        if (row < rows && !slips[row])
+            continue;
+        /* Leaving out the frames before `first` loses a row if the rows start early. */
+        const size_t lost = order->missed > order->extra, bottom = row < rows ? row - SB_MIN(row, MARGIN) : rows;
+        if (bottom > top + order->sound_rows[1] - order->sound_rows[0]) {
+            order->first = (order->extra + (columns - 1) * order->missed) % columns;
+            order->sound_rows[0] = top - lost;
+            order->sound_rows[1] = bottom - (order->first != 0);
+        }
+        if (row < rows) {
+            *(slips[row] > 0 ? &order->missed : &order->extra) += (size_t)abs(slips[row]);
+            order->faulty_row = SB_MIN(order->faulty_row, row);
+        }
+        top = row + 1 + MARGIN;
+    }
+}
+
+static bool any(const int *slips, size_t rows)
+{
+    while (rows && !slips[rows - 1])
+        rows--;
+    return rows > 0;
+}
+
+static sb_status test_rows(sb_device *cpu, sb_scope *scope, const sb_neighbours *rows, size_t columns, sb_order *order,
+                           sb_error *err)
+{
+    int *jumps = NULL, *slips = NULL;
+    SB_NEW_IN(jumps, scope, rows->lines, SB_TESTING_ORDER, err);
+    SB_NEW_IN(slips, scope, rows->lines, SB_TESTING_ORDER, err);
+    SB_TRY(find_jumps(cpu, scope, rows, jumps, err));
+    SB_TRY(sb_find_slips(scope, rows, slips, err));
+    /* Only the search for slips can count single steps, and it can make nothing of longer jumps. */
+    bool long_jump = false;
+    for (size_t row = 0; row < rows->lines; row++)
+        long_jump |= jumps[row] > 1 && jumps[row] < rows->length - 1;
+    const int *found = long_jump || !any(slips, rows->lines) ? jumps : slips;
+    if (any(found, rows->lines))
+        tally(found, rows->lines, columns, order);
+    return SB_OK;
+}
+
+/* Rows that repeat a tile, as simulated ones often do, have lost no frame; but the tile's seams could pass for jumps.
+ */
+static bool rows_repeat(const sb_ranking *ranking)
+{
+    const size_t least_frequencies = 8;
+    size_t count = 0;
+    int divisor = 0;
+    for (size_t i = 0; i < ranking->count; i++) {
+        if (!sb_stands_out(ranking, ranking->power[i]))
+            continue;
+        count++;
+        for (int rest = ranking->frequencies[i].row; rest;) {
+            const int next = divisor % rest;
+            divisor = rest;
+            rest = next;
+        }
+    }
+    return count >= least_frequencies && divisor > 1;
+}
+
+/* ---- A late start ---- */
+
+/* Of the pairs of columns on each side of the cut before `column`. Those that go round from the last column to the
+ * first are taken so many rows further down. */
+static double across_nats(const sb_neighbours *columns, size_t column, int rows_down)
+{
+    double sum = 0;
+    for (size_t wave = 0; wave < columns->waves; wave++) {
+        float complex sums[2] = {0, 0};
+        for (size_t apart = 1; apart <= SB_NEIGHBOURS; apart++)
+            for (size_t back = 1; back <= apart; back++) {
+                const size_t earlier = (column + columns->lines - back) % columns->lines;
+                sums[earlier + apart >= columns->lines] += sb_neighbour_nats(columns, earlier, apart)[wave];
+            }
+        sum += creal(sums[0] + sums[1] * cexp(rows_down * sb_rad_per_step(columns, wave) * I));
+    }
+    return sum;
+}
+
+/* After a late start each row runs on into the next, and breaks elsewhere. The ends of a simulated scan's rows may meet
+ * too, but then best within one row. */
+static void test_columns(const sb_neighbours *columns, sb_order *order)
+{
+    const double ends_nats = across_nats(columns, 0, 1);
+    double least = INFINITY;
+    size_t seam = 0;
+    for (size_t column = 1; column < columns->lines; column++) {
+        const double nats = across_nats(columns, column, 1);
+        seam = nats < least ? column : seam;
+        least = fmin(least, nats);
+    }
+    if (ends_nats > LEAST_SEAM_NATS + fmax(-ends_nats, least) && least < MOST_SEAM_SHARE * ends_nats &&
+        ends_nats > fmax(across_nats(columns, 0, 0), across_nats(columns, 0, 2)))
+        *order = (sb_order){.kind = SB_ORDER_LATE_START, .row_frames = columns->lines, .first = seam};
+}
+
+sb_status sb_test_lines(const sb_bright_field *bright, const sb_ranking *ranking, const sb_fit_request *request,
+                        sb_fit *fit, sb_error *err)
+{
+    sb_neighbours lines;
+    sb_scope scope = {.host = bright->device->host};
+    /* Slips can be placed and a slide cannot, so they are looked for even if the rows slide a little. */
+    if (fit->frames.kind != SB_ORDER_ROW_LENGTH && !rows_repeat(ranking)) {
+        sb_status status = sb_compare_neighbours(request->cpu, bright, ranking, &fit->optics, 0, &scope, &lines, err);
+        if (status == SB_OK)
+            status = test_rows(request->cpu, &scope, &lines, (size_t)request->row_frames, &fit->frames, err);
+        SB_TRY(sb_scope_end(&scope, status));
+    }
+    if (sb_order_is_faulty(&fit->frames) || bright->region.size[1] < request->row_frames)
+        return SB_OK;
+    const sb_status status = sb_compare_neighbours(request->cpu, bright, ranking, &fit->optics, 1, &scope, &lines, err);
+    if (status == SB_OK)
+        test_columns(&lines, &fit->frames);
+    return sb_scope_end(&scope, status);
+}
