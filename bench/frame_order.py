@@ -1,6 +1,6 @@
 """Counts what `reconstruct` makes of random simulated scans whose frames are put out of order.
 
-    python3 bench/frame_order.py [--specimens 96] [--seed 100]
+    python3 bench/frame_order.py [--specimens 96] [--seed 200]
 
 Each specimen has its own kind, step, defocus, dose, jitter, flyback lag and drift.
 """
@@ -86,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--program", type=Path, default=Path(__file__).resolve().parents[1] / "build/sideband")
     parser.add_argument("--specimens", type=int, default=96)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=200)
     arguments = parser.parse_args()
     rng, counts = np.random.default_rng(arguments.seed), Counter[tuple[str, str]]()
     with tempfile.TemporaryDirectory() as folder:

@@ -163,6 +163,12 @@ def test_rows_whose_starts_do_not_show_are_trusted_if_sound(lab, island):
     assert lab.image(island)[:2] == (True, {})
 
 
+@pytest.mark.parametrize("tile", [25, 28])
+def test_the_seams_of_tiles_are_not_taken_for_lost_frames(lab, scan, tile):
+    repeated = scan[np.arange(ROWS) % tile]
+    assert not {"frames_reordered", "frames_out_of_order"} & set(lab.image(with_vacuum_ends(repeated))[1])
+
+
 def test_serpentine_given_wrongly(lab, scan):
     trusted, warnings, _ = lab.image(scan, "--serpentine")
     assert not trusted

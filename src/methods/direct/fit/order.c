@@ -85,49 +85,58 @@ static void tally(const int *slips, size_t rows, size_t columns, sb_order *order
     }
 }
 
-static bool any(const int *slips, size_t rows)
+/* Whether the signal is much the same so many steps further along an axis. */
+static bool repeats_after(const sb_ranking *ranking, int axis, int size, int steps)
 {
-    while (rows && !slips[rows - 1])
-        rows--;
-    return rows > 0;
+    const double least_likeness = 0.8;
+    double like = 0, power = 0;
+    for (size_t i = 0; i < ranking->count; i++)
+        if (sb_stands_out(ranking, ranking->power[i])) {
+            const int cycles = axis ? ranking->frequencies[i].column : ranking->frequencies[i].row;
+            like += (ranking->power[i] - ranking->floor_power) * cos(2 * SB_PI * cycles * steps / size);
+            power += ranking->power[i] - ranking->floor_power;
+        }
+    return like > least_likeness * power * (size - steps) / size;
 }
 
-static sb_status test_rows(sb_device *cpu, sb_scope *scope, const sb_neighbours *rows, size_t columns, sb_order *order,
-                           sb_error *err)
+/* Simulated scans often repeat a square tile, whose seams could pass for missed triggers. */
+static bool is_seam_of_tiles(const sb_ranking *ranking, const sb_neighbours *rows, int row)
+{
+    const int least_tile = 16, count = (int)rows->lines;
+    for (int tile = least_tile; tile <= SB_MIN(row + 1, count / 2); tile++)
+        if ((row + 1) % tile <= 2 && repeats_after(ranking, 0, count, tile) &&
+            (tile > rows->length / 2 || repeats_after(ranking, 1, rows->length, tile)))
+            return true;
+    return false;
+}
+
+/* Takes out the slips at seams, and returns whether any are left. */
+static bool sift(const sb_ranking *ranking, const sb_neighbours *rows, int *slips)
+{
+    bool any = false;
+    for (int row = 0; row < (int)rows->lines; row++) {
+        slips[row] = slips[row] && !is_seam_of_tiles(ranking, rows, row) ? slips[row] : 0;
+        any |= slips[row] != 0;
+    }
+    return any;
+}
+
+static sb_status test_rows(sb_device *cpu, sb_scope *scope, const sb_ranking *ranking, const sb_neighbours *rows,
+                           size_t columns, sb_order *order, sb_error *err)
 {
     int *jumps = NULL, *slips = NULL;
     SB_NEW_IN(jumps, scope, rows->lines, SB_TESTING_ORDER, err);
     SB_NEW_IN(slips, scope, rows->lines, SB_TESTING_ORDER, err);
     SB_TRY(find_jumps(cpu, scope, rows, jumps, err));
     SB_TRY(sb_find_slips(scope, rows, slips, err));
+    const bool jumped = sift(ranking, rows, jumps), slipped = sift(ranking, rows, slips);
     /* Only the search for slips can count single steps, and it can make nothing of longer jumps. */
     bool long_jump = false;
     for (size_t row = 0; row < rows->lines; row++)
         long_jump |= jumps[row] > 1 && jumps[row] < rows->length - 1;
-    const int *found = long_jump || !any(slips, rows->lines) ? jumps : slips;
-    if (any(found, rows->lines))
-        tally(found, rows->lines, columns, order);
+    if (jumped || slipped)
+        tally(long_jump || !slipped ? jumps : slips, rows->lines, columns, order);
     return SB_OK;
-}
-
-/* Rows that repeat a tile, as simulated ones often do, have lost no frame; but the tile's seams could pass for jumps.
- */
-static bool rows_repeat(const sb_ranking *ranking)
-{
-    const size_t least_frequencies = 8;
-    size_t count = 0;
-    int divisor = 0;
-    for (size_t i = 0; i < ranking->count; i++) {
-        if (!sb_stands_out(ranking, ranking->power[i]))
-            continue;
-        count++;
-        for (int rest = ranking->frequencies[i].row; rest;) {
-            const int next = divisor % rest;
-            divisor = rest;
-            rest = next;
-        }
-    }
-    return count >= least_frequencies && divisor > 1;
 }
 
 /* ---- A late start ---- */
@@ -172,10 +181,10 @@ sb_status sb_test_lines(const sb_bright_field *bright, const sb_ranking *ranking
     sb_neighbours lines;
     sb_scope scope = {.host = bright->device->host};
     /* Slips can be placed and a slide cannot, so they are looked for even if the rows slide a little. */
-    if (fit->frames.kind != SB_ORDER_ROW_LENGTH && !rows_repeat(ranking)) {
+    if (fit->frames.kind != SB_ORDER_ROW_LENGTH) {
         sb_status status = sb_compare_neighbours(request->cpu, bright, ranking, &fit->optics, 0, &scope, &lines, err);
         if (status == SB_OK)
-            status = test_rows(request->cpu, &scope, &lines, (size_t)request->row_frames, &fit->frames, err);
+            status = test_rows(request->cpu, &scope, ranking, &lines, (size_t)request->row_frames, &fit->frames, err);
         SB_TRY(sb_scope_end(&scope, status));
     }
     if (sb_order_is_faulty(&fit->frames) || bright->region.size[1] < request->row_frames)
