@@ -82,6 +82,13 @@ def test_the_fit_and_image_do_not_depend_on_the_threads(plain):
     np.testing.assert_array_equal(plain.phase(), image)
 
 
+@pytest.mark.threads
+def test_threads_that_take_whole_shares_of_a_large_disk_show_the_atoms(sideband, tmp_path):
+    scan = Scan(sideband, tmp_path, "--scan 128 --detector 96 --tile 16 --dtype uint8")
+    assert is_right(scan.fit("--threads", 3, "--upsample", 1, "--order", 1), scan.truth, 0.1)
+    assert np.corrcoef(scan.phase().ravel(), tifffile.imread(tmp_path / "true.tif").ravel())[0, 1] > 0.8
+
+
 @pytest.mark.parametrize("method", ["ssb", "complex"])
 @pytest.mark.plain_build
 def test_the_saved_calibration_gives_the_same_image(plain, tmp_path, method):
