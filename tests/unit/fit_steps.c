@@ -91,7 +91,7 @@ static void check_scores(sb_device *device, int order, bool thick)
                  buffer_of(device, NULL, COUNT * sizeof offsets), COUNT, STRIDE},
                 buffer_of(device, NULL, sizeof power)};
     const sb_picks picks = {&p.samples.frequencies, order % 2 ? COUNT : 0}; /* whole planes for the even orders */
-    assert_ok(sb_bright_field_pass(&s.bright, (sb_pass){"test", pick, &p, picks}, &err));
+    assert_ok(sb_bright_field_pass(&s.bright, (sb_pass){"test", pick, &p, .picks = picks}, &err));
     assert_ok(device->memory->download(device, &p.power, 0, power, sizeof power, &err));
     const sb_optics twin = sb_optics_other_branch(&optics);
     const sb_probe probes[2] = {sb_probe_from(&optics, s.scan), sb_probe_from(&twin, s.scan)};

@@ -222,10 +222,12 @@ static sb_status stream(const sb_bright_field *bright, sb_plane_list planes, siz
                         sb_error *err)
 {
     sb_device *device = bright->device;
-    sb_spectra batch;
-    SB_TRY(allocate_batch(bright, planes.count, pass.picks, &batch, err));
+    sb_spectra own = {0}, *kept = pass.kept_batch ? pass.kept_batch : &own;
+    if (!kept->planes.bytes)
+        SB_TRY(allocate_batch(bright, planes.count, pass.picks, kept, err));
+    sb_spectra batch = *kept;
     const sb_status status = run_batches(&(source){bright, planes, NULL, 0}, &batch, half, totals, pass, err);
-    device->memory->release(device, &batch.planes);
+    device->memory->release(device, &own.planes);
     return status;
 }
 

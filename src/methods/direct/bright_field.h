@@ -49,6 +49,8 @@ typedef struct {
     sb_status (*take)(void *user, const sb_spectra *spectra, size_t first, sb_error *);
     void *user;
     sb_picks picks; /* the only frequencies that `take` reads, if any are listed */
+    /* If set, it keeps the batch for later passes like this one, and the caller releases its planes. */
+    sb_spectra *kept_batch;
 } sb_pass;
 
 /* Takes the bright field's pixels through a pass in order. No batch straddles `half`. */

@@ -17,6 +17,7 @@ typedef struct {
     const job *job;
     sb_device *device;
     sb_sums sums[SB_MOST_SHARED_SUMS];
+    sb_spectra batch;
     size_t first; /* pixel of the share in hand */
 } worker;
 
@@ -53,7 +54,7 @@ static sb_status add_share(const job *j, worker *w, size_t share, sb_error *err)
     part.half = 0;
     part.pixels += w->first;
     part.totals += w->first;
-    return sb_bright_field_pass(&part, (sb_pass){.take = add_batch, .user = w}, err);
+    return sb_bright_field_pass(&part, (sb_pass){.take = add_batch, .user = w, .kept_batch = &w->batch}, err);
 }
 
 /* Most of an upsampled sum lies beyond the probe's reach, and is better left untouched. */
@@ -149,6 +150,7 @@ sb_status sb_add_shares(const sb_bright_field *bright, size_t first, size_t end,
     for (worker *w = j.workers; w < j.workers + MOST_WORKERS; w++) {
         for (int i = 0; i < SB_MOST_SHARED_SUMS; i++)
             device->memory->release(device, &w->sums[i].values);
+        device->memory->release(device, &w->batch.planes);
         if (w->device && w->device != device)
             device->memory->close(w->device);
     }

@@ -143,7 +143,8 @@ sb_status sb_gather(sb_bright_field *bright, const sb_frequency *frequencies, si
     SB_TRY(open_pixel_samples(bright, 1, samples, err));
     SB_TRY(put_frequencies(bright->device, frequencies, 1, samples, err));
     return sb_bright_field_pass(
-        bright, (sb_pass){"spectra", gather, &(gathering){bright->device, samples}, {&samples->frequencies, count}},
+        bright,
+        (sb_pass){"spectra", gather, &(gathering){bright->device, samples}, .picks = {&samples->frequencies, count}},
         err);
 }
 
@@ -155,7 +156,7 @@ sb_status sb_gather_cells(const sb_bright_field *bright, const sb_cells *cells, 
     *samples = (sb_samples){.count = count, .stride = sb_round_up(cells->planes.count, SB_SAMPLE_ALIGNMENT)};
     SB_TRY(buffer_of(device, frequencies, count * sizeof *frequencies, &samples->frequencies, err));
     SB_TRY(buffer_of(device, NULL, 2 * count * samples->stride * sizeof(float), &samples->values, err));
-    const sb_pass pass = {"spectra", gather, &(gathering){device, samples}, {&samples->frequencies, count}};
+    const sb_pass pass = {"spectra", gather, &(gathering){device, samples}, .picks = {&samples->frequencies, count}};
     return sb_bright_field_pass_planes(bright, cells->planes, pass, &total, err);
 }
 
@@ -199,7 +200,8 @@ static sb_status gather_cells(sb_sampling *s, sb_scope *scope, sb_error *err)
     SB_TRY(open_cell_samples(s, &g, scope, samples, err));
     SB_TRY(put_frequencies(device, s->frequencies, 1, samples, err));
     SB_TRY(copy_likely(s, &g, scope, &left, err));
-    const sb_pass pass = {"spectra", gather, &(gathering){device, samples}, {&samples->frequencies, samples->count}};
+    const sb_pass pass = {"spectra", gather, &(gathering){device, samples},
+                          .picks = {&samples->frequencies, samples->count}};
     return sb_bright_field_pass_planes(s->bright, sb_some_cells(&g, 0, left), pass, &total, err);
 }
 
