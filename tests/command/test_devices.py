@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
-from scan_files import with_vacuum_ends
+from islands import with_vacuum_ends
 
 
 def with_variables(**variables):

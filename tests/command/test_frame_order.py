@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 import tifffile
-from scan_files import with_vacuum_ends
+from islands import with_vacuum_ends
 
 ROWS, COLUMNS = 56, 48
 OPTICS = ["--kv", 300, "--semiangle", 30, "--step", 0.4, "--device", "cpu", "--upsample", 1]

@@ -250,7 +250,7 @@ sb_status sb_bright_field_pass(sb_bright_field *bright, sb_pass pass, sb_error *
     if (!bright->kept)
         SB_TRY(stream(bright, (sb_plane_list){bright->pixels, NULL, bright->count}, bright->half, bright->totals, pass,
                       err));
-    for (size_t slab = 0, first = 0; slab < bright->kept_count; first += bright->kept[slab++].count) {
+    for (size_t slab = 0, first = 0; bright->kept && slab < bright->kept_count; first += bright->kept[slab++].count) {
         SB_TRY(sb_report(bright->device->host, pass.stage, (double)first / (double)bright->count, err));
         SB_TRY(pass.take(pass.user, &bright->kept[slab], first, err));
     }

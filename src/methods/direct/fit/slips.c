@@ -125,7 +125,7 @@ static void invert_precision(block *b, double damping)
 static void measure_moves(block *b)
 {
     const double hold = 3, stride = 0.7, longest = 0.4, least_precision = 0.1;
-    double slopes[MOVES], change[MOVES];
+    double slopes[MOVES], change[MOVES] = {0};
     for (int step = 1; step < NEWTON_STEPS; step++) {
         find_slopes(b, slopes);
         for (int i = 0; i < b->count; i++)
