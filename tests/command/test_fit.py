@@ -145,6 +145,16 @@ def test_noise_is_not_trusted(sideband, tmp_path, options):
     assert not fit["fit"]["trusted"]
 
 
+def test_a_scan_at_the_edge_of_the_noise_is_fitted_on_more_frequencies(sideband, tmp_path):
+    scan = Scan(sideband, tmp_path, "--scan 144 --detector 72 --specimen amorphous --electrons 200 --hold C10=-5nm")
+    found = scan.fit("--upsample", 1)
+    fit = found["fit"]
+    assert fit["signal_sigmas"] < 25
+    assert fit["frequencies"] > 4096
+    assert fit["trusted"]
+    assert probe_error(found, scan.truth) < 3 * fit["probe_sigma_rad"]
+
+
 def test_a_coarse_scan_is_called_undersampled(sideband, tmp_path):
     assert "undersampled" in codes(Scan(sideband, tmp_path, "--step 0.8 --specimen amorphous").fit())
 

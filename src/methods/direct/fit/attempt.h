@@ -10,8 +10,10 @@ enum { SB_SEARCH_USUAL = 1, SB_SEARCH_FAINT = 2, SB_SEARCH_ASTIGMATIC = 4, SB_SE
 /* Below this lead over noise, nothing will make a signal of a model: it would only be fitted to the noise. */
 #define SB_HOPELESS_SIGMAS 2.0
 
-typedef struct {
+typedef struct sb_attempt {
     unsigned searches;
+    /* NULL, or one that had the same strongest frequencies and so has made every choice. Its samples are gone. */
+    const struct sb_attempt *earlier;
     const sb_fit_request *request;
     const sb_fit_geometry *geometry;
     sb_model fixed;       /* the values that the user holds, and zero for the rest */
@@ -34,16 +36,20 @@ sb_status sb_attempt_bin(sb_attempt *attempt, int bin, sb_error *err);
 /* The misfit of a model, at the strongest frequencies. */
 sb_status sb_attempt_misfit(const sb_attempt *attempt, const sb_model *model, sb_misfit *misfit, sb_error *err);
 
-/* explore.c: finds the right peak of the agreement, with first-order terms, and its lead over the others. */
+/* explore.c: finds the right peak of the agreement with first-order terms, its misfit, and its leads. */
 sb_status sb_explore(sb_attempt *attempt, sb_error *err);
+/* Whether a model hardly stands out of the noise, and leaves no clear signal over. */
+bool sb_fit_is_faint(const sb_fit *fit);
 /* The best model in any orientation, whatever the request fixes. */
 sb_status sb_explore_unbound(const sb_attempt *attempt, sb_model *best, sb_error *err);
 
 /* refine.c: gives a thin model the depth and tilt that suit it best. */
 sb_status sb_thicken(const sb_attempt *attempt, const sb_objective *objective, sb_free_mask free_mask, sb_model *model,
                      sb_error *err);
-/* Frees what the data support, and climbs to the top. */
+/* Frees what the strongest frequencies support. */
 sb_status sb_refine(sb_attempt *attempt, sb_error *err);
+/* Climbs to the top, on all of the frequencies. */
+sb_status sb_polish(sb_attempt *attempt, sb_error *err);
 
 /* uncertainty.c: the power that is left unexplained, for so much signal. */
 double sb_misfit_power(const sb_misfit *misfit, double signal);

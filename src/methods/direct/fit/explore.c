@@ -204,12 +204,30 @@ static sb_status explore_from_start(sb_attempt *a, peak_list *h, sb_error *err)
     return SB_OK;
 }
 
+bool sb_fit_is_faint(const sb_fit *fit)
+{
+    return fit->signal_sigmas < CONVINCING_SIGMAS && !sb_explains_poorly(&fit->misfit);
+}
+
+/* Finer cells always climb a little higher on a faint scan. That is not worth their time if they found nothing new. */
+static int choose_bin(const sb_attempt *a, const peak_list *h)
+{
+    int bin = h->bins[h->best];
+    for (size_t i = 0; i < h->count && sb_fit_is_faint(a->out); i++)
+        if (is_same(a->geometry, &a->best, &h->models[i]))
+            bin = SB_MAX(bin, h->bins[i]);
+    return bin;
+}
+
 sb_status sb_explore(sb_attempt *attempt, sb_error *err)
 {
     peak_list h = {0};
     SB_TRY(attempt->request->start ? explore_from_start(attempt, &h, err) : search_until_convinced(attempt, &h, err));
     attempt->best = h.models[h.best];
-    if (h.bins[h.best] != attempt->binned.bin)
-        SB_TRY(sb_attempt_bin(attempt, h.bins[h.best], err));
+    SB_TRY(sb_attempt_misfit(attempt, &attempt->best, &attempt->out->misfit, err));
+    SB_TRY(sb_signal_sigmas(attempt, &attempt->best, &attempt->out->signal_sigmas, err));
+    const int bin = choose_bin(attempt, &h);
+    if (bin != attempt->binned.bin)
+        SB_TRY(sb_attempt_bin(attempt, bin, err));
     return weigh_rivals(attempt, &h, err);
 }

@@ -2,6 +2,7 @@
 #include "methods/direct/fit/fit.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -121,15 +122,32 @@ static int coarse_bin(const sb_bright_field *bright)
     return (int)ceil(bright->radius_px / COARSE_RADIUS_PX);
 }
 
+static sb_status take_over(sb_attempt *a, const sb_attempt *earlier, sb_error *err)
+{
+    a->best = earlier->best;
+    a->free_mask = earlier->free_mask;
+    a->explained = earlier->explained;
+    memcpy(a->leads, earlier->leads, sizeof a->leads);
+    a->out->order = earlier->out->order;
+    a->out->warm = earlier->out->warm;
+    a->out->signal_sigmas = earlier->out->signal_sigmas;
+    a->out->misfit = earlier->out->misfit;
+    return earlier->coarse.bin == a->coarse.bin ? SB_OK : sb_attempt_bin(a, earlier->coarse.bin, err);
+}
+
 static sb_status optimize(sb_attempt *a, sb_error *err)
 {
-    SB_TRY(sb_explore(a, err));
-    SB_TRY(sb_signal_sigmas(a, &a->best, &a->out->signal_sigmas, err));
-    a->out->order = 1;
-    if (a->out->signal_sigmas > SB_HOPELESS_SIGMAS) {
+    if (a->earlier) {
+        SB_TRY(take_over(a, a->earlier, err));
+    } else {
+        SB_TRY(sb_explore(a, err));
+        a->out->order = 1;
+        if (!(a->out->signal_sigmas > SB_HOPELESS_SIGMAS))
+            return SB_OK;
         SB_TRY(sb_refine(a, err));
-        SB_TRY(sb_signal_sigmas(a, &a->best, &a->out->signal_sigmas, err));
     }
+    SB_TRY(sb_polish(a, err));
+    SB_TRY(sb_signal_sigmas(a, &a->best, &a->out->signal_sigmas, err));
     return sb_attempt_misfit(a, &a->best, &a->out->misfit, err);
 }
 
@@ -151,6 +169,7 @@ static sb_status orient_by_symmetry(sb_attempt *a, sb_error *err)
     oriented.given.rotation_deg = rotation_rad / SB_RAD_PER_DEG;
     oriented.start = NULL;
     a->request = &oriented;
+    a->earlier = NULL;
     apply_holds(a);
     const sb_status status = optimize(a, err);
     a->request = request;
@@ -222,13 +241,15 @@ typedef struct {
     sb_ranking ranking;
     sb_sampling_plan plan;
     unsigned searches;
+    sb_attempt last; /* only its choices; its samples are gone */
 } course;
 
 /* Short of memory, it starts again with half of its frequencies. */
-static sb_status attempt(const course *c, sb_fit *fit, sb_error *err)
+static sb_status attempt(course *c, const sb_attempt *earlier, sb_fit *fit, sb_error *err)
 {
     for (sb_sampling_plan plan = c->plan;;) {
         sb_attempt a = {.searches = c->searches, .request = c->request, .geometry = &c->geometry, .out = fit};
+        a.earlier = earlier;
         *fit = (sb_fit){.band = {plan.band[0], plan.band[1]}};
         apply_holds(&a);
         const sb_status status = run_stages(c->bright, &c->ranking, &plan, &a, err);
@@ -238,6 +259,7 @@ static sb_status attempt(const course *c, sb_fit *fit, sb_error *err)
         sb_binned_release(&a.binned);
         sb_binned_release(&a.strongest);
         sb_sampling_release(&a.sampling);
+        c->last = a;
         if (status != SB_NO_MEMORY || fewer < AMPLE_IN_BAND)
             return status;
     }
@@ -341,7 +363,10 @@ static sb_status try_more_frequencies(course *c, sb_fit *fit, sb_error *err)
         fit->frequencies == fit->band_frequencies || more_terms <= 2 * c->plan.most_terms || c->plan.set)
         return SB_OK;
     c->plan.most_terms = more_terms;
-    return attempt(c, fit, err);
+    sb_fit found = *fit;
+    sb_attempt earlier = c->last;
+    earlier.out = &found;
+    return attempt(c, earlier.searches == c->searches ? &earlier : NULL, fit, err);
 }
 
 static sb_status try_wide_band(course *c, sb_fit *fit, sb_error *err)
@@ -353,7 +378,9 @@ static sb_status try_wide_band(course *c, sb_fit *fit, sb_error *err)
         return SB_OK;
     if (fit->signal_sigmas < SB_HOPELESS_SIGMAS) /* a wide band gains little with a large defocus or astigmatism */
         c->searches = SB_SEARCH_USUAL;
-    SB_TRY(attempt(c, &wide, err));
+    if (sb_fit_is_faint(fit) && c->last.coarse.bin == coarse_bin(c->bright)) /* finer cells showed nothing new */
+        c->searches &= ~(unsigned)SB_SEARCH_UNBINNED;
+    SB_TRY(attempt(c, NULL, &wide, err));
     if (is_better(&wide, fit) || contradicts(&wide, fit))
         *fit = wide;
     return SB_OK;
@@ -367,7 +394,7 @@ static sb_status try_unbinned(course *c, sb_fit *fit, sb_error *err)
     sb_fit unbinned;
     SB_TRY(rank(c, 1, err));
     c->searches = SB_SEARCH_USUAL | SB_SEARCH_UNBINNED;
-    const sb_status status = attempt(c, &unbinned, err);
+    const sb_status status = attempt(c, NULL, &unbinned, err);
     if (status != SB_OK) /* its maps can outgrow a limit that suits all else */
         return status == SB_NO_MEMORY ? SB_OK : status;
     if (unbinned.signal_sigmas > fit->signal_sigmas)
@@ -388,7 +415,7 @@ static sb_status try_thinned(const course *c, sb_fit *fit, bool *stands, sb_erro
     course thinned = *c;
     thinned.plan.thinned = true;
     thinned.searches = SB_SEARCH_USUAL;
-    SB_TRY(attempt(&thinned, fit, err));
+    SB_TRY(attempt(&thinned, NULL, fit, err));
     *stands = !sb_fit_is_loose(fit) && !sb_explains_poorly(&fit->misfit) &&
               fit->noise.probe_rad <= MOST_THINNED_NOISE_SHARE * fit->total.probe_rad;
     return SB_OK;
@@ -401,7 +428,7 @@ static sb_status run(course *c, sb_fit *fit, sb_error *err)
     SB_TRY(try_thinned(c, fit, &stands, err));
     if (stands)
         return SB_OK;
-    SB_TRY(attempt(c, fit, err));
+    SB_TRY(attempt(c, NULL, fit, err));
     if (fit->problems & (SB_WRONG_STEP | SB_TINY_STEP | SB_WRONG_ORIENTATION))
         return SB_OK;
     SB_TRY(try_more_frequencies(c, fit, err));

@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "methods/direct/fit/attempt.h"
 
-/* How closely to climb, in the units of sb_basis: to compare models, and at the end. */
+/* How closely to climb, in the units of sb_basis: to compare models or within a faint scan's noise, and at the end. */
 static const double FAIR = 0.02, FINE = 0.002;
 /* Richer optics must gain more than the noise of so many frequencies and one for each new term, and than this share of
  * the signal, which rounding and the edges of the scan could give. */
@@ -16,6 +16,8 @@ static const double NEEDED_MISFIT_SHARE_FOR_DEPTH = 0.01, NEEDED_MISFIT_SHARE_FO
 
 /* The disk's radius needs so many pixels for each degree of the lens, or the top terms only follow its ragged rim. */
 static const double PIXELS_PER_DEGREE = 1.5;
+/* If no order up to this helps a faint scan, the many terms of the next would only follow its noise. */
+enum { FAINT_ORDER = 3 };
 
 static sb_model thinned(const sb_attempt *a, const sb_model *model)
 {
@@ -112,6 +114,8 @@ static sb_status choose_order(const sb_attempt *a, choice *chosen, sb_error *err
     a->out->order = 1;
     const int most = SB_MIN(a->request->order, (int)(a->sampling.bright->radius_px / PIXELS_PER_DEGREE) - 1);
     for (int order = 2; order <= most; order++) {
+        if (sb_fit_is_faint(a->out) && a->out->order == 1 && order > FAINT_ORDER)
+            break;
         richer.free_mask |= a->allowed & sb_free_up_to(order);
         SB_TRY(sb_climb(&a->coarse, richer.free_mask, FAIR, &richer.model, err));
         const sb_free_mask before = chosen->free_mask;
@@ -137,9 +141,15 @@ sb_status sb_refine(sb_attempt *attempt, sb_error *err)
     }
     attempt->best = chosen.model;
     attempt->free_mask = chosen.free_mask;
-    if (attempt->all.count > 2 * attempt->exact.count)
-        SB_TRY(sb_climb(&attempt->exact, chosen.free_mask, FAIR / 2, &attempt->best, err));
-    SB_TRY(sb_climb(&attempt->all, chosen.free_mask, FINE, &attempt->best, err));
+    return SB_OK;
+}
+
+sb_status sb_polish(sb_attempt *attempt, sb_error *err)
+{
+    const bool faint = sb_fit_is_faint(attempt->out) && attempt->out->order == 1;
+    if (!faint && !attempt->earlier && attempt->all.count > 2 * attempt->exact.count)
+        SB_TRY(sb_climb(&attempt->exact, attempt->free_mask, FAIR / 2, &attempt->best, err));
+    SB_TRY(sb_climb(&attempt->all, attempt->free_mask, faint ? FAIR : FINE, &attempt->best, err));
     attempt->best.x[SB_DEPTH] = fabs(attempt->best.x[SB_DEPTH]);
     return SB_OK;
 }
