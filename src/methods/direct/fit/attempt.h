@@ -3,7 +3,7 @@
 #include "methods/direct/fit/fit.h"
 #include "methods/direct/fit/objective.h"
 
-enum { SB_QUICK_FREQUENCIES = 96 };
+enum { SB_QUICK_FREQUENCIES = 96, SB_MOST_RIVALS = 4 };
 
 /* The searches that an attempt may try, in this order. */
 enum { SB_SEARCH_USUAL = 1, SB_SEARCH_FAINT = 2, SB_SEARCH_ASTIGMATIC = 4, SB_SEARCH_UNBINNED = 8, SB_SEARCH_ALL = 15 };
@@ -42,6 +42,11 @@ sb_status sb_explore(sb_attempt *attempt, sb_error *err);
 bool sb_fit_is_faint(const sb_fit *fit);
 /* The best model in any orientation, whatever the request fixes. */
 sb_status sb_explore_unbound(const sb_attempt *attempt, sb_model *best, sb_error *err);
+/* The highest peaks of a new search, other than the best's own. */
+sb_status sb_find_rivals(const sb_attempt *attempt, sb_model rivals[SB_MOST_RIVALS], size_t *count, sb_error *err);
+
+/* aliases.c: shortens the leads if other optics suit the strongest frequencies once they are unfolded. */
+sb_status sb_weigh_aliases(sb_attempt *attempt, sb_error *err);
 
 /* refine.c: gives a thin model the depth and tilt that suit it best. */
 sb_status sb_thicken(const sb_attempt *attempt, const sb_objective *objective, sb_free_mask free_mask, sb_model *model,

@@ -189,6 +189,17 @@ sb_status sb_explore_unbound(const sb_attempt *attempt, sb_model *best, sb_error
     return SB_OK;
 }
 
+sb_status sb_find_rivals(const sb_attempt *attempt, sb_model rivals[SB_MOST_RIVALS], size_t *count, sb_error *err)
+{
+    peak_list h = {0};
+    SB_TRY(search(attempt, FIRST, true, &h, err));
+    *count = 0;
+    for (size_t i = 0; i < h.count && *count < SB_MOST_RIVALS; i++)
+        if (!is_same(attempt->geometry, &attempt->best, &h.models[i]))
+            rivals[(*count)++] = h.models[i];
+    return SB_OK;
+}
+
 /* A climb that had far to go may have ended on a lesser peak that still convinces, so a search must confirm it. */
 static sb_status explore_from_start(sb_attempt *a, peak_list *h, sb_error *err)
 {

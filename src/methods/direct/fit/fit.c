@@ -221,8 +221,8 @@ static sb_status run_stages(sb_bright_field *bright, const sb_ranking *ranking, 
     SB_TRY(sb_attempt_bin(a, coarse_bin(bright), err));
     SB_TRY(sb_bin(&a->sampling, ranking->bin,
                   SB_MIN(sb_frequencies_per_scan(&a->sampling, SB_STRONGEST_FREQUENCIES), count), &a->strongest, err));
-    sb_status (*const stages[])(sb_attempt *, sb_error *) = {optimize,         orient_by_symmetry, sb_find_errors,
-                                                             sb_find_problems, rate_start,         sb_find_slide};
+    sb_status (*const stages[])(sb_attempt *, sb_error *) = {
+        optimize, orient_by_symmetry, sb_weigh_aliases, sb_find_errors, sb_find_problems, rate_start, sb_find_slide};
     for (size_t i = 0, steps = SB_COUNT(stages); i < steps; i++) {
         SB_TRY(sb_report(host, "fit", (double)i / (double)steps, err));
         SB_TRY(stages[i](a, err));

@@ -68,8 +68,8 @@ sb_optics sb_sampled_optics(const sb_sampling *sampling, size_t scan, const sb_o
     return optics;
 }
 
-static sb_status put_frequencies(sb_device *device, const sb_frequency *frequencies, size_t scans, sb_samples *samples,
-                                 sb_error *err)
+sb_status sb_put_frequencies(sb_device *device, const sb_frequency *frequencies, size_t scans, sb_samples *samples,
+                             sb_error *err)
 {
     const size_t bytes = samples->count * sizeof *frequencies;
     for (size_t scan = 0; scan < scans; scan++)
@@ -141,7 +141,7 @@ sb_status sb_gather(sb_bright_field *bright, const sb_frequency *frequencies, si
 {
     *samples = (sb_samples){.count = count};
     SB_TRY(open_pixel_samples(bright, 1, samples, err));
-    SB_TRY(put_frequencies(bright->device, frequencies, 1, samples, err));
+    SB_TRY(sb_put_frequencies(bright->device, frequencies, 1, samples, err));
     return sb_bright_field_pass(
         bright,
         (sb_pass){"spectra", gather, &(gathering){bright->device, samples}, .picks = {&samples->frequencies, count}},
@@ -198,7 +198,7 @@ static sb_status gather_cells(sb_sampling *s, sb_scope *scope, sb_error *err)
     double total = 0;
     SB_TRY(sb_lay_cells(s->bright, s->ranking->bin, scope, &g, err));
     SB_TRY(open_cell_samples(s, &g, scope, samples, err));
-    SB_TRY(put_frequencies(device, s->frequencies, 1, samples, err));
+    SB_TRY(sb_put_frequencies(device, s->frequencies, 1, samples, err));
     SB_TRY(copy_likely(s, &g, scope, &left, err));
     const sb_pass pass = {"spectra", gather, &(gathering){device, samples},
                           .picks = {&samples->frequencies, samples->count}};
@@ -234,7 +234,7 @@ static sb_status take_samples(sb_bright_field *bright, const sb_sampling_plan *p
         SB_TRY(sb_gather(bright, s->frequencies, s->samples.count, &s->samples, err));
     }
     SB_TRY(sb_place_peaks(s, err));
-    return put_frequencies(bright->device, s->fine, s->scans, &s->samples, err);
+    return sb_put_frequencies(bright->device, s->fine, s->scans, &s->samples, err);
 }
 
 sb_status sb_sample(sb_bright_field *bright, const sb_ranking *ranking, const sb_sampling_plan *plan,
@@ -309,7 +309,7 @@ static sb_status bin_samples(const sb_sampling *s, sb_scope *scope, sb_binned *b
         for (size_t n = 0; n < g.planes.count; n++)
             values[i * stride + n] = b->cells[2 * (row * side * side + g.cells[n]) + i % 2];
     }
-    SB_TRY(put_frequencies(b->device, s->fine, s->scans, &b->samples, err));
+    SB_TRY(sb_put_frequencies(b->device, s->fine, s->scans, &b->samples, err));
     return b->device->memory->upload(b->device, &b->samples.values, 0, values, 2 * count * stride * sizeof *values,
                                      err);
 }

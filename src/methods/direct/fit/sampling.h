@@ -45,6 +45,9 @@ sb_status sb_gather(sb_bright_field *bright, const sb_frequency *frequencies, si
 /* The same for cells, without their offsets. */
 sb_status sb_gather_cells(const sb_bright_field *bright, const sb_cells *cells, const sb_frequency *frequencies,
                           size_t count, sb_samples *samples, sb_error *err);
+/* The frequencies at which the samples are scored, which are the same in every scan. */
+sb_status sb_put_frequencies(sb_device *device, const sb_frequency *frequencies, size_t scans, sb_samples *samples,
+                             sb_error *err);
 void sb_samples_release(sb_device *device, sb_samples *samples);
 
 /* Makes a pass over the counts. The band must not be empty, and the ranking must outlive the sampling. Release it
