@@ -1,6 +1,6 @@
 """Fits random simulated scans blind, and counts how often the fit is right and how often it is trusted.
 
-    python3 bench/sweep.py [--cases 50] [--doses 50,200,1000,20000] [--hard] [--seed 0]
+    python3 bench/sweep.py [--cases 50] [--doses 50,200,1000,20000] [--hard] [--coarse] [--seed 0]
 
 A fit is right when its mirror is, its rotation is within 1.5 degrees, and its probe within 0.3 rad rms.
 The exit status is 1 if any fit is wrong and trusted.
@@ -26,7 +26,7 @@ PROGRAM = os.environ.get("SIDEBAND", str(ROOT / "build/sideband"))
 HIGHER_TERMS = [(2, 1), (2, 3), (3, 0), (3, 2), (3, 4), (4, 1), (4, 5), (5, 0)]
 
 
-def random_case(rng: np.random.Generator, hard: bool) -> tuple[dict[str, Any], list[object]]:
+def random_case(rng: np.random.Generator, hard: bool, coarse: bool) -> tuple[dict[str, Any], list[object]]:
     """A calibration, and the simulator's other options. Sizes are drawn as phases at the aperture's rim."""
     kv, angle = float(rng.choice([60, 80, 120, 200, 300])), rng.uniform(0.016, 0.035)
     wavelength, radius_px = wavelength_angstrom(kv), rng.uniform(10, 16)
@@ -40,10 +40,13 @@ def random_case(rng: np.random.Generator, hard: bool) -> tuple[dict[str, Any], l
         terms[f"C{n}{m}_nm"] = rim_rad * (n + 1) * wavelength / (20 * np.pi * angle ** (n + 1))
         if m:
             terms[f"phi{n}{m}_deg"] = rng.uniform(-180, 180) / m
+    widest_A = wavelength / angle
+    step_A = rng.uniform(0.6, 0.98) * widest_A if coarse else min(1.0, rng.uniform(0.28, 0.9) * widest_A)
+    specimens = ["crystal"] if coarse else ["crystal", "amorphous", "particles"]
     optics = {
         "voltage_kV": kv,
         "semiangle_mrad": 1000 * angle,
-        "scan_step_A": [min(1.0, rng.uniform(0.28, 0.9) * wavelength / angle)] * 2,
+        "scan_step_A": [step_A] * 2,
         "detector_step_mrad": 1000 * angle / radius_px,
         "center_px": list((width - 1) / 2 + rng.uniform(-1.5, 1.5, 2)),
         "rotation_deg": rng.uniform(0, 360),
@@ -51,7 +54,7 @@ def random_case(rng: np.random.Generator, hard: bool) -> tuple[dict[str, Any], l
         "aberrations": terms,
     }
     words: list[object] = ["--scan", "{}x{}".format(*rng.integers(48, 97, 2)), "--detector", f"{width}x{width}"]
-    words += ["--specimen", rng.choice(["crystal", "amorphous", "particles"]), "--peak", rng.uniform(0.2, 0.6)]
+    words += ["--specimen", rng.choice(specimens), "--peak", rng.uniform(0.2, 0.6)]
     if rng.random() < 0.25:
         words += [
             "--depth",
@@ -74,13 +77,14 @@ def main() -> int:
     parser.add_argument("--cases", type=int, default=50)
     parser.add_argument("--doses", default="50,200,1000,20000", help="electrons a pattern")
     parser.add_argument("--hard", action="store_true", help="add higher orders, drift and bad pixels")
+    parser.add_argument("--coarse", action="store_true", help="only crystals, with steps that fold their reflections")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     tallies: dict[str, Counter[tuple[bool, bool]]] = {dose: Counter() for dose in args.doses.split(",")}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for seed in range(args.seed, args.seed + args.cases):
-            truth, words = random_case(np.random.default_rng(seed), args.hard)
+            truth, words = random_case(np.random.default_rng(seed), args.hard, args.coarse)
             (folder / "optics.json").write_text(json.dumps(truth))
             words += ["--calibration", folder / "optics.json", "--seed", seed]
             for dose, tally in tallies.items():

@@ -155,6 +155,17 @@ def test_a_scan_at_the_edge_of_the_noise_is_fitted_on_more_frequencies(sideband,
     assert probe_error(found, scan.truth) < 3 * fit["probe_sigma_rad"]
 
 
+@pytest.mark.parametrize("step_A", [1, 1.15])
+def test_reflections_that_fold_back_do_not_mislead_the_fit(sideband, tmp_path, step_A):
+    """The strongest ones lie beyond the scan's Nyquist frequency: just, and by far."""
+    options = "--scan 51x64 --specimen crystal --seed 10 --kv 200 --semiangle 20 --rotation 297 --flip --hold C10=29nm"
+    scan = Scan(sideband, tmp_path, f"{options} --step {step_A}")
+    for words in ([], ["--rotation", 297, "--flip"]):
+        fit = scan.fit("--upsample", 2, *words)
+        assert fit["fit"]["trusted"]
+        assert is_right(fit, scan.truth)
+
+
 def test_a_coarse_scan_is_called_undersampled(sideband, tmp_path):
     assert "undersampled" in codes(Scan(sideband, tmp_path, "--step 0.8 --specimen amorphous").fit())
 

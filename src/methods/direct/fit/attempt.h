@@ -3,7 +3,7 @@
 #include "methods/direct/fit/fit.h"
 #include "methods/direct/fit/objective.h"
 
-enum { SB_QUICK_FREQUENCIES = 96, SB_MOST_RIVALS = 4 };
+enum { SB_QUICK_FREQUENCIES = 96 };
 
 /* The searches that an attempt may try, in this order. */
 enum { SB_SEARCH_USUAL = 1, SB_SEARCH_FAINT = 2, SB_SEARCH_ASTIGMATIC = 4, SB_SEARCH_UNBINNED = 8, SB_SEARCH_ALL = 15 };
@@ -27,11 +27,15 @@ typedef struct sb_attempt {
     /* What the best of the search explained beyond its best rival with the same mirror, and with the other. */
     double leads[2];
     sb_explained_power explained;
+    bool unfolded; /* some of the sampling's fine frequencies lie beyond the scan's Nyquist frequency */
     sb_fit *out;
 } sb_attempt;
 
 /* Points `quick` and `coarse` at a newly binned detector. */
 sb_status sb_attempt_bin(sb_attempt *attempt, int bin, sb_error *err);
+
+/* Searches, refines and climbs, and finds the best's misfit and its lead over noise. */
+sb_status sb_optimize(sb_attempt *attempt, sb_error *err);
 
 /* The misfit of a model, at the strongest frequencies. */
 sb_status sb_attempt_misfit(const sb_attempt *attempt, const sb_model *model, sb_misfit *misfit, sb_error *err);
@@ -42,11 +46,13 @@ sb_status sb_explore(sb_attempt *attempt, sb_error *err);
 bool sb_fit_is_faint(const sb_fit *fit);
 /* The best model in any orientation, whatever the request fixes. */
 sb_status sb_explore_unbound(const sb_attempt *attempt, sb_model *best, sb_error *err);
-/* The highest peaks of a new search, other than the best's own. */
-sb_status sb_find_rivals(const sb_attempt *attempt, sb_model rivals[SB_MOST_RIVALS], size_t *count, sb_error *err);
+/* The highest peaks of the usual search. */
+sb_status sb_list_peaks(const sb_attempt *attempt, sb_model *peaks, size_t most, size_t *count, sb_error *err);
+/* On either branch. */
+bool sb_is_same_peak(const sb_fit_geometry *geometry, const sb_model *a, const sb_model *b);
 
-/* aliases.c: shortens the leads if other optics suit the strongest frequencies once they are unfolded. */
-sb_status sb_weigh_aliases(sb_attempt *attempt, sb_error *err);
+/* aliases.c: fits again, or shortens the leads, if other optics suit the strongest frequencies once unfolded. */
+sb_status sb_allow_for_aliases(sb_attempt *attempt, sb_error *err);
 
 /* refine.c: gives a thin model the depth and tilt that suit it best. */
 sb_status sb_thicken(const sb_attempt *attempt, const sb_objective *objective, sb_free_mask free_mask, sb_model *model,

@@ -35,7 +35,7 @@ static bool is_near(const sb_fit_geometry *geometry, const sb_model *a, const sb
            sb_probe_rms_rad(geometry, difference) < SAME_PROBE_RAD + depth_rad;
 }
 
-static bool is_same(const sb_fit_geometry *geometry, const sb_model *a, const sb_model *b)
+bool sb_is_same_peak(const sb_fit_geometry *geometry, const sb_model *a, const sb_model *b)
 {
     const sb_model twin = sb_model_other_branch(geometry, b);
     return is_near(geometry, a, b) || is_near(geometry, a, &twin);
@@ -55,7 +55,7 @@ static sb_status climb_all(const sb_attempt *a, sb_free_mask allowed, const sb_m
         model = sb_model_project(a->geometry, &model, free_mask, &a->fixed);
         SB_TRY(sb_climb(&a->quick, free_mask, ROUGH, &model, err));
         size_t at = 0;
-        while (at < distinct && !(branches == 2 ? is_near : is_same)(a->geometry, &found[at], &model))
+        while (at < distinct && !(branches == 2 ? is_near : sb_is_same_peak)(a->geometry, &found[at], &model))
             at++;
         if (at < distinct && found[at].explained >= model.explained)
             continue;
@@ -174,7 +174,7 @@ static sb_status weigh_rivals(sb_attempt *a, const peak_list *h, sb_error *err)
 {
     a->leads[0] = a->leads[1] = a->best.explained;
     for (size_t i = 0; i < h->count; i++)
-        if (!is_same(a->geometry, &a->best, &h->models[i])) {
+        if (!sb_is_same_peak(a->geometry, &a->best, &h->models[i])) {
             double *lead = &a->leads[h->models[i].flip != a->best.flip];
             *lead = fmin(*lead, a->best.explained - h->models[i].explained);
         }
@@ -189,14 +189,12 @@ sb_status sb_explore_unbound(const sb_attempt *attempt, sb_model *best, sb_error
     return SB_OK;
 }
 
-sb_status sb_find_rivals(const sb_attempt *attempt, sb_model rivals[SB_MOST_RIVALS], size_t *count, sb_error *err)
+sb_status sb_list_peaks(const sb_attempt *attempt, sb_model *peaks, size_t most, size_t *count, sb_error *err)
 {
     peak_list h = {0};
     SB_TRY(search(attempt, FIRST, true, &h, err));
-    *count = 0;
-    for (size_t i = 0; i < h.count && *count < SB_MOST_RIVALS; i++)
-        if (!is_same(attempt->geometry, &attempt->best, &h.models[i]))
-            rivals[(*count)++] = h.models[i];
+    for (*count = 0; *count < SB_MIN(most, h.count); ++*count)
+        peaks[*count] = h.models[*count];
     return SB_OK;
 }
 
@@ -211,7 +209,7 @@ static sb_status explore_from_start(sb_attempt *a, peak_list *h, sb_error *err)
     if (a->out->warm)
         return SB_OK;
     SB_TRY(search_until_convinced(a, h, err));
-    a->out->warm = convincing && is_same(a->geometry, &summit, &h->models[h->best]);
+    a->out->warm = convincing && sb_is_same_peak(a->geometry, &summit, &h->models[h->best]);
     return SB_OK;
 }
 
@@ -225,7 +223,7 @@ static int choose_bin(const sb_attempt *a, const peak_list *h)
 {
     int bin = h->bins[h->best];
     for (size_t i = 0; i < h->count && sb_fit_is_faint(a->out); i++)
-        if (is_same(a->geometry, &a->best, &h->models[i]))
+        if (sb_is_same_peak(a->geometry, &a->best, &h->models[i]))
             bin = SB_MAX(bin, h->bins[i]);
     return bin;
 }

@@ -135,8 +135,9 @@ static sb_status take_over(sb_attempt *a, const sb_attempt *earlier, sb_error *e
     return earlier->coarse.bin == a->coarse.bin ? SB_OK : sb_attempt_bin(a, earlier->coarse.bin, err);
 }
 
-static sb_status optimize(sb_attempt *a, sb_error *err)
+sb_status sb_optimize(sb_attempt *attempt, sb_error *err)
 {
+    sb_attempt *a = attempt;
     if (a->earlier) {
         SB_TRY(take_over(a, a->earlier, err));
     } else {
@@ -171,7 +172,7 @@ static sb_status orient_by_symmetry(sb_attempt *a, sb_error *err)
     a->request = &oriented;
     a->earlier = NULL;
     apply_holds(a);
-    const sb_status status = optimize(a, err);
+    const sb_status status = sb_optimize(a, err);
     a->request = request;
     a->leads[1] = 0;
     a->out->warm = false;
@@ -221,8 +222,9 @@ static sb_status run_stages(sb_bright_field *bright, const sb_ranking *ranking, 
     SB_TRY(sb_attempt_bin(a, coarse_bin(bright), err));
     SB_TRY(sb_bin(&a->sampling, ranking->bin,
                   SB_MIN(sb_frequencies_per_scan(&a->sampling, SB_STRONGEST_FREQUENCIES), count), &a->strongest, err));
-    sb_status (*const stages[])(sb_attempt *, sb_error *) = {
-        optimize, orient_by_symmetry, sb_weigh_aliases, sb_find_errors, sb_find_problems, rate_start, sb_find_slide};
+    sb_status (*const stages[])(sb_attempt *, sb_error *) = {sb_optimize,    sb_allow_for_aliases, orient_by_symmetry,
+                                                             sb_find_errors, sb_find_problems,     rate_start,
+                                                             sb_find_slide};
     for (size_t i = 0, steps = SB_COUNT(stages); i < steps; i++) {
         SB_TRY(sb_report(host, "fit", (double)i / (double)steps, err));
         SB_TRY(stages[i](a, err));
@@ -366,7 +368,7 @@ static sb_status try_more_frequencies(course *c, sb_fit *fit, sb_error *err)
     sb_fit found = *fit;
     sb_attempt earlier = c->last;
     earlier.out = &found;
-    return attempt(c, earlier.searches == c->searches ? &earlier : NULL, fit, err);
+    return attempt(c, earlier.searches == c->searches && !earlier.unfolded ? &earlier : NULL, fit, err);
 }
 
 static sb_status try_wide_band(course *c, sb_fit *fit, sb_error *err)

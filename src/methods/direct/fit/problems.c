@@ -68,7 +68,9 @@ static sb_status mends(const sb_attempt *a, const sb_model *other, double gain, 
     sb_misfit after;
     SB_TRY(sb_attempt_misfit(a, other, &after, err));
     const double left = sb_misfit_power(&after, signal);
-    if (sb_may_scatter_strongly(a->out->modulation))
+    if (after.share > a->out->misfit.share + a->out->misfit.share_sigma) /* it only takes aliases for what they seem */
+        *mended = false;
+    else if (sb_may_scatter_strongly(a->out->modulation))
         *mended = gain > LEAST_MENDED_SHARE_IF_STRONG * (gain + left) && !sb_explains_poorly(&after);
     else
         *mended = gain > LEAST_MENDED_SHARE * (gain + left);
