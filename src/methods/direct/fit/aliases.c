@@ -20,6 +20,8 @@ typedef struct {
     sb_frequency readings[READINGS][SB_COARSE_FREQUENCIES];
     sb_model rivals[READINGS * RIVALS_PER_READING];
     sb_misfit misfits[READINGS * RIVALS_PER_READING];
+    /* The usual search has weighed those that do better as the frequencies come, and on many more of them. */
+    bool weighed[READINGS * RIVALS_PER_READING];
     size_t count;
 } contest;
 
@@ -62,8 +64,12 @@ static sb_status search_reading(contest *c, int reading, sb_error *err)
     SB_TRY(take_frequencies(c->attempt, c->readings[reading], err));
     SB_TRY(sb_list_peaks(c->attempt, c->rivals + c->count, RIVALS_PER_READING, &found, err));
     SB_TRY(take_frequencies(c->attempt, c->readings[0], err));
-    for (; found > 0; found--, c->count++)
-        SB_TRY(sb_attempt_misfit(c->attempt, &c->rivals[c->count], &c->misfits[c->count], err));
+    for (; found > 0; found--, c->count++) {
+        sb_model folded = c->rivals[c->count];
+        SB_TRY(sb_rate(&c->attempt->exact, &folded, 1, err));
+        c->weighed[c->count] = folded.explained > c->rivals[c->count].explained;
+        SB_TRY(sb_attempt_misfit(c->attempt, &folded, &c->misfits[c->count], err));
+    }
     return SB_OK;
 }
 
@@ -119,7 +125,7 @@ sb_status sb_allow_for_aliases(sb_attempt *attempt, sb_error *err)
         SB_TRY(refit_unfolded(&c, c.rivals[best], err));
     const double power = a->explained.signal + sb_misfit_power(own, a->explained.signal);
     for (size_t i = 0; i < c.count; i++)
-        if (!sb_is_same_peak(a->geometry, &a->best, &c.rivals[i])) {
+        if (!c.weighed[i] && !sb_is_same_peak(a->geometry, &a->best, &c.rivals[i])) {
             double *lead = &a->leads[c.rivals[i].flip != a->best.flip];
             *lead = fmin(*lead, (c.misfits[i].share - own->share) * power);
         }
