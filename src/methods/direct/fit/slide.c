@@ -40,8 +40,8 @@ static sb_status explain(const sb_attempt *a, double slide, double *explained, s
         moved[i] = a->sampling.fine[i];
         moved[i].row -= (int32_t)lround(slide * moved[i].column * scan[0] / scan[1]);
     }
-    sb_buffer listed = a->binned.samples.frequencies;
-    SB_TRY(device->memory->upload(device, &listed, 0, moved, a->coarse.count * sizeof *moved, err));
+    sb_samples listed = a->binned.samples;
+    SB_TRY(sb_put_frequencies(device, moved, 1, &listed, err));
     sb_sampling sampling = a->sampling;
     sb_objective objective = a->coarse;
     sb_model model = sheared_model(&a->best, slide * step_A[1] / step_A[0]);
