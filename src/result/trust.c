@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "methods/direct/image.h"
 #include "optics/optics.h"
 #include "result/fit_record.h"
 #include "result/order_report.h"
@@ -139,6 +140,11 @@ static void check_inputs(const sb_job *job, sb_result *result)
                        "Steps of %.3g angstroms undersample this probe, so fine detail folds back as ghosts. Use "
                        "--method phase, which separates them, or scan with steps below %.3g angstroms.",
                        step_A, widest_A);
+    const sb_method method = job->options->method;
+    if (job->options->strength > 0 && !sb_method_is_damped(method))
+        sb_result_warn(result, "unused_strength",
+                       "--strength does nothing to an image by %s. Leave it out, or use --method phase.",
+                       sb_method_name(method));
     if (job->options->calibration_unknown_keys[0])
         sb_result_warn(result, "unknown_keys", "These keys of the calibration were ignored: %s. Check their spelling.",
                        job->options->calibration_unknown_keys);

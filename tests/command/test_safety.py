@@ -256,6 +256,12 @@ def test_what_may_mean_two_things_is_refused_before_any_work(sideband, here, typ
     assert not os.path.exists("b")
 
 
+@pytest.mark.parametrize(("method", "warned"), [("ssb", True), ("phase", False)])
+def test_a_strength_that_the_method_does_not_use_is_named(sideband, here, method, warned):
+    said = sideband(*redo("b", "a.npy"), "--method", method, "--strength", 0.01).stderr
+    assert ("--strength does nothing" in said) == warned
+
+
 def test_a_value_that_replaces_the_files_is_named(sideband, here):
     sideband("convert", "a.npy", "b_master.h5", "--kv", 200, "--semiangle", 30, "--step", "1.0,2")
     said = sideband(*redo("b", "b_master.h5"), "--kv", 80).stderr

@@ -121,14 +121,14 @@ static sb_status find_loss(job *j, sb_error *err)
     return SB_OK;
 }
 
-static bool is_solved(sb_method method)
+bool sb_method_is_damped(sb_method method)
 {
     return method == SB_METHOD_PHASE || method == SB_METHOD_COMPLEX;
 }
 
 static bool chooses_strength(const sb_image_request *request)
 {
-    return is_solved(request->method) && request->strength == 0;
+    return sb_method_is_damped(request->method) && request->strength == 0;
 }
 
 /* Wiener's damping is the noise's power over the specimen's. The sum N of G conj(gamma) has the power P D^2 + noise D,
@@ -184,7 +184,7 @@ static sb_status allocate(job *j, sb_error *err)
     const size_t positions = sb_area(scan), upsample = (size_t)request->upsample;
     j->out->sums = sums_for(j->bright, request->method, request);
     j->out->ssb = sums_for(j->bright, SB_METHOD_SSB, request);
-    j->out->has_ssb = request->rings && request->method != SB_METHOD_SSB && !is_solved(request->method);
+    j->out->has_ssb = request->rings && request->method != SB_METHOD_SSB && !sb_method_is_damped(request->method);
     j->band =
         (sb_sums){.kind = SB_SUM_AGREEMENT, .scan = {scan[0], scan[1]}, .upsample = 1, .reach = (float)SB_BAND_HIGH};
     SB_TRY(allocate_sums(j->device, &j->out->sums, err));
@@ -211,7 +211,7 @@ static sb_status find_scores(job *j, sb_error *err)
     if (request->rings)
         j->out->rings = sb_correlate_rings(j->native[0], j->native[1], bright->region.size, j->optics,
                                            sb_noise_between_squares(&bright->noise, bright->square_px));
-    if (is_solved(request->method))
+    if (sb_method_is_damped(request->method))
         j->out->strength = chooses_strength(request) ? choose_strength(j, j->native[1]) : request->strength;
     if (request->agreement)
         SB_TRY(find_agreement(j, err));
@@ -232,7 +232,7 @@ static sb_status finish_sums(job *j, double total, sb_error *err)
                          : method == SB_METHOD_WDD      ? 0.5 / sb_wdd_mean(j->request->wdd, bright, &j->probe)
                                                         : bright->area_px / total;
     out->readout = (sb_readout){.scale = (float)scale};
-    if (!is_solved(method))
+    if (!sb_method_is_damped(method))
         return j->device->image->weigh(j->device, &j->probe, &out->sums, err);
     SB_TRY(sb_report(j->device->host, "solve", 0, err));
     return j->device->image->solve(j->device, bright->offsets, bright->count, &j->probe,

@@ -32,6 +32,8 @@ typedef struct {
     sb_rings rings;
 } sb_direct_image;
 
+/* Whether the method solves for the specimen, and so has a strength. */
+bool sb_method_is_damped(sb_method method);
 /* `optics` must be complete, with a rotation from 0 to 360. Release the image whether or not this fails. */
 sb_status sb_direct_image_make(sb_bright_field *bright, const sb_optics *optics, const sb_image_request *request,
                                sb_direct_image *direct, sb_error *err);
