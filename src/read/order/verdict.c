@@ -9,6 +9,7 @@
 
 /* Rows of any length within this factor are tried from the first frame, and those within a few frames from any. */
 enum { MOST_FACTOR = 4, NEAR_FRAMES = 4, LEAST_LENGTH = 12, LEAST_ROWS = 3, LAST_ROWS = 5, LEAST_TILED_ROWS = 6 };
+enum { NEAR_LENGTHS = 4, MOST_LENGTHS = 24 };
 enum { SPARE_PART = 8 }; /* a row has at most one spare frame for so many of its own */
 /* The stated rows are one guess, and their rivals thousands, of which the best reaches about 4 by chance. */
 static const double TILE_SIGMAS = 3, CONFIRMED_SIGMAS = 4.5, RIVAL_SIGMAS = 5.2, PROOF_SIGMAS = 6.5, SURE_SIGMAS = 8;
@@ -296,24 +297,42 @@ static sb_status judge_breaks(sb_scope *scope, evidence e, sb_order *order, sb_e
     return sb_judge_triggers(scope, e.traces, breaks, e.columns, order, err);
 }
 
+/* The stated length, those with a frame or two more or less, and those of the likelier other shapes that hold as
+ * many frames. Returns their number. */
+static size_t list_lengths(size_t frames, size_t columns, size_t lengths[MOST_LENGTHS])
+{
+    const size_t rows = frames / columns;
+    size_t count = 0;
+    for (size_t i = 0; i < NEAR_LENGTHS; i++)
+        lengths[count++] = i + 1 < NEAR_LENGTHS ? columns + i : columns - 1;
+    for (size_t length = SB_MAX(LEAST_LENGTH, columns / MOST_FACTOR); length <= columns * MOST_FACTOR; length++) {
+        const bool likely = length == rows || (2 * length > columns && length <= 2 * columns);
+        if (likely && frames % length == 0 && columns % length != 0 && count < MOST_LENGTHS)
+            lengths[count++] = length;
+    }
+    return count;
+}
+
 /* Smoothing suits one length of row, so the likeliest are tried in turn. It leaves fewer independent rows, whose sums
  * stray further, so it needs more evidence and makes nothing sure. */
 static sb_status judge_faint_breaks(sb_scope *scope, evidence e, sb_order *order, sb_error *err)
 {
     const sb_traces *traces = e.traces;
-    const size_t lengths[] = {e.columns, e.columns + 1, e.columns + 2, e.columns - 1};
+    size_t lengths[MOST_LENGTHS];
+    const size_t count = list_lengths(e.skipped + e.frames, e.columns, lengths);
     sb_traces smooth;
     SB_TRY(sb_traces_create(scope, traces->frames, traces->count, &smooth, err));
     e.traces = &smooth;
     e.smoothed = true;
-    for (size_t i = 0; i < SB_COUNT(lengths) && (i == 0 || order->kind == SB_ORDER_OPEN); i++) {
+    for (size_t i = 0; i < count && (i == 0 || order->kind == SB_ORDER_OPEN); i++) {
         sb_order found = {.kind = SB_ORDER_OPEN, .row_frames = e.columns};
         sb_traces_smooth(traces, lengths[i], &smooth);
         SB_TRY(judge_breaks(scope, e, &found, err));
         e.slip_nats = NULL;
         found.sure = found.proves_shape = false;
         found.frames = NULL;
-        if (sb_order_is_faulty(&found) ? lengths[i] % found.row_frames == 0 : i == 0 && order->kind == SB_ORDER_OPEN)
+        const bool suits = i < NEAR_LENGTHS ? lengths[i] % found.row_frames == 0 : lengths[i] == found.row_frames;
+        if (sb_order_is_faulty(&found) ? suits : i == 0 && order->kind == SB_ORDER_OPEN)
             *order = found;
     }
     return SB_OK;
