@@ -1,6 +1,6 @@
 """Counts what `reconstruct` makes of random simulated scans whose frames are put out of order.
 
-    python3 bench/frame_order.py [--specimens 96] [--seed 200]
+    python3 bench/frame_order.py [--specimens 96] [--seed 300] [--size 56 64]
 
 Each specimen has its own kind, step, defocus, dose, jitter, flyback lag and drift.
 """
@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 import tifffile
 
-SIDE, ROWS, COLUMNS = 72, 56, 64
+Size = tuple[int, int]
 
 
-def simulate(program: Path, folder: Path, step_A: float, rng: np.random.Generator) -> np.ndarray:
+def simulate(program: Path, folder: Path, size: Size, step_A: float, rng: np.random.Generator) -> np.ndarray:
     """The frames of a scan that is cut from a larger one, so that its rows' ends do not meet."""
     options = {
         "specimen": rng.choice(["crystal", "amorphous", "particles", "honeycomb"]),
@@ -35,30 +35,32 @@ def simulate(program: Path, folder: Path, step_A: float, rng: np.random.Generato
         "seed": rng.integers(1 << 30),
     }
     words = [f"--{key}={value}" for key, value in options.items()]
-    fixed = [f"--scan={SIDE}x{SIDE}", "--detector=32x32", "--overwrite"]
+    side = max(size) + 8
+    fixed = [f"--scan={side}x{side}", "--detector=32x32", "--overwrite"]
     subprocess.run([program, "simulate", folder / "a_master.h5", *words, *fixed], check=True, capture_output=True)
     subprocess.run([program, "convert", folder / "a_master.h5", folder / "a.npy", "--overwrite"], check=True)
-    return np.load(folder / "a.npy")[:ROWS, :COLUMNS].reshape(-1, 32, 32)
+    return np.load(folder / "a.npy")[: size[0], : size[1]].reshape(-1, 32, 32)
 
 
-def orders(rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
+def orders(size: Size, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
     """Each fault, as the true position of the frame at each stated one."""
+    rows, columns = size
 
-    def in_rows(positions: np.ndarray, columns: int = COLUMNS) -> np.ndarray:
-        return positions.ravel()[: positions.size // columns * columns].reshape(-1, columns)
+    def in_rows(positions: np.ndarray, length: int = columns) -> np.ndarray:
+        return positions.ravel()[: positions.size // length * length].reshape(-1, length)
 
-    true = np.arange(ROWS * COLUMNS).reshape(ROWS, COLUMNS)
+    true = np.arange(rows * columns).reshape(rows, columns)
     yield "none", true
-    yield "serpentine", np.where(np.arange(ROWS)[:, None] % 2, true[:, ::-1], true)
-    yield "late start", in_rows(true.ravel()[rng.integers(1, COLUMNS) :])
+    yield "serpentine", np.where(np.arange(rows)[:, None] % 2, true[:, ::-1], true)
+    yield "late start", in_rows(true.ravel()[rng.integers(1, columns) :])
     yield "spare frames", in_rows(np.concatenate([true, true[:, :1]], axis=1))
     yield "missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=3)))
-    yield "many missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=ROWS // 4)))
-    row_and_frame = rng.integers(true.size - 2 * COLUMNS) + np.arange(COLUMNS + 1)
+    yield "many missed triggers", in_rows(np.delete(true, rng.integers(true.size, size=rows // 4)))
+    row_and_frame = rng.integers(true.size - 2 * columns) + np.arange(columns + 1)
     yield "a row and a frame lost", in_rows(np.delete(true, row_and_frame))
-    burst = np.arange(rng.integers(2, COLUMNS - 1))
-    yield "a burst lost", in_rows(np.delete(true, rng.integers(true.size - 2 * COLUMNS) + burst))
-    yield "wrong shape", in_rows(true, ROWS)
+    burst = np.arange(rng.integers(2, columns - 1))
+    yield "a burst lost", in_rows(np.delete(true, rng.integers(true.size - 2 * columns) + burst))
+    yield "wrong shape", in_rows(true, rows)
 
 
 def reconstruct(program: Path, folder: Path, scan: np.ndarray, step_A: float) -> tuple[dict[str, Any], np.ndarray]:
@@ -87,16 +89,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--program", type=Path, default=Path(__file__).resolve().parents[1] / "build/sideband")
     parser.add_argument("--specimens", type=int, default=96)
-    parser.add_argument("--seed", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=300)
+    parser.add_argument("--size", type=int, nargs=2, default=[56, 64], metavar=("ROWS", "COLUMNS"))
     arguments = parser.parse_args()
     rng, counts = np.random.default_rng(arguments.seed), Counter[tuple[str, str]]()
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(arguments.specimens):
             step_A = rng.choice([0.25, 0.4, 0.5])
-            frames = simulate(arguments.program, Path(folder), step_A, rng)
+            frames = simulate(arguments.program, Path(folder), arguments.size, step_A, rng)
             found = {
                 fault: reconstruct(arguments.program, Path(folder), frames[positions], step_A)
-                for fault, positions in orders(rng)
+                for fault, positions in orders(arguments.size, rng)
             }
             counts.update((fault, outcome(result, found["none"])) for fault, result in found.items())
     for key, count in sorted(counts.items()):

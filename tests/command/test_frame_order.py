@@ -159,6 +159,32 @@ def test_the_fitted_optics_show_faults_that_the_starts_of_rows_do_not(lab, islan
     assert trusted, warnings
 
 
+def faint(lab, *words):
+    """Defocused, and of so few electrons that a row's start hardly shows."""
+    return lab.simulate("--scan=72x72", "--hold=C10=8nm", "--electrons=1000", "--jitter=0.03", *words)[:56, :64]
+
+
+@pytest.mark.plain_build
+def test_a_faint_lattice_with_rows_and_columns_swapped(lab):
+    flaws = ["--row-jitter=0.03", "--flyback-lag=0.3", "--scan-drift=-0.25,-0.09"]
+    sound = faint(lab, "--specimen=honeycomb", "--step=0.5", "--rotation=157.5", "--seed=91763962", *flaws)
+    assert lab.image(sound, "--step=0.5")[0]
+    trusted, warnings, _ = lab.image(in_rows(sound, 56), "--step=0.5")
+    assert not trusted
+    assert advised(warnings["frames_out_of_order"]) == ["--scan", "56x64"]
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize(("lost", "said"), [(range(5), "start at column 59"), (range(1369, 1423), "lack 54 frames")])
+def test_lost_frames_in_a_faint_film(lab, lost, said):
+    flaws = ["--row-jitter=0.069", "--flyback-lag=0.19", "--scan-drift=0.75,0.31"]
+    sound = faint(lab, "--specimen=amorphous", "--step=0.4", "--rotation=288", "--seed=799615023", *flaws)
+    assert lab.image(sound)[0]
+    trusted, warnings, _ = lab.image(in_rows(np.delete(sound.reshape(-1, 32, 32), lost, axis=0), 64))
+    assert not trusted
+    assert said in warnings["frames_out_of_order"]
+
+
 def test_rows_whose_starts_do_not_show_are_trusted_if_sound(lab, island):
     assert lab.image(island)[:2] == (True, {})
 

@@ -8,10 +8,17 @@
 #include "device/cpu/fourier.h"
 #include "methods/direct/fit/slips.h"
 
-/* After a jump the rows agree better at some shift than as they lie, by this factor and then by so much more. */
-static const double LEAST_JUMP_FACTOR = 2.5, LEAST_JUMP_NATS = 18;
+/* After a jump the rows agree better at some shift than at any within so many steps of none: by this factor, and then
+ * by so much more. The second bound is for a shift with no rival, which a lattice would give; to its nats come the
+ * odds against each trial. */
+static const struct {
+    double steps, factor, nats;
+} ANY_JUMP = {0.5, 2.5, 18}, LONE_JUMP = {2, 1.5, 4.5};
+static const double MOST_RIVAL_SHARE = 0.6;
 /* At a seam the columns on each side agree this much less than the rows' ends do, and by at most this share of it. */
 static const double LEAST_SEAM_NATS = 25, MOST_SEAM_SHARE = 0.2;
+/* Or the ends agree better, by this factor and then by so much more, than at the seam and than in any other rows. */
+static const double LEAST_ENDS_FACTOR = 1.5, LEAST_ENDS_NATS = 10;
 
 /* ---- Missed triggers ---- */
 
@@ -20,24 +27,47 @@ typedef struct {
     int steps;
 } jump;
 
+/* The best agreement at the half steps that lie so near to none, or 0. */
+static double nats_within(const sb_neighbours *rows, const float complex *shifts, double steps)
+{
+    double most = 0;
+    for (int halves = (int)(-2 * steps); halves <= 2 * steps; halves++) {
+        double nats = 0;
+        for (size_t wave = 0; wave < rows->waves; wave++)
+            nats += creal(shifts[rows->cycles[wave]] * cexp(halves * sb_rad_per_step(rows, wave) / 2 * I));
+        most = fmax(most, nats);
+    }
+    return most;
+}
+
+static bool has_rival(const float complex *shifts, int length, int steps)
+{
+    const int peak_steps = 4;
+    for (int on = peak_steps; on <= length - peak_steps; on++)
+        if (crealf(shifts[(steps + on) % length]) > MOST_RIVAL_SHARE * crealf(shifts[steps]))
+            return true;
+    return false;
+}
+
 /* Between the rows before `row` and those from `row + skipped` on. `shifts` has a place for each column. */
 static sb_status weigh_jump(sb_device *cpu, const sb_neighbours *rows, size_t row, size_t skipped,
                             float complex *shifts, jump *best, sb_error *err)
 {
-    double near[3] = {0, 0, 0}; /* at shifts of half a step, which jitter can give, and of none */
     memset(shifts, 0, (size_t)rows->length * sizeof *shifts);
     for (size_t apart = 1 + skipped; apart <= SB_NEIGHBOURS; apart++)
         for (size_t back = 1; back + skipped <= apart && back <= row; back++)
             for (size_t wave = 0; wave < rows->waves && row - back + apart < rows->lines; wave++)
                 shifts[rows->cycles[wave]] += sb_neighbour_nats(rows, row - back, apart)[wave];
-    for (size_t wave = 0; wave < rows->waves; wave++)
-        for (int i = 0; i < 3; i++)
-            near[i] += creal(shifts[rows->cycles[wave]] * cexp((i - 1) * sb_rad_per_step(rows, wave) / 2 * I));
-    const double needed = LEAST_JUMP_FACTOR * fmax(fmax(0, near[0]), fmax(near[1], near[2])) + LEAST_JUMP_NATS;
+    const double any_nats = ANY_JUMP.factor * nats_within(rows, shifts, ANY_JUMP.steps) + ANY_JUMP.nats;
+    const double lone_nats = LONE_JUMP.factor * nats_within(rows, shifts, LONE_JUMP.steps) + LONE_JUMP.nats +
+                             log(2.0 * (double)rows->lines * rows->length);
     SB_TRY(sb_fft2(cpu, (float *)shifts, (int[]){1, rows->length}, false, err));
-    for (int steps = 1; steps < rows->length; steps++)
-        if (crealf(shifts[steps]) - needed > best->nats)
-            *best = (jump){crealf(shifts[steps]) - needed, steps};
+    int steps = 1;
+    for (int other = 2; other < rows->length; other++)
+        steps = crealf(shifts[other]) > crealf(shifts[steps]) ? other : steps;
+    const double needed = has_rival(shifts, rows->length, steps) ? any_nats : fmin(any_nats, lone_nats);
+    if (crealf(shifts[steps]) - needed > best->nats)
+        *best = (jump){crealf(shifts[steps]) - needed, steps};
     return SB_OK;
 }
 
@@ -170,8 +200,13 @@ static void test_columns(const sb_neighbours *columns, sb_order *order)
         seam = nats < least ? column : seam;
         least = fmin(least, nats);
     }
-    if (ends_nats > LEAST_SEAM_NATS + fmax(-ends_nats, least) && least < MOST_SEAM_SHARE * ends_nats &&
-        ends_nats > fmax(across_nats(columns, 0, 0), across_nats(columns, 0, 2)))
+    if (ends_nats <= fmax(across_nats(columns, 0, 0), across_nats(columns, 0, 2)))
+        return;
+    double by_chance = fmax(0, least);
+    for (int rows_down = 3; rows_down < columns->length; rows_down++)
+        by_chance = fmax(by_chance, across_nats(columns, 0, rows_down));
+    if ((ends_nats > LEAST_SEAM_NATS + fmax(-ends_nats, least) && least < MOST_SEAM_SHARE * ends_nats) ||
+        ends_nats > LEAST_ENDS_FACTOR * by_chance + LEAST_ENDS_NATS)
         *order = (sb_order){.kind = SB_ORDER_LATE_START, .row_frames = columns->lines, .first = seam};
 }
 
