@@ -1,6 +1,6 @@
 """Counts what `reconstruct` makes of random simulated scans whose frames are put out of order.
 
-    python3 bench/frame_order.py [--specimens 96] [--seed 300] [--size 56 64]
+    python3 bench/frame_order.py [--specimens 96] [--seed 302] [--size 56 64]
 
 Each specimen has its own kind, step, defocus, dose, jitter, flyback lag and drift.
 """
@@ -89,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--program", type=Path, default=Path(__file__).resolve().parents[1] / "build/sideband")
     parser.add_argument("--specimens", type=int, default=96)
-    parser.add_argument("--seed", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=302)
     parser.add_argument("--size", type=int, nargs=2, default=[56, 64], metavar=("ROWS", "COLUMNS"))
     arguments = parser.parse_args()
     rng, counts = np.random.default_rng(arguments.seed), Counter[tuple[str, str]]()

@@ -185,6 +185,18 @@ def test_lost_frames_in_a_faint_film(lab, lost, said):
     assert said in warnings["frames_out_of_order"]
 
 
+@pytest.mark.plain_build
+def test_many_missed_triggers_in_a_finely_scanned_lattice(lab):
+    flaws = ["--row-jitter=0.042", "--flyback-lag=0.72", "--scan-drift=-0.18,0.71", "--hold=C10=-10nm"]
+    sound = faint(lab, "--specimen=crystal", "--step=0.25", "--rotation=65.3", "--seed=725669503", *flaws)
+    assert lab.image(sound, "--step=0.25")[0]
+    missed = [255, 374, 692, 867, 1097, 1351, 1564, 1766, 2008, 2274, 2689, 2781, 3105, 3205]
+    spoilt = in_rows(np.delete(sound.reshape(-1, 32, 32), missed, axis=0), 64)
+    trusted, warnings, _ = lab.image(spoilt, "--step=0.25")
+    assert not trusted
+    assert "missed triggers" in warnings["frames_out_of_order"]
+
+
 def test_rows_whose_starts_do_not_show_are_trusted_if_sound(lab, island):
     assert lab.image(island)[:2] == (True, {})
 

@@ -9,7 +9,9 @@
 /* In steps for each row. Drift gives up to MOST_DRIFT. */
 static const double SLIDES[] = {0.1, 0.25, 0.5, 1, 2}, MOST_DRIFT = 0.1;
 /* The gain over any drift must be clear of the noise, and a visible part of the signal. */
-static const double LEAST_GAIN_NOISES = 20, LEAST_GAIN_SHARE = 0.02;
+static const double LEAST_GAIN_NOISES = 20, LEAST_GAIN_SHARE = 0.005;
+/* The search on one side ends once it has lost as much noise, and this part of the signal. */
+static const double MOST_LOST_SHARE = 0.02;
 static const double TOLERANCE = 0.02;
 
 /* The first-order optics that shift each pixel's image as the model does, once the scan is sheared. */
@@ -64,9 +66,10 @@ sb_status sb_find_slide(sb_attempt *attempt, sb_error *err)
     SB_TRY(explain(a, 0, &upright, err));
     double best[2] = {upright, 0}; /* explained with drift, and with more */
     const double needed = fmax(LEAST_GAIN_NOISES * split.noise, LEAST_GAIN_SHARE * split.signal);
+    const double most_lost = fmax(needed, MOST_LOST_SHARE * split.signal);
     for (int sign = -1; sign <= 1; sign += 2) {
         double explained = upright;
-        for (size_t i = 0; i < SB_COUNT(SLIDES) && explained > upright - needed; i++) {
+        for (size_t i = 0; i < SB_COUNT(SLIDES) && explained > upright - most_lost; i++) {
             const bool more = SLIDES[i] > MOST_DRIFT;
             SB_TRY(explain(a, sign * SLIDES[i], &explained, err));
             slide = more && explained > best[1] ? sign * SLIDES[i] : slide;
