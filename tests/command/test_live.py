@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import resource
+import signal
 import socket
 import time
 import urllib.error
@@ -280,7 +281,11 @@ def test_frames_wait_while_the_disk_is_full(detector, listen, scan, read, freed)
     detector.send(scan.messages[:4000])
     problem = until(lambda: live.status()["problem"])
     assert f"of its {ROWS * COLUMNS} frames" in problem
-    values = make.frames_of(read.values(live.master(), "--whole-rows"))
+    live.process.send_signal(signal.SIGSTOP)  # each new try at writing would change the file under the reader
+    try:
+        values = make.frames_of(read.values(live.master(), "--whole-rows"))
+    finally:
+        live.process.send_signal(signal.SIGCONT)
     np.testing.assert_array_equal(values, scan.frames[: len(values)])
     if freed:
         resource.prlimit(live.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
