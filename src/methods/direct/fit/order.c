@@ -9,8 +9,8 @@
 #include "methods/direct/fit/slips.h"
 
 /* After a jump the rows agree better at some shift than at any within so many steps of none: by this factor, and then
- * by so much more. The second bound is for a shift with no rival, which a lattice would give; to its nats come the
- * odds against each trial. */
+ * by so much more. The second bound is for a shift with no rival, since a lattice matches at several. The odds
+ * against each trial are added to its nats. */
 static const struct {
     double steps, factor, nats;
 } ANY_JUMP = {0.5, 2.5, 18}, LONE_JUMP = {2, 1.5, 4.5};

@@ -10,7 +10,7 @@
 static const double SLIDES[] = {0.1, 0.25, 0.5, 1, 2}, MOST_DRIFT = 0.1;
 /* The gain over any drift must be clear of the noise, and a visible part of the signal. */
 static const double LEAST_GAIN_NOISES = 20, LEAST_GAIN_SHARE = 0.005;
-/* The search on one side ends once it has lost as much noise, and this part of the signal. */
+/* The search on one side ends once it has lost as much as that, and at least this part of the signal. */
 static const double MOST_LOST_SHARE = 0.02;
 static const double TOLERANCE = 0.02;
 
