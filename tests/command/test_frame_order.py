@@ -54,8 +54,8 @@ def in_rows(frames, columns=COLUMNS):
     return frames[: len(frames) // columns * columns].reshape(-1, columns, 32, 32)
 
 
-def without(scan, positions):
-    return in_rows(np.delete(scan.reshape(-1, 32, 32), positions, axis=0))
+def without(scan, positions, columns=COLUMNS):
+    return in_rows(np.delete(scan.reshape(-1, 32, 32), positions, axis=0), columns)
 
 
 def serpentine(scan):
@@ -180,7 +180,7 @@ def test_lost_frames_in_a_faint_film(lab, lost, said):
     flaws = ["--row-jitter=0.069", "--flyback-lag=0.19", "--scan-drift=0.75,0.31"]
     sound = faint(lab, "--specimen=amorphous", "--step=0.4", "--rotation=288", "--seed=799615023", *flaws)
     assert lab.image(sound)[0]
-    trusted, warnings, _ = lab.image(in_rows(np.delete(sound.reshape(-1, 32, 32), lost, axis=0), 64))
+    trusted, warnings, _ = lab.image(without(sound, lost, 64))
     assert not trusted
     assert said in warnings["frames_out_of_order"]
 
@@ -191,8 +191,7 @@ def test_many_missed_triggers_in_a_finely_scanned_lattice(lab):
     sound = faint(lab, "--specimen=crystal", "--step=0.25", "--rotation=65.3", "--seed=725669503", *flaws)
     assert lab.image(sound, "--step=0.25")[0]
     missed = [255, 374, 692, 867, 1097, 1351, 1564, 1766, 2008, 2274, 2689, 2781, 3105, 3205]
-    spoilt = in_rows(np.delete(sound.reshape(-1, 32, 32), missed, axis=0), 64)
-    trusted, warnings, _ = lab.image(spoilt, "--step=0.25")
+    trusted, warnings, _ = lab.image(without(sound, missed, 64), "--step=0.25")
     assert not trusted
     assert "missed triggers" in warnings["frames_out_of_order"]
 

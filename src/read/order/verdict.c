@@ -1,6 +1,7 @@
 #include "read/order/verdict.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "base/regression.h"
@@ -301,10 +302,9 @@ static sb_status judge_breaks(sb_scope *scope, evidence e, sb_order *order, sb_e
  * many frames. Returns their number. */
 static size_t list_lengths(size_t frames, size_t columns, size_t lengths[MOST_LENGTHS])
 {
-    const size_t rows = frames / columns;
-    size_t count = 0;
-    for (size_t i = 0; i < NEAR_LENGTHS; i++)
-        lengths[count++] = i + 1 < NEAR_LENGTHS ? columns + i : columns - 1;
+    const size_t rows = frames / columns, near[NEAR_LENGTHS] = {columns, columns + 1, columns + 2, columns - 1};
+    size_t count = NEAR_LENGTHS;
+    memcpy(lengths, near, sizeof near);
     for (size_t length = SB_MAX(LEAST_LENGTH, columns / MOST_FACTOR); length <= columns * MOST_FACTOR; length++) {
         const bool likely = length == rows || (2 * length > columns && length <= 2 * columns);
         if (likely && frames % length == 0 && columns % length != 0 && count < MOST_LENGTHS)
